@@ -1,0 +1,1 @@
+"""Users' data: images to train on, and saved predictions to audit."""

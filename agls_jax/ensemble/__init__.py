@@ -1,0 +1,1 @@
+"""The stack: ensemble members trained as one pytree with a leading member axis."""

@@ -1,0 +1,19 @@
+"""The two ways in which work ends early without a fault of the program."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """The user's input is at fault. The message names the cause and the fix, in a line or two."""
+
+
+class Stopped(Exception):
+    """A signal or the time limit ended a run after saving it. Running it again resumes it."""
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """Returns the end of an error message: the valid name nearest to `name`, or all of them."""
+    names = list(valid)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
+    return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"

@@ -1,0 +1,65 @@
+"""The `agls` program: picks the command, and turns its ending into an exit status."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from agls_jax import __version__
+from agls_jax.errors import InputError, Stopped, suggest
+
+BAD_INPUT = 2
+STOPPED = 75  # EX_TEMPFAIL: try again later.
+INTERRUPTED = 130
+
+_COMMANDS = {
+    "check": "look at a config's data and estimate its cost; trains nothing",
+    "predict": "label new images with a finished run",
+    "audit": "measure how far saved predictions can be trusted",
+    "calibrate": "fit a calibrator to saved predictions, or apply one",
+    "report": "rebuild a report, merge a study's shards, or set runs side by side",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see '{self.prog} --help')")
+
+
+def _run(argv: list[str]) -> int:
+    """Runs a module of `commands`, imported only now so that an audit never waits for JAX."""
+    if argv and not argv[0].startswith("-"):
+        name = argv.pop(0)
+        if name not in _COMMANDS:
+            raise InputError(f"there is no command '{name}': {suggest(name, _COMMANDS)}")
+        parser = _Parser(prog=f"agls {name}", allow_abbrev=False)
+    else:
+        name = "train"
+        rows = "".join(f"\n  agls {command:<11}{text}" for command, text in _COMMANDS.items())
+        parser = _Parser(prog="agls", allow_abbrev=False, epilog=f"other commands:{rows}")
+        parser.add_argument("--version", action="version", version=f"agls_jax {__version__}")
+    command = importlib.import_module(f"agls_jax.commands.{name}")
+    parser.description = command.__doc__
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    command.add_arguments(parser)
+    return command.run(parser.parse_intermixed_args(argv))
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs the program and returns its exit status."""
+    try:
+        return _run(list(sys.argv[1:] if argv is None else argv))
+    except (InputError, OSError) as error:
+        print(f"agls: error: {error}", file=sys.stderr)
+        return BAD_INPUT
+    except Stopped as stopped:
+        print(f"agls: {stopped}", file=sys.stderr)
+        return STOPPED
+    except KeyboardInterrupt:
+        print("agls: interrupted", file=sys.stderr)
+        return INTERRUPTED
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The run folder: its files, checkpoints and the returned model."""

@@ -1,0 +1,1 @@
+"""The studies: which members to train, and what to tabulate."""

@@ -1,0 +1,1 @@
+"""Presets. Each states what differs from the defaults in `agls_jax.config`."""
