@@ -1,0 +1,18 @@
+"""A small four-layer network that trains in seconds on a CPU."""
+
+import flax.linen as nn
+import jax
+
+from agls_jax.models.network import Network
+from agls_jax.models.pooling import global_mean, max_pool_2x2
+
+
+class ConvNet(Network):
+    smallest_image = 8
+
+    @nn.nowrap
+    def body(self, x: jax.Array, train: bool) -> jax.Array:
+        for i, width in enumerate((16, 32, 64, 128), 1):
+            x = self.norm(f"bn{i}", self.conv(f"conv{i}", x, width), train)
+            x = nn.relu(max_pool_2x2(x) if i < 4 else x)  # ReLU and max commute
+        return self.drop(global_mean(x), train)

@@ -1,0 +1,99 @@
+"""What the networks share: their options, their layers and the head, all as PyTorch has them."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from agls_jax.models.conv import conv
+
+
+class Conv(nn.Module):
+    features: int
+    size: int
+    stride: int
+    lowering: str
+    use_bias: bool
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+        kernel = self.param("kernel", he_normal, (self.size, self.size, x.shape[-1], self.features))
+        x = conv(x, kernel.astype(x.dtype), self.stride, self.lowering)
+        if self.use_bias:
+            x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return x
+
+
+class Dense(nn.Module):
+    features: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        bound = x.shape[-1] ** -0.5
+
+        def uniform(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+            return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+
+        kernel = self.param("kernel", uniform, (x.shape[-1], self.features))
+        return x @ kernel + self.param("bias", uniform, (self.features,))
+
+
+class Network(nn.Module):
+    """An image classifier. A subclass writes `body`, from the layers that the methods here make."""
+
+    num_classes: int
+    dtype: str
+    lowering: str
+    axis_name: str | None
+    dropout: float
+
+    smallest_image: ClassVar[int]
+
+    def setup(self) -> None:
+        self.head = Dense(self.num_classes)
+
+    def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
+        """Maps `[batch, height, width, channels]` to float32 logits `[batch, classes]`."""
+        return self.head(self.features(images, train))
+
+    @nn.compact
+    def features(self, images: jax.Array, train: bool = False) -> jax.Array:
+        """Returns what the head reads: float32 `[batch, features]`."""
+        return self.body(images.astype(self.dtype), train)
+
+    @nn.nowrap
+    def body(self, x: jax.Array, train: bool) -> jax.Array:
+        raise NotImplementedError
+
+    @nn.nowrap
+    def conv(
+        self,
+        name: str,
+        x: jax.Array,
+        width: int,
+        size: int = 3,
+        stride: int = 1,
+        bias: bool = False,
+    ) -> jax.Array:
+        return Conv(width, size, stride, self.lowering, bias, name=name)(x)
+
+    @nn.nowrap
+    def norm(self, name: str, x: jax.Array, train: bool) -> jax.Array:
+        return nn.BatchNorm(
+            not train, momentum=0.9, dtype=x.dtype, axis_name=self.axis_name, name=name
+        )(x)
+
+    @nn.nowrap
+    def drop(self, x: jax.Array, train: bool) -> jax.Array:
+        """Dropout. A share of a split batch takes its own rows of the whole batch's mask."""
+        if not train or not self.dropout:
+            return x
+        shares, index = 1, jnp.int32(0)
+        if self.axis_name:
+            shares, index = lax.axis_size(self.axis_name), lax.axis_index(self.axis_name)
+        shape = (shares, *x.shape)
+        keep = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.dropout, shape)[index]
+        return jnp.where(keep, x / (1 - self.dropout), 0)
