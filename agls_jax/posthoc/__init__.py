@@ -1,0 +1,31 @@
+"""After training: calibrators, prediction sets, abstention, and accuracy without labels.
+
+Each `fit_` function returns plain data, whose `to_dict()` is ready for JSON and is read back by
+`from_dict`. Fit on examples apart from those that the result is scored on.
+"""
+
+from agls_jax.posthoc.abstention import Abstention, fit_abstention
+from agls_jax.posthoc.agreement_temperature import fit_agreement_temperature
+from agls_jax.posthoc.calibrators import Calibrator, fit_calibrator
+from agls_jax.posthoc.conformal import ConformalSets, fit_conformal
+from agls_jax.posthoc.estimators import agreement_on_the_line, atc, shift_warning
+from agls_jax.posthoc.paired import accuracy_difference
+from agls_jax.posthoc.pnorm import PNormScore, fit_pnorm
+from agls_jax.posthoc.saved import from_dict
+
+__all__ = [
+    "Abstention",
+    "Calibrator",
+    "ConformalSets",
+    "PNormScore",
+    "accuracy_difference",
+    "agreement_on_the_line",
+    "atc",
+    "fit_abstention",
+    "fit_agreement_temperature",
+    "fit_calibrator",
+    "fit_conformal",
+    "fit_pnorm",
+    "from_dict",
+    "shift_warning",
+]

@@ -1,0 +1,89 @@
+"""A temperature fitted without labels, from how often an ensemble's members agree.
+
+For independently trained members, hard agreement is close to a member's accuracy (Jiang et al.,
+2022). A calibrated ensemble gives a member's prediction that much probability on average.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from agls_jax.metrics.agreement import pair_matches
+from agls_jax.metrics.outputs import Scores, as_scores
+from agls_jax.metrics.scoring import Probs
+from agls_jax.posthoc import scaling
+from agls_jax.posthoc.calibrators import Calibrator
+from agls_jax.posthoc.fitted import finite_logs
+
+MIN_EXAMPLES = 500
+MAX_MEMBER_GAP = 0.15
+MIN_CHANGE = 0.03
+
+
+def _unsuitable(scores: Scores) -> str | None:
+    if scores.members < 2:
+        return "it needs two or more members"
+    if len(scores) < MIN_EXAMPLES:
+        return f"it needs {MIN_EXAMPLES} examples, and there are {len(scores)}"
+    loyalty = (scores.member_predicted == scores.predicted).mean(-1)
+    if np.ptp(loyalty) >= MAX_MEMBER_GAP:
+        return (
+            f"the members are unequal: one agrees with the ensemble on {loyalty.min():.0%} of "
+            f"the examples, another on {loyalty.max():.0%}"
+        )
+    return None
+
+
+def _class_shares(predicted: np.ndarray, classes: int) -> np.ndarray:
+    """`[members, examples]` classes to each class's share of the votes, `[examples, classes]`."""
+    shares = np.zeros((predicted.shape[1], classes))
+    for member in predicted:
+        shares[np.arange(len(member)), member] += 1 / len(predicted)
+    return shares
+
+
+def _solve(scores: Scores) -> tuple[float, str | None]:
+    """The temperature that matches hard agreement, and any reason not to use it."""
+    matches = pair_matches(scores.member_predicted)
+    if matches.min() == 1:
+        return 1.0, "the members never disagree, so their agreement says nothing"
+    logs = finite_logs(scores, scaling.RULED_OUT)
+    votes = _class_shares(scores.member_predicted, scores.num_classes)
+    temperature = scaling.solve_temperature(
+        lambda t: scaling.tempered_mean(logs, t, votes) - matches.mean()
+    )
+    if temperature in (scaling.COLDEST, scaling.HOTTEST):
+        return temperature, f"no temperature matches the agreement of {matches.mean():.3f}"
+    top = _class_shares(scores.predicted[None], scores.num_classes)
+    change = abs(scaling.tempered_mean(logs, temperature, top) - scores.confidence.mean())
+    least = max(MIN_CHANGE, 2 * matches.std(ddof=1) / np.sqrt(len(matches)))
+    if change < least:
+        return temperature, (
+            f"mean confidence would move by only {change:.3f}, "
+            f"and a change under {least:.3f} is within the method's error"
+        )
+    return temperature, None
+
+
+def fit_agreement_temperature(
+    *, logits: ArrayLike | None = None, probs: Probs | None = None
+) -> Calibrator:
+    """Calibrates an ensemble on unlabelled examples, `[members, examples, classes]`.
+
+    The members must have been trained independently, and be about equally good. Prefer
+    `fit_calibrator` when there are labels. Where a guard trips, the result has `declined`, a
+    `reason` and a `temperature` of 1; `parameters["unguarded"]` is what it would have been.
+    """
+    scores = as_scores(logits, probs)
+    unguarded, objection = _solve(scores) if scores.members > 1 else (1.0, None)
+    reason = _unsuitable(scores) or objection
+    return Calibrator(
+        method="agreement",
+        parameters={
+            "temperature": 1.0 if reason else unguarded,
+            "unguarded": unguarded,
+            "floor": scaling.RULED_OUT,
+        },
+        reason=reason,
+        num_classes=scores.num_classes,
+        examples=len(scores),
+    )

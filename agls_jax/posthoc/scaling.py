@@ -1,0 +1,144 @@
+"""Calibrators that scale log probabilities: temperature, Platt, vector, matrix (Guo et al., 2017).
+
+Each `fit_` function returns plain parameters and warnings. Each `apply_` function returns log
+probabilities, `[examples, classes]`.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from agls_jax.errors import InputError
+from agls_jax.metrics.outputs import Scores, blocks, log_softmax, pick
+from agls_jax.posthoc.fitted import finite_logs, log_floor
+
+Parameters = dict[str, Any]
+Fit = tuple[Parameters, list[str]]
+
+COLDEST, HOTTEST = 0.01, 100.0
+RULED_OUT = -1e6  # A log probability that no allowed temperature lifts above 0.
+MAX_MATRIX_CLASSES = 200
+EXAMPLES_PER_PARAMETER = 10
+_ITERATIONS = 1000
+
+
+def tempered_mean(logs: np.ndarray, temperature: float, values: np.ndarray) -> float:
+    """The mean over examples of the expectation of `values` under softmax(logs / temperature)."""
+    total = 0.0
+    for rows in blocks(*logs.shape):
+        weights = np.exp((logs[rows] - logs[rows].max(-1, keepdims=True)) / temperature)
+        total += (np.einsum("nk,nk->n", weights, values[rows]) / weights.sum(-1)).sum()
+    return float(total / len(logs))
+
+
+def solve_temperature(excess: Callable[[float], float]) -> float:
+    """The root of a function that falls as the temperature rises, or else the nearer bound."""
+    if excess(HOTTEST) >= 0:
+        return HOTTEST
+    if excess(COLDEST) <= 0:
+        return COLDEST
+    root = optimize.brentq(lambda x: excess(np.exp(x)), np.log(COLDEST), np.log(HOTTEST), xtol=1e-8)
+    return float(np.exp(root))
+
+
+def fit_temperature(scores: Scores, labels: np.ndarray) -> Fit:
+    # A zero stays a zero, unless a label shows that it was only rounding.
+    zeros = np.isneginf(pick(scores.log_probs, labels)).sum()
+    floor = log_floor(scores) if zeros else RULED_OUT
+    logs = finite_logs(scores, floor)
+    if (logs == logs[:, :1]).all():
+        return {"temperature": 1.0, "floor": floor}, ["all classes score alike: nothing to fit"]
+    # NLL is convex in 1 / T, and its slope is the expected log probability less the true class's.
+    true_log = pick(logs, labels).mean()
+    temperature = solve_temperature(lambda t: tempered_mean(logs, t, logs) - true_log)
+    if (pick(logs, labels) == logs.max(-1)).all():
+        temperature = COLDEST  # The slope only underflows; it never turns.
+    warnings = []
+    if zeros:
+        warnings.append(
+            f"the true class has probability 0 in {zeros:,} of {len(labels):,} rows, "
+            f"so zeros are read as {np.exp(floor):.2g}"
+        )
+    if temperature in (COLDEST, HOTTEST):
+        cause = (
+            "the reference has no errors to learn from; use more labelled examples"
+            if temperature == COLDEST
+            else "the scores do no better than chance; check that the labels match the rows"
+        )
+        warnings.append(f"the temperature is at its bound of {temperature:g}: {cause}")
+    return {"temperature": temperature, "floor": floor}, warnings
+
+
+def apply_temperature(parameters: Parameters, scores: Scores) -> np.ndarray:
+    return log_softmax(finite_logs(scores, parameters["floor"]) / parameters["temperature"])
+
+
+def parameter_count(method: str, classes: int) -> int:
+    return {"platt": 2, "vector": 2 * classes, "matrix": classes * (classes + 1)}[method]
+
+
+def _affine(logs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+    return log_softmax((logs @ weight if weight.ndim == 2 else logs * weight) + bias)
+
+
+def _weight_gradient(logs: np.ndarray, residual: np.ndarray, ndim: int) -> np.ndarray:
+    return logs.T @ residual if ndim == 2 else np.einsum("nk,nk->" + "k" * ndim, logs, residual)
+
+
+def _fit_affine(method: str, scores: Scores, labels: np.ndarray, identity: np.ndarray) -> Fit:
+    """Minimises NLL, with a unit Gaussian prior about the best temperature to keep it finite."""
+    floor, (examples, classes) = log_floor(scores), scores.probs.shape
+    logs = finite_logs(scores, floor)
+    temperature = np.clip(fit_temperature(scores, labels)[0]["temperature"], 0.5, None)
+    start = np.append(identity / temperature, np.zeros(classes))
+
+    def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return x[:-classes].reshape(identity.shape), x[-classes:]
+
+    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted = _affine(logs, *unpack(x))
+        residual = np.exp(fitted)
+        residual[np.arange(examples), labels] -= 1
+        gradient = np.append(_weight_gradient(logs, residual, identity.ndim), residual.sum(0))
+        loss = ((x - start) ** 2).sum() / 2 - pick(fitted, labels).sum()
+        return loss / examples, (gradient + x - start) / examples
+
+    options = {"maxiter": _ITERATIONS, "ftol": 1e-8}
+    result = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    warnings = [] if result.success else ["the fit did not converge: prefer 'temperature'"]
+    wanted = EXAMPLES_PER_PARAMETER * parameter_count(method, classes)
+    if examples < wanted:
+        warnings.append(
+            f"'{method}' is likely to overfit {examples:,} examples: "
+            f"use {wanted:,} or more, or 'temperature'"
+        )
+    weight, bias = unpack(result.x)
+    return {"weight": weight.tolist(), "bias": bias.tolist(), "floor": floor}, warnings
+
+
+def fit_platt(scores: Scores, labels: np.ndarray) -> Fit:
+    if scores.num_classes != 2:
+        raise InputError(
+            f"'platt' is for two classes, not {scores.num_classes}: use 'vector' or 'matrix'"
+        )
+    return _fit_affine("platt", scores, labels, np.ones(()))
+
+
+def fit_vector(scores: Scores, labels: np.ndarray) -> Fit:
+    return _fit_affine("vector", scores, labels, np.ones(scores.num_classes))
+
+
+def fit_matrix(scores: Scores, labels: np.ndarray) -> Fit:
+    if scores.num_classes > MAX_MATRIX_CLASSES:
+        raise InputError(
+            f"'matrix' takes up to {MAX_MATRIX_CLASSES} classes, not {scores.num_classes:,}: "
+            "use 'vector' or 'temperature'"
+        )
+    return _fit_affine("matrix", scores, labels, np.eye(scores.num_classes))
+
+
+def apply_affine(parameters: Parameters, scores: Scores) -> np.ndarray:
+    logs = finite_logs(scores, parameters["floor"])
+    return _affine(logs, np.asarray(parameters["weight"]), np.asarray(parameters["bias"]))
