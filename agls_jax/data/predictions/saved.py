@@ -1,0 +1,86 @@
+"""What one file holds, on its way from the disk to `Predictions`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from agls_jax.errors import InputError
+
+MAX_VALUES = 500_000_000  # Members x examples x classes, over all files.
+MAX_CLASSES = 100_000
+
+
+@dataclasses.dataclass
+class Source:
+    """A file's rows, and how a message points at one."""
+
+    path: Path
+    ids: np.ndarray | None = None  # Text, [examples].
+    lines: Sequence[int] | None = None  # For a text file.
+    may_have_header: bool = False  # A lone column whose first cell, 0, may be pandas' header.
+
+    def where(self, row: int) -> str:
+        if self.lines is not None and row < len(self.lines):
+            return f"{self.path}, line {self.lines[row]}"
+        return f"{self.path}, row {row} (counting from 0)"
+
+
+@dataclasses.dataclass
+class Labels(Source):
+    """True classes as they were saved: numbers, names or one-hot rows."""
+
+    values: np.ndarray = dataclasses.field(kw_only=True)
+
+
+@dataclasses.dataclass
+class Saved(Source):
+    """One file of predictions. The steps of `reading` bring the arrays into shape, in place."""
+
+    title: str = ""  # What the scores are called in the file.
+    kind: str = ""
+    rows: int | None = None  # The number of examples, if another array tells.
+    scores: np.ndarray | None = None
+    predicted: np.ndarray | None = None
+    confidence: np.ndarray | None = None
+    labels: Labels | None = None
+    columns: list[str] | None = None  # The headers of the score columns.
+    class_names: list[str] | None = None
+    member_names: list[str] | None = None
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+    def note(self, text: str) -> None:
+        self.notes.append(f"{self.path.name}: {text}.")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the scores, or failing those of the predicted classes."""
+        return np.shape(self.predicted if self.scores is None else self.scores)
+
+
+def check_size(path: Path, values: int) -> None:
+    """Refuses more values than an audit can hold in memory."""
+    if values > MAX_VALUES:
+        raise InputError(
+            f"{path} brings the input to {values:,} values, and the limit is {MAX_VALUES:,}: "
+            "use a random sample of the rows, or fewer members"
+        )
+
+
+def is_text(values: np.ndarray) -> bool:
+    return values.dtype.kind == "U"
+
+
+def is_whole(values: np.ndarray) -> bool:
+    """Whether every number but NaN is whole. Looks at a few first, as most arrays fail at once."""
+    parts = (values.flat[:1000], values)
+    return values.dtype.kind in "biu" or not any(np.any(np.floor(x) < x) for x in parts)
+
+
+def counts_up(values: np.ndarray) -> bool:
+    """Whether these are 0, 1, 2, ... or 1, 2, 3, ..."""
+    first = str(values[0])
+    if first not in ("0", "1"):
+        return False
+    return np.array_equal(values.astype(str), (np.arange(len(values)) + int(first)).astype(str))
