@@ -165,7 +165,8 @@ def _flatten(path: Path, name: str, value: Any) -> Iterator[tuple[str, np.ndarra
         value = {f"arr_{i}": part for i, part in enumerate(value)}
     if isinstance(value, dict):
         for key, part in value.items():
-            yield from _flatten(path, f"{prefix}{key}", part)
+            batches = list(part) if isinstance(part, tuple) else part
+            yield from _flatten(path, f"{prefix}{key}", batches)
     else:
         yield name or "arr_0", _to_array(path, value)
 

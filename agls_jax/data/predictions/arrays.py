@@ -36,10 +36,8 @@ def predictions_of(
     saved.member_names = _texts(saved, rest, names.MEMBER_NAMES)
     label = _chosen(path, rest, labels_key) if labels_key else _find_labels(path, rest, main)
     if label:
-        saved.labels = Labels(path, values=rest[label].load())
-        saved.note(f"the labels are '{label}'")
-    elif unknown := [name for name in rest if key(name) not in (*names.ALL, *names.CLASS_NAMES)]:
-        saved.note(f"did not use {names.listing(unknown)}; --labels-key names the labels")
+        saved.labels = Labels(path, values=rest.pop(label).load(), title=f"'{label}'")
+    saved.unused = [name for name in rest if key(name) not in (*names.ALL, *names.CLASS_NAMES)]
     return saved
 
 

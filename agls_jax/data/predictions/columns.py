@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from agls_jax.data.predictions import cells, names
-from agls_jax.data.predictions.saved import Labels, Saved, is_whole
+from agls_jax.data.predictions import cells, classes, names
+from agls_jax.data.predictions.saved import Labels, Saved, is_text, is_whole
 from agls_jax.data.table_layout import key, to_number
-from agls_jax.data.tables import read_table
+from agls_jax.data.tables import Table, read_table
 from agls_jax.errors import InputError, suggest
 
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
@@ -25,7 +25,7 @@ class Columns:
         self.ids, taken = cells.find_ids(table, self.samples)
         self.free = [i for i in range(table.width) if self.header[i] or any(self.samples[i])]
         self.free = [i for i in self.free if i not in taken]
-        self.may_have_header = not table.header and table.row(0) == ["0"]
+        self.may_have_header = not table.header and table.width == 1 and _may_be_header(table)
         last = key(table.row(-1)[0])
         if last in _SUMMARIES and [key(cell) for cell in table.column(0)].count(last) == 1:
             raise InputError(f"{table.where(-1)}: this row sums up the others; delete it")
@@ -75,7 +75,7 @@ class Columns:
         table = self.table
         if len(columns) > 1:
             columns, class_names = _in_class_order(self, columns)
-            values = table.numbers(columns)
+            values = classes.as_numbers(np.column_stack([table.column(i) for i in columns]))
             if class_names and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
                 values = np.array(class_names)[values.argmax(1)]
         else:
@@ -87,8 +87,17 @@ class Columns:
         read = cells.lists if cells.is_list(self.samples[column]) else cells.classes
         return read(self.table, column)
 
+    def name(self, column: int) -> str:
+        return self.header[column] or f"column {column + 1}"
+
     def titles(self, columns: Sequence[int]) -> str:
-        return names.listing([self.header[i] or f"column {i + 1}" for i in columns])
+        return names.listing([self.name(i) for i in columns])
+
+
+def _may_be_header(table: Table) -> bool:
+    """Whether a lone column starts with pandas' header, 0, or with a word found nowhere else."""
+    first = table.row(0)[0]
+    return first == "0" or (to_number(first) is None and table.column(0).count(first) == 1)
 
 
 def labels_of(path: Path, labels_key: str | None) -> Labels:
@@ -99,7 +108,9 @@ def labels_of(path: Path, labels_key: str | None) -> Labels:
     if (label := columns.take(names.LABELS)) is not None:
         return columns.labels([label])
     free = [i for i in columns.free if key(columns.header[i]) not in names.OTHER]
-    if len(free) == 1 or (free and free == columns.numeric()):
+    if free and not any(is_text(classes.as_numbers(np.array(columns.samples[i]))) for i in free):
+        return columns.labels(free)
+    if len(free) == 1:
         return columns.labels(free)
     held = columns.titles(range(columns.table.width))
     raise InputError(f"{path} has the columns {held}: name the labels with --labels-key")
@@ -129,10 +140,8 @@ def predictions_of(path: Path, scores_key: str | None, labels_key: str | None) -
     if labels:
         saved.labels = columns.labels(labels)
         saved.labels.ids = None  # They share their rows with the scores.
-        saved.note(f"the labels are {columns.titles(labels)}")
-    if unused := [i for i in columns.free if i not in scores and i not in labels]:
-        hint = "" if labels else "; --labels-key names the labels"
-        saved.note(f"did not use {columns.titles(unused)}{hint}")
+        saved.labels.title = columns.titles(labels)
+    saved.unused = [columns.name(i) for i in columns.free if i not in (*scores, *labels)]
     return saved
 
 

@@ -8,6 +8,8 @@ from agls_jax.errors import InputError
 
 _TOLERANCE = 1e-3
 _HAIR = 1e-6  # 1 - p can come out this far below zero.
+# Base, significant digits and the error of a sum, for float16, bfloat16, '%.3g' and '%.2g'.
+_SHORT_FLOATS = ((2.0, 11, 2e-3), (2.0, 8, 8e-3), (10.0, 3, 5e-3), (10.0, 2, 5e-2))
 _WORDS = {"logits": "logits", "probs": "probabilities"}
 
 
@@ -132,13 +134,17 @@ def _refuse_near_probabilities(
 
 def _rounding(rows: np.ndarray) -> float:
     """Returns how far from 1 probabilities may sum, given how coarsely these rows were stored."""
-    values = rows[rows > 0].astype(np.float64)
+    values = rows[rows > 1e-30][:20_000].astype(np.float64)
+    tolerance = _TOLERANCE
     for decimals in range(1 if len(rows) >= 20 or rows.shape[1] > 2 else 2, 7):
-        if np.allclose(values, values.round(decimals), rtol=2e-7, atol=0):
-            spread = rows.shape[1] * 0.5 * 10.0**-decimals if np.any(values % 1) else 0
-            return max(_TOLERANCE, min(spread, 0.5)) + _HAIR
-    for base, digits in ((10.0, 3), (10.0, 2), (2.0, 11), (2.0, 8))[::-1]:  # %.3g, float16, ...
-        unit = base ** (np.floor(np.log(values) / np.log(base)) + 1 - digits)
-        if np.allclose(values / unit, (values / unit).round(), rtol=2e-7, atol=0):
-            return max(2 * _TOLERANCE, base ** (1 - digits) / (2 if base == 10 else 1))
-    return _TOLERANCE + _HAIR
+        if np.any(values % 1) and _are_multiples(values, 10.0**-decimals):
+            tolerance = max(tolerance, min(0.5, rows.shape[1] * 0.5 * 10.0**-decimals))
+    for base, digits, error in _SHORT_FLOATS:
+        exponents = np.floor(np.log(values) / np.log(base))
+        if len(values) >= 20 and _are_multiples(values, base ** (exponents + 1 - digits)):
+            tolerance = max(tolerance, error)
+    return tolerance + _HAIR
+
+
+def _are_multiples(values: np.ndarray, unit: np.ndarray | float) -> bool:
+    return np.allclose(values / unit, (values / unit).round(), rtol=2e-7, atol=0)

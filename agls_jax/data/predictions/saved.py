@@ -19,7 +19,7 @@ class Source:
     path: Path
     ids: np.ndarray | None = None  # Text, [examples].
     lines: Sequence[int] | None = None  # For a text file.
-    may_have_header: bool = False  # A lone column whose first cell, 0, may be pandas' header.
+    may_have_header: bool = False  # A lone column whose first cell may be its header.
 
     def where(self, row: int) -> str:
         if self.lines is not None and row < len(self.lines):
@@ -32,6 +32,7 @@ class Labels(Source):
     """True classes as they were saved: numbers, names or one-hot rows."""
 
     values: np.ndarray = dataclasses.field(kw_only=True)
+    title: str = ""  # What the labels are called in the file, quoted.
 
 
 @dataclasses.dataclass
@@ -48,6 +49,7 @@ class Saved(Source):
     columns: list[str] | None = None  # The headers of the score columns.
     class_names: list[str] | None = None
     member_names: list[str] | None = None
+    unused: list[str] = dataclasses.field(default_factory=list)  # Arrays or columns.
     notes: list[str] = dataclasses.field(default_factory=list)
 
     def note(self, text: str) -> None:

@@ -106,7 +106,8 @@ def _examples_last(saved: Saved, values: np.ndarray, rows: int | None) -> np.nda
 
 def _as_stack(saved: Saved, values: np.ndarray, rows: int | None, stated: str | None) -> np.ndarray:
     if values.ndim == 1:
-        if key(saved.title) in names.CONFIDENCE and not stated and np.nanmin(values) >= 0.5:
+        binary = saved.labels and len(np.unique(saved.labels.values)) <= 2 and values.min() < 0.5
+        if key(saved.title) in names.CONFIDENCE and not stated and not binary:
             raise InputError(
                 f"{saved.path} has '{saved.title}' but no predicted class: add a column "
                 "'prediction', or pass --scores=probs if it is the probability of class 1"
