@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from agls_jax.models.network import Network
-from agls_jax.models.pooling import global_mean, max_pool_2x2
+from agls_jax.models.pooling import global_mean
 
 
 class ConvNet(Network):
@@ -13,6 +13,6 @@ class ConvNet(Network):
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:
         for i, width in enumerate((16, 32, 64, 128), 1):
-            x = self.norm(f"bn{i}", self.conv(f"conv{i}", x, width), train)
-            x = nn.relu(max_pool_2x2(x) if i < 4 else x)  # ReLU and max commute
+            x = self.conv(f"conv{i}", x, width)
+            x = nn.relu(self.norm(f"bn{i}", x, train, pool=2 if i < 4 else 0))
         return self.drop(global_mean(x), train)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from agls_jax.models.batch_norm import BatchNorm
 from agls_jax.models.conv import conv
 
 
@@ -62,10 +63,11 @@ class Network(nn.Module):
     @nn.compact
     def features(self, images: jax.Array, train: bool = False) -> jax.Array:
         """Returns what the head reads: float32 `[batch, features]`."""
-        return self.body(images.astype(self.dtype), train)
+        return self.body(jnp.moveaxis(images.astype(self.dtype), 0, 2), train)
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:
+        """Maps `[height, width, batch, channels]` to float32 `[batch, features]`."""
         raise NotImplementedError
 
     @nn.nowrap
@@ -81,19 +83,19 @@ class Network(nn.Module):
         return Conv(width, size, stride, self.lowering, bias, name=name)(x)
 
     @nn.nowrap
-    def norm(self, name: str, x: jax.Array, train: bool) -> jax.Array:
-        return nn.BatchNorm(
-            not train, momentum=0.9, dtype=x.dtype, axis_name=self.axis_name, name=name
-        )(x)
+    def norm(self, name: str, x: jax.Array, train: bool, pool: int = 0) -> jax.Array:
+        """Batch norm, then a max-pool of size `pool`. A ReLU after that equals one before it."""
+        return BatchNorm(self.axis_name, pool, name=name)(x, train)
 
     @nn.nowrap
     def drop(self, x: jax.Array, train: bool) -> jax.Array:
         """Dropout. A share of a split batch takes its own rows of the whole batch's mask."""
         if not train or not self.dropout:
             return x
-        shares, index = 1, jnp.int32(0)
+        *space, batch, channels = x.shape
+        shares = lax.axis_size(self.axis_name) if self.axis_name else 1
+        whole = (*space, shares * batch, channels)
+        keep = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.dropout, whole)
         if self.axis_name:
-            shares, index = lax.axis_size(self.axis_name), lax.axis_index(self.axis_name)
-        shape = (shares, *x.shape)
-        keep = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.dropout, shape)[index]
+            keep = lax.dynamic_slice_in_dim(keep, lax.axis_index(self.axis_name) * batch, batch, -2)
         return jnp.where(keep, x / (1 - self.dropout), 0)

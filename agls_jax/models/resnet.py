@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from agls_jax.models.network import Network
-from agls_jax.models.pooling import global_mean, max_pool_3x3
+from agls_jax.models.pooling import global_mean
 
 
 class ResNet18(Network):
@@ -20,8 +20,8 @@ class ResNet18(Network):
 
     @nn.nowrap
     def stem(self, x: jax.Array, train: bool) -> jax.Array:
-        x = self.norm("bn1", self.conv("conv1", x, 64, size=7, stride=2), train)
-        return nn.relu(max_pool_3x3(x))  # ReLU and max commute
+        x = self.conv("conv1", x, 64, size=7, stride=2)
+        return nn.relu(self.norm("bn1", x, train, pool=3))
 
     @nn.nowrap
     def block(self, name: str, x: jax.Array, width: int, stride: int, train: bool) -> jax.Array:

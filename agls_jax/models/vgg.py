@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax
 
 from agls_jax.models.network import Dense, Network
-from agls_jax.models.pooling import global_mean, max_pool_2x2
+from agls_jax.models.pooling import global_mean
 
 
 class VGG16(Network):
@@ -17,7 +17,6 @@ class VGG16(Network):
         ):
             for i in range(1, depth + 1):
                 x = self.conv(f"conv{group}_{i}", x, width, bias=True)
-                x = self.norm(f"bn{group}_{i}", x, train)
-                x = nn.relu(max_pool_2x2(x) if i == depth else x)  # ReLU and max commute
+                x = nn.relu(self.norm(f"bn{group}_{i}", x, train, pool=2 if i == depth else 0))
         x = Dense(512, name="dense")(global_mean(x))
         return self.drop(nn.relu(self.norm("dense_bn", x, train)), train)

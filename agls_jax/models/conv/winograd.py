@@ -1,0 +1,86 @@
+"""3x3 convolution at stride 1 with a quarter of the multiplications (Lavin and Gray, 2016).
+
+Tiles of the input and the kernel are transformed, multiplied point by point (one matrix product
+over the channels for each point), and transformed back. The transforms act on one axis at a time
+and are written as sums of slices, which XLA fuses into a single pass over memory.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agls_jax.models.conv.matmul import matmul
+from agls_jax.models.windows import interleave, taps, total
+
+Matrix = Sequence[Sequence[float]]
+
+
+class _Algorithm(NamedTuple):
+    offsets: range  # the inputs that a tile reads, counted from its first output
+    input: Matrix  # [points, offsets]
+    kernel: Matrix  # [points, 3]
+    output: Matrix  # [outputs, points]
+
+
+# F(4, 3): four outputs from six products, by interpolation at 0, 1, -1, 2, -2 and infinity.
+_TILES_OF_FOUR = _Algorithm(
+    offsets=range(-1, 5),
+    input=[
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ],
+    kernel=[
+        [1 / 4, 0, 0],
+        [-1 / 6, -1 / 6, -1 / 6],
+        [-1 / 6, 1 / 6, -1 / 6],
+        [1 / 24, 1 / 12, 1 / 6],
+        [1 / 24, -1 / 12, 1 / 6],
+        [0, 0, 1],
+    ],
+    output=[[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]],
+)
+# An axis of length two is a 2x2 Toeplitz product, which takes three multiplications (Karatsuba).
+_WHOLE_PAIR = _Algorithm(
+    offsets=range(2),
+    input=[[1, 0], [1, 1], [0, 1]],
+    kernel=[[1, -1, 0], [0, 1, 0], [0, -1, 1]],
+    output=[[0, 1, 1], [1, 1, 0]],
+)
+
+
+def conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    height, width, _, channels = x.shape
+    down, across = (_WHOLE_PAIR if n <= 2 else _TILES_OF_FOUR for n in (height, width))
+
+    x = _transform_input(x, down, axis=0, to=0)
+    x = _transform_input(x, across, axis=2, to=1)  # [points, points, tiles, tiles, batch, in]
+    kernel = matmul(
+        jnp.asarray(np.kron(down.kernel, across.kernel), x.dtype), kernel.reshape(9, -1)
+    )
+
+    points = x.shape[0] * x.shape[1]
+    y = matmul(x.reshape(points, -1, channels), kernel.reshape(points, channels, -1))
+    y = y.reshape(*x.shape[:-1], -1)
+
+    y = interleave(_combine(across.output, jnp.unstack(y, axis=1)), 2, width)
+    return interleave(_combine(down.output, jnp.unstack(y)), 0, height)
+
+
+def _transform_input(x: jax.Array, algorithm: _Algorithm, axis: int, to: int) -> jax.Array:
+    tile = len(algorithm.output)
+    parts = taps(x, axis, algorithm.offsets, tile, -(-x.shape[axis] // tile))
+    return jnp.stack(_combine(algorithm.input, parts), to)
+
+
+def _combine(matrix: Matrix, parts: Sequence[jax.Array]) -> list[jax.Array]:
+    return [
+        total([part if c == 1 else c * part for c, part in zip(row, parts, strict=True) if c])
+        for row in matrix
+    ]
