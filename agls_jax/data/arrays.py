@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from agls_jax.data import labels, limits, pixels
-from agls_jax.data.dataset import Dataset, Split
+from agls_jax.data.dataset import PARTS, Dataset, Split
 from agls_jax.data.wording import some
 from agls_jax.errors import InputError
 
@@ -31,7 +31,7 @@ KEYS = {
 def build(arrays: Mapping[str, Any], origin: str = "") -> Dataset:
     """Checks and converts arrays that have the names of `KEYS`. `origin` starts each message."""
     images, vectors, notes = {}, {}, []
-    for part in ("train", "test", "validation", "unlabeled"):
+    for part in PARTS:
         given = arrays.get(f"{part}_images")
         if given is None or (part != "train" and getattr(given, "size", None) == 0):
             continue
@@ -55,14 +55,7 @@ def build(arrays: Mapping[str, Any], origin: str = "") -> Dataset:
             parts.setdefault("unlabeled", Split.from_arrays(images[part]))
             if part != "unlabeled":
                 notes.append(f"{origin}{part}_images have no labels, so they {use}.")
-    return Dataset(
-        parts["train"],
-        parts.get("test"),
-        parts.get("validation"),
-        parts.get("unlabeled"),
-        class_names,
-        tuple(notes),
-    )
+    return Dataset.of(parts, class_names, notes)
 
 
 def read_npz(path: Path) -> Dataset:
@@ -83,7 +76,8 @@ def read_npz(path: Path) -> Dataset:
 @contextlib.contextmanager
 def open_npz(path: Path) -> Iterator[tuple[np.lib.npyio.NpzFile, dict[str, str]]]:
     """Yields the archive, and its key for each name of `KEYS` that it has."""
-    with numpy_errors(path), np.lib.npyio.NpzFile(path) as archive:
+    with numpy_errors(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+        assert archive.zip is not None
         limits.require_memory(sum(info.file_size for info in archive.zip.infolist()), str(path))
         stored = {key.lower(): key for key in archive.files}
         keys = {

@@ -1,7 +1,7 @@
 """Images with their labels and paths, and the parts that a data source provides."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 Shape = tuple[int, int, int]
 Rows = slice | np.ndarray | Sequence[int]
 
+PARTS = ("train", "test", "validation", "unlabeled")
 _CHUNK_BYTES = 2**24
 
 
@@ -99,9 +100,29 @@ class Dataset:
     notes: tuple[str, ...] = ()
     unreadable: tuple[Unreadable, ...] = ()
 
+    @classmethod
+    def of(
+        cls,
+        parts: Mapping[str, Split],
+        class_names: Iterable[str],
+        notes: Iterable[str] = (),
+        unreadable: Iterable[Unreadable] = (),
+    ) -> Self:
+        """The inverse of `parts`."""
+        test, validation, unlabeled = map(parts.get, PARTS[1:])
+        return cls(
+            parts["train"],
+            test,
+            validation,
+            unlabeled,
+            tuple(class_names),
+            tuple(notes),
+            tuple(unreadable),
+        )
+
     def parts(self) -> dict[str, Split]:
         """The parts that exist, by name."""
-        parts = {name: getattr(self, name) for name in ("train", "test", "validation", "unlabeled")}
+        parts = {name: getattr(self, name) for name in PARTS}
         return {name: split for name, split in parts.items() if split is not None}
 
     def noting(self, *notes: str) -> Self:

@@ -113,13 +113,19 @@ def _fit_array(image: np.ndarray, shape: Shape, resize: str) -> np.ndarray:
     return np.concatenate(bands, axis=2)
 
 
-def conform(images: ArrayLike, shape: Shape, resize: str, name: str = "images") -> np.ndarray:
-    """Prepares one image or a batch as training did: uint8 `[images, *shape]`."""
-    height, width, channels = shape
-    array = _numeric(images, name)
+def as_batch(images: ArrayLike, shape: Shape, name: str) -> np.ndarray:
+    """Gives a single image an axis of images. `shape`, the model's, settles what is ambiguous."""
+    array, (height, width, channels) = _numeric(images, name), shape
     channels_last = array.ndim == 3 and array.shape[2] in (1, 3, 4, channels)
     channels_first = array.shape == (channels, height, width)
     grey_batch = channels == 1 and array.shape[1:] == (height, width)
-    if array.ndim == 2 or ((channels_last or channels_first) and not grey_batch):
-        array = array[None]
-    return fit_images(as_images(array, name)[0], (height, width, channels), resize, name)
+    flattened = array.ndim == 2 and array.shape[1] == height * width * channels
+    single = array.ndim == 2 or channels_last or channels_first
+    return array[None] if single and not (grey_batch or flattened) else array
+
+
+def conform(images: ArrayLike, shape: Shape, resize: str) -> np.ndarray:
+    """Prepares one image or a batch as training did: uint8 `[images, *shape]`."""
+    height, width, channels = shape
+    batch, _ = as_images(as_batch(images, shape, "images"), "images")
+    return fit_images(batch, (height, width, channels), resize, "images")

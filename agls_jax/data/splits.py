@@ -83,6 +83,9 @@ def divide(dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: 
 
     if unlabeled is not None:
         origins["unlabeled"] = config.unlabeled or "the source's unlabelled images"
+        if config.transductive or config.unlabeled_size:
+            unused = "transductive" if config.transductive else "unlabeled_size"
+            notes.append(f"V is {origins['unlabeled']}, so data.{unused} has no effect.")
     elif not config.transductive:
         unlabeled = pool.draw_blind(_unlabeled_size(dataset, config, needs_unlabeled))
         if unlabeled is not None:
@@ -171,7 +174,7 @@ def fingerprint(splits: Splits) -> dict[str, str]:
     for name, split in splits.parts().items():
         digest = hashlib.sha256(repr(split.shape).encode())
         for chunk in split.chunks():
-            digest.update(np.ascontiguousarray(chunk))
+            digest.update(chunk.tobytes())
         if split.labels is not None and name != "unlabeled":
             digest.update(split.labels.astype("<i4").tobytes())
         hashes[name] = digest.hexdigest()[:16]
