@@ -91,6 +91,7 @@ class AglsConfig:
     lr_drop_epochs: tuple[int, ...] | None = _at_least(1, None)
     agreement: Literal["pairs", "self"] = "pairs"
     keep_baseline: bool = True
+    start_from: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

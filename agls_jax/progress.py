@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,8 +23,17 @@ class Message:
     level: Literal["info", "warning"] = "info"
 
 
-Progress = Callable[[Advance | Message], None]
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """A row that was added to a run's history, as its `index`-th from 0."""
+
+    index: int
+    fields: dict[str, Any]
 
 
-def silent(event: Advance | Message) -> None:
+Event = Advance | Message | Row
+Progress = Callable[[Event], None]
+
+
+def silent(event: Event) -> None:
     """Discards progress."""

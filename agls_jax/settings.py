@@ -91,9 +91,9 @@ def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:
         elif key in values:
             value = arguments[field.name] = _convert(values[key], field.type, key)
             items = value if isinstance(value, tuple) else [value]
-            if field.metadata and value is not None:
-                if not all(map(field.metadata["accepts"], items)):
-                    raise InputError(f"{key} must be {field.metadata['demand']}, not {value}")
+            accepts = field.metadata.get("accepts")
+            if accepts and value is not None and not all(map(accepts, items)):
+                raise InputError(f"{key} must be {field.metadata['demand']}, not {value}")
     return section(**arguments)
 
 
@@ -113,9 +113,9 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
         return "" if value is None else os.fspath(value)
     if kind is bool and str(value).lower() in _BOOLEANS:
         return _BOOLEANS[str(value).lower()]
-    if kind in (int, float) and (number := _number(value)) is not None:
-        if kind is float or number.is_integer():
-            return kind(number)
+    number = _number(value)
+    if number is not None and (kind is float or (kind is int and number.is_integer())):
+        return kind(number)
     wanted = {str: "text", bool: "True or False", int: "a whole number", float: "a number"}[kind]
     raise InputError(f"{key} must be {wanted}, not {value!r}")
 
@@ -155,6 +155,9 @@ def _check_together(config: Config) -> None:
         ),
         f"agls.min_epochs={agls.min_epochs} is above agls.max_epochs={agls.max_epochs}": (
             config.runs_agls and agls.min_epochs > agls.max_epochs
+        ),
+        f"agls.start_from is for task=agls, not task={config.task}": (
+            bool(agls.start_from) and config.task != "agls"
         ),
         f"study.shard={study.shard} must be below study.num_shards={study.num_shards}": (
             study.shard >= study.num_shards

@@ -1,0 +1,34 @@
+"""Keeps several processes in step. With one process, none of this costs anything."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+
+from agls_jax.errors import InputError
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that writes the run folder."""
+    return jax.process_index() == 0
+
+
+def any_of(*flags: bool) -> list[bool]:
+    """For each flag, whether any process has it set. Every process must call this."""
+    if jax.process_count() == 1:
+        return list(flags)
+    return multihost_utils.process_allgather(np.array(flags)).any(axis=0).tolist()
+
+
+def on_writer(action: Callable[[], object]) -> None:
+    """Runs `action` on the writer while the others wait. If it fails, it fails for all."""
+    failed = True
+    try:
+        if is_writer():
+            action()
+        failed = False
+    finally:
+        (anywhere,) = any_of(failed)
+    if anywhere:
+        raise InputError("process 0 could not go on: its log has the cause")
