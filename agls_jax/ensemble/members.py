@@ -1,0 +1,82 @@
+"""What makes each member what it is. All of it reaches the step as arrays, never as constants."""
+
+import dataclasses
+
+from agls_jax.config import Config, Diversity, Method
+
+# Whether members differ in their (initial weights, order and augmentation, training examples).
+_VARIES: dict[Diversity, tuple[bool, bool, bool]] = {
+    "diff_init": (True, False, False),
+    "diff_order": (False, True, False),
+    "diff_data": (False, False, True),
+    "all_diff": (True, True, True),
+    "init_order": (True, True, False),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Member:
+    """One member's randomness, hyperparameters and stop rule.
+
+    Attributes:
+      init_id: members with the same seed and id start from the same weights.
+      order_id: the same, for the order of examples, augmentation and dropout.
+      data_id: the same, for how the train set is cut into `shares` disjoint, equal parts.
+      share: which of those parts it learns from.
+      epsilon: label smoothing.
+      min_epochs: from this epoch on, it stops as soon as it fits its examples.
+    """
+
+    seed: int
+    init_id: int
+    order_id: int
+    data_id: int
+    share: int
+    shares: int
+    learning_rate: float
+    lr_drop_epochs: tuple[int, ...]
+    weight_decay: float
+    epsilon: float
+    augment: bool
+    method: Method
+    min_epochs: int
+    max_epochs: int
+
+    def rate(self, epoch: int) -> float:
+        """The learning rate in `epoch`, counted from 1: a tenth for each drop that is past."""
+        return self.learning_rate * 0.1 ** sum(epoch > drop for drop in self.lr_drop_epochs)
+
+    def stops(self, epoch: int, fitted: bool) -> bool:
+        """Whether training ends with `epoch`, given whether it got every example right in it."""
+        return epoch >= self.max_epochs or (fitted and epoch >= self.min_epochs)
+
+
+def ensemble(config: Config, first_id: int = 0) -> list[Member]:
+    """The members that `config` describes. Ensembles with disjoint ids are independent."""
+    train, size = config.train, config.ensemble.size
+    init, order, data = _VARIES[config.ensemble.diversity]
+    may_stop = train.stop_when_fit and train.method != "mixup"
+    return [
+        Member(
+            seed=config.seed,
+            init_id=first_id + index * init,
+            order_id=first_id + index * order,
+            data_id=first_id,
+            share=index * data,
+            shares=size if data else 1,
+            learning_rate=train.learning_rate,
+            lr_drop_epochs=train.lr_drop_epochs,
+            weight_decay=train.weight_decay,
+            epsilon=train.smoothing if train.method == "label_smoothing" else 0.0,
+            augment=config.data.augment,
+            method=train.method,
+            min_epochs=1 if may_stop else train.epochs,
+            max_epochs=train.epochs,
+        )
+        for index in range(size)
+    ]
+
+
+def start_independently(config: Config) -> bool:
+    """Whether each member has initial weights of its own, as agreement's estimates assume."""
+    return _VARIES[config.ensemble.diversity][0] and not config.model.init
