@@ -43,7 +43,8 @@ def _run(argv: list[str]) -> int:
     parser.description = command.__doc__
     parser.formatter_class = argparse.RawDescriptionHelpFormatter
     command.add_arguments(parser)
-    return command.run(parser.parse_intermixed_args(argv))
+    rewrite = getattr(command, "rewrite_arguments", list)
+    return command.run(parser.parse_intermixed_args(rewrite(argv)))
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,0 +1,84 @@
+"""The Python interface: `run`, `fit` and `load`. It uses the devices that JAX has."""
+
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+from numpy.typing import ArrayLike
+
+from agls_jax import runner, settings
+from agls_jax.data import sources
+from agls_jax.errors import InputError
+from agls_jax.model import Model
+from agls_jax.progress import Event, Message, Row
+from agls_jax.runs import model_files
+
+_log = logging.getLogger("agls_jax")
+
+
+def run(config: settings.ConfigLike, workdir: str | os.PathLike[str]) -> dict[str, Any]:
+    """Runs a config's task, or resumes it, and returns what `summary.json` holds.
+
+    Args:
+      config: a preset's name or path, a `ConfigDict`, or a dict of the keys that differ from the
+        defaults, nested or dotted.
+      workdir: the run folder.
+
+    Raises:
+      InputError: the config or the data is at fault.
+      Stopped: a signal or the time limit ended the run; calling again carries it on.
+    """
+    return runner.run(settings.resolve(config), workdir, _to_log)
+
+
+def fit(
+    module: nn.Module | None,
+    images: ArrayLike,
+    labels: ArrayLike,
+    unlabeled: ArrayLike | None = None,
+    *,
+    config: settings.ConfigLike | None = None,
+    workdir: str | os.PathLike[str],
+) -> Model:
+    """Does what `run` does for arrays and the user's own network, and returns the model.
+
+    Args:
+      module: a Linen module from normalised `[batch, height, width, channels]` to logits
+        `[batch, classes]`; None for `model.name`. If its `__call__` takes `train`, `training`,
+        `is_training`, `deterministic` or `use_running_average`, that is set.
+      images: `[images, height, width, channels]`, or without channels if grey.
+      labels: `[images]` class indices or names.
+      unlabeled: V. If None, it is held out of `images`.
+    """
+    resolved = settings.resolve(config, {"data.source": ""})
+    if resolved.is_study:
+        raise InputError(f"task={resolved.task} is a study and returns no model: use agls_jax.run")
+    rgb = bool(resolved.model.init)
+    runner.run(
+        resolved,
+        workdir,
+        _to_log,
+        lambda: sources.from_arrays(images, labels, unlabeled, resolved.data, rgb=rgb),
+        module,
+    )
+    return load(workdir, module)
+
+
+def load(workdir: str | os.PathLike[str], module: nn.Module | None = None) -> Model:
+    """Loads the ensemble that a finished run returned.
+
+    Args:
+      workdir: the run folder, or a copy of its `model` folder.
+      module: the user's own module, if `fit` trained one. Without it, the compiled copy in the
+        folder is used, which later versions of JAX may not read.
+    """
+    return Model(model_files.load(Path(workdir).expanduser()), module)
+
+
+def _to_log(event: Event) -> None:
+    if isinstance(event, Message):
+        _log.log(logging.WARNING if event.level == "warning" else logging.INFO, event.text)
+    elif isinstance(event, Row):
+        _log.info("%s", event.fields)

@@ -1,0 +1,55 @@
+"""Runs a config's task: trains an ensemble, with or without AGLS, or runs a study.
+
+Run the same command again to resume. Exit status: 0 done, 2 bad input, 75 stopped by a signal or
+the time limit with a checkpoint saved.
+"""
+
+import argparse
+import contextlib
+from pathlib import Path
+
+from agls_jax.commands import options
+from agls_jax.commands.display import Display
+from agls_jax.config import StudyConfig
+from agls_jax.progress import Event, Progress
+
+rewrite_arguments = options.gather_overrides
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_arguments(parser)
+    parser.add_argument("--workdir", metavar="DIR", help="the run folder (default: runs/PRESET)")
+    parser.add_argument(
+        "--tensorboard", action="store_true", help="also log to the run's tensorboard folder"
+    )
+    options.add_host_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    config = options.read(args)
+    workdir = Path(args.workdir or _default_workdir(args.config, config.study)).expanduser()
+
+    # These import JAX, which --help and a misspelt key should not wait for.
+    from agls_jax import runner
+    from agls_jax.commands import closing, devices, tensorboard
+    from agls_jax.runs import hosts
+
+    with contextlib.ExitStack() as held:
+        listeners: list[Progress] = [held.enter_context(Display())]
+        devices.start(None if config.is_study else config.ensemble.size, listeners[0], args)
+        if args.tensorboard and hosts.is_writer():
+            listeners.append(held.enter_context(tensorboard.logger(workdir / "tensorboard")))
+
+        def progress(event: Event) -> None:
+            for listener in listeners:
+                listener(event)
+
+        summary = runner.run(config, workdir, progress)
+    if hosts.is_writer():
+        print(closing.describe(summary, workdir))
+    return 0
+
+
+def _default_workdir(preset: str | None, study: StudyConfig) -> Path:
+    name = Path(preset or "default").name.replace(".py", "").replace(":", "_")
+    return Path("runs", name, f"shard{study.shard}" if study.num_shards > 1 else "")

@@ -1,0 +1,70 @@
+"""Runs a config's task in a run folder, from the data to the report."""
+
+import os
+import time
+from collections.abc import Callable
+
+import flax.linen as nn
+
+from agls_jax import inputs, report, studies, tasks
+from agls_jax.config import Config
+from agls_jax.data.dataset import Dataset
+from agls_jax.experiment import Experiment
+from agls_jax.progress import Message, Progress
+from agls_jax.results import Summary
+from agls_jax.runs import hosts, journal, record
+from agls_jax.runs.folder import RunFolder
+
+_TASKS: dict[str, Callable[[Experiment], Summary]] = {
+    "agls": tasks.train_with_agls,
+    "train": tasks.train,
+}
+
+
+def run(
+    config: Config,
+    workdir: str | os.PathLike[str],
+    progress: Progress,
+    load: Callable[[], Dataset] | None = None,
+    module: nn.Module | None = None,
+) -> Summary:
+    """Starts the run or carries it on, and returns its summary.
+
+    Args:
+      load: gives the data, in place of `data.source`.
+      module: the user's own network, in place of `model.name`.
+    """
+    started, folder = time.monotonic(), RunFolder(workdir)
+    dataset = load() if load else inputs.load_dataset(config, progress)
+    prepared = inputs.prepare(config, dataset, module)
+    del dataset
+    for note in prepared.data.notes:
+        progress(Message(note))
+    description = record.describe(config, prepared.fingerprint)
+    with journal.opened(folder, config.checkpoint, description, progress, started) as log:
+        if log.finished:
+            progress(Message(f"resumed the run in {folder.path}, which is finished already"))
+            return folder.read_summary()
+        log.resume()
+        summary = _describe(prepared) | _TASKS.get(config.task, studies.run)(
+            Experiment(prepared, log)
+        )
+        summary["warnings"] = log.memory.get("warnings", [])
+        hosts.on_writer(lambda: folder.write_summary(summary))
+        hosts.on_writer(lambda: report.write_run_report(folder.path))
+        log.note(finished=True)
+        return folder.read_summary()
+
+
+def _describe(prepared: inputs.Inputs) -> Summary:
+    data = prepared.data
+    parts = {
+        name: {"examples": len(split), "origin": data.origins[name]}
+        for name, split in data.parts().items()
+    }
+    return {
+        "task": prepared.config.task,
+        "data": parts,
+        "class_names": data.class_names,
+        "notes": data.notes,
+    }
