@@ -10,12 +10,9 @@ from agls_jax.data import arrays, cache, files, labels, listing, manifests, pixe
 from agls_jax.data.dataset import Shape, Split, Unreadable
 from agls_jax.data.decoding import Target
 from agls_jax.data.labels import UNKNOWN
-from agls_jax.data.pixels import conform
 from agls_jax.data.wording import count, dimensions, some
 from agls_jax.errors import InputError
 from agls_jax.progress import Progress, silent
-
-__all__ = ["Inputs", "conform", "read_inputs"]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -22,6 +22,7 @@ PART_NAMES = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), "validation"),
     **dict.fromkeys(("unlabeled", "unlabelled"), "unlabeled"),
 }
+_TWELVE_BIT_WHITE = 16
 
 
 @dataclasses.dataclass
@@ -55,6 +56,7 @@ def decode(listing: Listing, target: Target, data_dir: str, progress: Progress) 
         unreadable += decoded.unreadable
         if part == "train":
             require_some(decoded, listing.source)
+            notes += _darkness(decoded.split)
             target = Target.exactly(decoded.split.shape, target.resize)
         if len(decoded.split):
             kept = indices[part][decoded.kept].astype(np.int32) if part in indices else None
@@ -78,6 +80,15 @@ def _lookalikes(class_names: Sequence[str]) -> list[str]:
     alike = [f"'{name}'" for name in class_names if spellings[name.casefold()] > 1]
     note = f"The classes {some(alike)} differ only in letter case, and are kept apart."
     return [note] if alike else []
+
+
+def _darkness(split: Split) -> list[str]:
+    brightest = int(split.images(slice(None, None, 1 + len(split) // 100)).max())
+    note = (
+        f"The images are very dark: a sample has no pixel above {brightest} of 255. 16-bit files "
+        "are scaled from 0 to 65,535, so if yours use less of that range, stretch them first."
+    )
+    return [note] if brightest <= _TWELVE_BIT_WHITE else []
 
 
 def require_some(decoded: cache.Decoded, source: Path) -> None:

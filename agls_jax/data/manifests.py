@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import unicodedata
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _SPLIT = ("split", "set", "subset", "partition")
 _INDEX = ("", "unnamed_0", "index", "id")
 # "none" is not here: it is a common class, as among kinds of defect.
 _NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "unlabeled", "unlabelled")
+_WHOLE = re.compile(r"-?(0|[1-9][0-9]*)([.,]0+)?")  # Not "007", which is a name.
 _SAMPLE = 100
 
 
@@ -56,12 +58,9 @@ def read_rows(path: Path, *, need_labels: bool) -> Manifest:
     notes = []
     if label_column is not None and label_column not in table.find(_LABEL):
         notes.append(f"{path}: the labels were read from {table.title(label_column)}.")
-    return Manifest(
-        _locate(table, path_column),
-        [None] * len(table) if label_column is None else _labels(table.column(label_column)),
-        ["train"] * len(table) if split_column is None else _parts(table, split_column),
-        notes,
-    )
+    labels = _labels([""] * len(table) if label_column is None else table.column(label_column))
+    parts = ["train"] * len(table) if split_column is None else _parts(table, split_column, labels)
+    return Manifest(_locate(table, path_column), labels, parts, notes)
 
 
 def _is_image(cell: str) -> bool:
@@ -117,17 +116,19 @@ def _label_column(table: Table, taken: set[int | None], needed: bool) -> int | N
 
 def _labels(cells: list[str]) -> list[str | int | None]:
     """Whole numbers become class numbers, with -1 for none unless they are just -1 and 1."""
-    numbers = {cell: table_layout.to_number(cell) for cell in set(cells)}
-    numbers = {cell: value for cell, value in numbers.items() if cell.lower() not in _NO_LABEL}
-    whole = {cell: int(x) for cell, x in numbers.items() if x is not None and x.is_integer()}
+    given = {cell for cell in cells if cell.lower() not in _NO_LABEL}
+    whole = {
+        cell: int(cell.replace(",", ".").split(".")[0]) for cell in filter(_WHOLE.fullmatch, given)
+    }
     values = set(whole.values())
-    if len(whole) < len(numbers) or values == {-1, 1} or not all(-1 <= x < 2**31 for x in values):
-        return [cell if cell in numbers else None for cell in cells]
+    if len(whole) < len(given) or values == {-1, 1} or not all(-1 <= x < 2**31 for x in values):
+        return [cell if cell in given else None for cell in cells]
     return [whole[cell] if whole.get(cell, -1) >= 0 else None for cell in cells]
 
 
-def _parts(table: Table, column: int) -> list[str]:
-    cells = [cell.lower() or "unlabeled" for cell in table.column(column)]
+def _parts(table: Table, column: int, labels: list[str | int | None]) -> list[str]:
+    rows = zip(table.column(column), labels, strict=True)
+    cells = ["unlabeled" if label is None else cell.lower() for cell, label in rows]
     for row, cell in enumerate(cells):
         if cell not in PART_NAMES:
             hint = suggest(cell, ("train", "val", "test", "unlabeled"))

@@ -3,7 +3,8 @@ import pytest
 from PIL import Image
 
 from agls_jax.data import limits, sources
-from agls_jax.data.inputs import conform, read_inputs
+from agls_jax.data.inputs import read_inputs
+from agls_jax.data.pixels import conform
 from agls_jax.errors import InputError
 from tests.data.images import config_for, load, noise, save
 
@@ -58,6 +59,11 @@ def test_damaged_exif_does_not_cost_the_image(tmp_path):
 def test_sixteen_bit_grey(tmp_path, name):
     image = Image.fromarray(np.array([[0, 25700, 65535]], np.uint16))
     assert only(tmp_path, image, name).tolist() == [[[0], [100], [255]]]
+
+
+def test_twelve_bits_stored_in_sixteen_are_pointed_out(tmp_path):
+    save(tmp_path / "set/ant/a.tif", 4095, mode="I;16")
+    assert "no pixel above 16" in load(tmp_path / "set").notes[0]
 
 
 def test_large_images_get_the_default_size_and_grey_ones_one_channel(tmp_path):

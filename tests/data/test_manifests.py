@@ -41,6 +41,8 @@ def test_a_list_as_people_write_it(read, text):
         (["1", "0", "-1", "0"], ["1", "0", "0"], 1),
         (["1", "-1", "-1", "1"], ["1", "-1", "-1", "1"], 0),
         (["100", "2000", "100", "NA"], ["100", "2000", "100"], 1),
+        (["007", "1", "007", "1"], ["007", "1", "007", "1"], 0),
+        (["0%", "100%", "0%", "0%"], ["0%", "100%", "0%", "0%"], 0),
         (["'=1+1", "<b>x", "é", "1"], ["=1+1", "<b>x", "é", "1"], 0),
     ],
 )
@@ -68,6 +70,7 @@ def test_classes_that_differ_in_case_are_pointed_out(read):
         ("path,label\ngone.png,x\nlost.png,y\n", "line 2: there is no file"),
         ("path,label\na.png,x\n,y\nc.png,y\n", "line 3: column 'path' is empty"),
         ("path,label,split\na.png,x,train\nc.png,y,tset\n", "line 3.*did you mean 'test'"),
+        ("path,label,split\na.png,x,train\nc.png,y,\n", "line 3: '' is not a split"),
         ("path,colour,kind\na.png,red,x\nc.png,blue,y\n", "among column 'colour', column 'kind'"),
         ("path\na.png\nc.png\n", "which column holds the classes"),
         ("path,label\na.png,\nc.png,\n", "no labelled images"),
