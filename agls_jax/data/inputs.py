@@ -110,7 +110,7 @@ def _read_array(path: Path, shape: Shape, resize: str, class_names: Sequence[str
     name, given, own_names, notes = str(path), None, None, []
     if path.suffix.lower() == ".npy":
         with arrays.numpy_errors(path):
-            array = np.lib.format.open_memmap(path, "r")
+            array: np.ndarray = np.lib.format.open_memmap(path, "r")
     else:
         with arrays.open_npz(path) as (archive, keys):
             key, labels_key = _choose(path, archive.files, keys)
