@@ -150,6 +150,8 @@ def _is_data(row: Row, below: list[Row], numeric: list[int], names: Collection[s
     values = [cell for cell in cells if _is_value(cell)]
     if not values or is_comment(row):
         return False
+    if all(map(is_missing, values)):  # A header may name a class 'none'.
+        return len(values) == len(cells)
     if not _is_value(row[0]) and any(
         _filled(other) > _filled(row) and not any(map(_is_value, other)) for other in below
     ):

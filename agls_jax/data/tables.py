@@ -74,7 +74,7 @@ class Table:
     def _number(self, cell: str, row: int, column: int) -> float:
         number = np.nan if is_missing(cell) else to_number(cell)
         if number is None:
-            raise InputError(f"{self.where(row)}: '{cell}' in {self.title(column)} is not a number")
+            raise InputError(f"{self.where(row)}: {cell!r} in {self.title(column)} is not a number")
         return number
 
 
@@ -111,12 +111,14 @@ def _collect(
             skipped.append(line)
         elif len(cells) < width or "".join(cells[width:]).strip():
             raise InputError(
-                f"{path}, line {line}: {len(cells)} cells where the other rows have {width}. "
+                f"{path}, line {line}: other rows have {width} cells and this has {len(cells)}. "
                 "Is the file cut off, or is a separator missing or stray?"
             )
         else:
             lines.append(line)
             rows.append(_JOIN.join(cells[:width]))
+            if rows[-1].count(_JOIN) >= width:
+                raise InputError(f"{path}, line {line}: a control character; is the file damaged?")
     if not rows:
         raise InputError(f"{path} has a header but no rows")
     header = layout.header and [_clean(name) for name in layout.header]

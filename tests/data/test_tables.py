@@ -79,8 +79,8 @@ def test_rows_keep_their_line_numbers(read):
     [
         ("", "is empty"),
         ("name,a\n", "a header but no rows"),
-        (CLEAN + "cat,0.1\n", "line 4: 2 cells where the other rows have 3"),
-        ("1,2\n1,2,3\n1,2,3\n1,2,3\n", "line 1: 2 cells"),
+        (CLEAN + "cat,0.1\n", "line 4: other rows have 3 cells and this has 2"),
+        ("1,2\n1,2,3\n1,2,3\n1,2,3\n", "line 1: other rows have 3"),
         (b"PK\x03\x04", "save the table as CSV"),
         (b"\x89PNG\0\0\0", "not a text file"),
         (gzip.compress(CLEAN.encode())[:-9], "cut off"),

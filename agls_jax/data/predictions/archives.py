@@ -74,9 +74,9 @@ def open_archive(path: Path) -> dict[str, Entry] | None:
 def _readable(path: Path) -> Iterator[None]:
     try:
         yield
-    except InputError:
+    except (InputError, PermissionError):
         raise
-    except _DAMAGE as error:
+    except (OSError, *_DAMAGE) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is cut off or damaged ({cause}): save or copy it again") from None
 

@@ -119,7 +119,7 @@ def _add_top1(saved: Saved, rest: Entries) -> None:
 
 def _ids(entries: Entries) -> np.ndarray | None:
     usable = {n: e for n, e in entries.items() if len(e.shape) == 1 and e.dtype.kind in "iuUS"}
-    name = _first(usable, (*names.IDS, *names.ROW_NUMBERS))
+    name = _first(usable, (*names.ID_ARRAYS, *names.ROW_NUMBERS))
     if not name or not usable[name].shape[0]:
         return None
     ids = usable[name].load()

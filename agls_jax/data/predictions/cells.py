@@ -96,4 +96,5 @@ def _identifies(table: Table, cells: list[str]) -> bool:
         return len(set(ids.tolist())) == len(ids)
     if counts_up(ids):
         return len(ids) > table.width
-    return len(ids) >= 20 and all(map(str.isdigit, cells)) and len(set(ids.tolist())) == len(ids)
+    many = len(ids) >= max(20, table.width)  # More than there could be classes.
+    return many and all(map(str.isdigit, cells)) and len(set(ids.tolist())) == len(ids)

@@ -58,8 +58,12 @@ def names_in(arrays: list[np.ndarray]) -> list[str] | None:
 
 
 def _is_wordy(values: np.ndarray) -> bool:
-    """Whether these are names rather than numbers, of which a few may be mistyped."""
-    return is_text(values) and any(_number(text) is None for text in np.unique(values).tolist())
+    """Whether these are names, rather than numbers of which a few may be mistyped."""
+    if not is_text(values):
+        return False
+    texts, counts = np.unique(values, return_counts=True)
+    words = [_number(text) is None for text in texts.tolist()]
+    return counts[words].sum() > 0.05 * values.size
 
 
 def encode(
@@ -125,11 +129,11 @@ def _problem(
     text: str, numbers: list[float | None], class_names: list[str] | None, count: int | None
 ) -> str:
     number = _number(text)
-    if number is None and class_names:
-        return f"'{text}' is not one of the classes {names.listing(class_names)}"
+    if class_names and (number is None or class_names[0].isdigit()):
+        return f"{text!r} is not one of the classes {names.listing(class_names)}"
     if number is None:
         return (
-            f"'{text}' is not a class index, and the predictions name no classes: use indices "
+            f"{text!r} is not a class index, and the predictions name no classes: use indices "
             "from 0, head the score columns with the names, or add an array 'class_names'"
         )
     if not number >= 0 or number % 1 or not count:
@@ -137,7 +141,7 @@ def _problem(
     present = [n for n in numbers if n is not None and n >= 0]
     if min(present) >= 1 and max(present) == count:
         return f"the labels run from 1 to {count}, but classes count from 0: subtract 1"
-    more = "; one column of scores is for two classes only" if count == 2 else ""
+    more = "; a single column of scores is for two classes only" if count == 2 else ""
     return f"there is no class {text}, as the scores have {count} (0 to {count - 1}){more}"
 
 

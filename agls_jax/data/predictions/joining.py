@@ -4,7 +4,7 @@ import numpy as np
 
 from agls_jax.data.predictions import classes, names
 from agls_jax.data.predictions.classes import UNLABELLED
-from agls_jax.data.predictions.saved import Labels, Saved, Source
+from agls_jax.data.predictions.saved import Labels, Saved, Source, counts_up
 from agls_jax.errors import InputError
 
 _FIX = "save them in one order (no shuffling), or with an id column"
@@ -36,8 +36,7 @@ def align_classes(files: list[Saved]) -> tuple[int | None, list[str] | None]:
             )
         file.scores = file.scores[..., [file.class_names.index(name) for name in class_names]]
         file.note(f"put the classes in the order of {named[0].path.name}")
-    count = scored[0].shape[-1] if scored else class_names and len(class_names)
-    return count or None, class_names
+    return scored[0].shape[-1] if scored else None, class_names
 
 
 def _positions(source: Source, wanted: Source) -> np.ndarray:
@@ -45,6 +44,11 @@ def _positions(source: Source, wanted: Source) -> np.ndarray:
     assert source.ids is not None and wanted.ids is not None
     if np.array_equal(source.ids, wanted.ids):
         return np.arange(len(wanted.ids))
+    if len(source.ids) == len(wanted.ids) and counts_up(source.ids) and counts_up(wanted.ids):
+        raise InputError(
+            f"the ids count from {wanted.ids[0]} in {wanted.path} and from {source.ids[0]} in "
+            f"{source.path}: number them alike"
+        )
     rows: dict[str, int] = {}
     for row, name in enumerate(source.ids.tolist()):
         if rows.setdefault(name, row) != row:

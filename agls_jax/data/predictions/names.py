@@ -41,11 +41,11 @@ PLAIN_LABELS = _names(
     "class_index label_name class_name"
 )
 LABELS = (*TRUE_LABELS, *PLAIN_LABELS)
-IDS = _names(
+ID_ARRAYS = _names(
     "id ids image_id imageid img_id sample_id example_id row_id uid uuid path paths filepath "
-    "file_path image_path filename filenames file_name fname file files image_name image img "
-    "sample example name"
+    "file_path image_path filename filenames file_name fname file files image_name"
 )
+IDS = (*ID_ARRAYS, *_names("image img sample example name"))
 # Row numbers identify an example only when they do not simply count up.
 ROW_NUMBERS = _names("index indices idx row unnamed_0 unnamed_0_1")
 CLASS_NAMES = _names("class_names classes classnames label_names target_names")
@@ -94,5 +94,5 @@ def numbers_of(names: list[str]) -> list[int] | None:
 
 def listing(names: list[str], most: int = 6) -> str:
     """Returns names for a message, the middle of a long list left out."""
-    quoted = [f"'{name}'" for name in names]
+    quoted = [repr(name) for name in names]
     return ", ".join(quoted if len(quoted) <= most else [*quoted[: most - 2], "...", quoted[-1]])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from agls_jax.data.predictions import arrays, classes, columns, joining, kinds, names, shapes
+from agls_jax.data.predictions import arrays, classes, columns, joining, kinds, names, roles, shapes
 from agls_jax.data.predictions.archives import open_archive
 from agls_jax.data.predictions.saved import Labels, Saved, check_size, is_text
 from agls_jax.errors import InputError, suggest
@@ -102,6 +102,7 @@ class _Group:
     def _align(self) -> None:
         count, self.class_names = joining.align_classes(self.files)
         self.class_names = self.class_names or _names_from_values(self.files)
+        count = count or len(self.class_names or ()) or None
         base = next((file for file in self.files if file.ids is not None), self.files[0])
         labelled = []
         for file in self.files:
@@ -112,7 +113,7 @@ class _Group:
                 labelled.append((file, labels[rows]))
         self.ids, self.labels = base.ids, joining.merge_labels(labelled)
         seen = [array.max() for array in (*self._members(self.files), *(y for _, y in labelled))]
-        self.count = count or max(2, len(self.class_names or ()), int(max(seen)) + 1)
+        self.count = count or max(2, int(max(seen)) + 1)
         if self.labels is not None:
             for file in self.files:
                 joining.check_labels(file, self.labels, self.count)
@@ -150,6 +151,8 @@ class _Group:
         for file in files:
             _reduce(file, kind)
         notes = [note for file in files for note in file.notes]
+        if self.labels is None and any(file.labels for file in self.files):
+            notes.append("Every label is empty or -1.")
         if self.labels is not None and (missing := np.sum(self.labels < 0)):
             notes.append(f"{missing:,} of {len(self.labels):,} examples have no label.")
         return Predictions(
@@ -181,7 +184,7 @@ def _check_arguments(paths: Files, label_paths: Files, stated: str | None) -> No
 def _load(path: Path, scores_key: str | None, labels_key: str | None) -> Saved:
     entries = open_archive(path)
     if entries is None:
-        return columns.predictions_of(path, scores_key, labels_key)
+        return roles.predictions_of(path, scores_key, labels_key)
     return arrays.predictions_of(path, entries, scores_key, labels_key)
 
 
@@ -238,8 +241,8 @@ def _names_from_values(files: list[Saved]) -> list[str] | None:
     if all(file.scores is None for file in files):
         return classes.names_in([f.predicted for f in files if f.predicted is not None] + labels)
     found = classes.names_in(labels) if labels else None
-    title = names.split(files[0].title)
-    if found and len(found) == 2 and title and title[1] in found:  # One column, 'prob_spam'.
+    title = names.split(files[0].title)  # One column such as 'prob_spam' names class 1.
+    if found and len(found) == 2 == files[0].shape[-1] and title and title[1] in found:
         return sorted(found, key=lambda name: name == title[1])
     return None
 

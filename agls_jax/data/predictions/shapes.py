@@ -49,16 +49,19 @@ def _is_top1(saved: Saved, values: np.ndarray) -> bool:
     if saved.predicted.size != values.size:
         return False
     predicted = classes.as_numbers(saved.predicted.reshape(values.shape))
-    if is_text(values) or len(np.unique(predicted)) != 2:
+    found = np.unique(predicted).tolist()
+    if is_text(values) or len(found) != 2 or not (is_text(predicted) or found == [0, 1]):
         return True
-    low, high = (values[predicted == value] for value in np.unique(predicted))
-    split = low.max(initial=-np.inf) <= high.min(initial=np.inf)
+    if key(saved.title) in names.CONFIDENCE and values.size < 20:  # Too few to doubt the name.
+        return True
+    low, high = (values[predicted == value] for value in found)
+    split = low.max() <= high.min()
     if is_text(predicted):
         split |= high.max() <= low.min()
     if not split or values.min() >= 0.5:
         return True
     if is_text(predicted):
-        saved.class_names = np.unique(predicted)[:: 1 if low.max() <= high.min() else -1].tolist()
+        saved.class_names = found if low.max() <= high.min() else found[::-1]
     saved.note("the predicted class follows from the score, so the score is that of class 1")
     return False
 

@@ -51,6 +51,8 @@ LAYOUTS = {
         PROBS,
         np.char.add("Class_", (LABELS + 1).astype(str)),
     ),
+    "classes with reserved names": ("time,y,file,label", PROBS, LABELS),
+    "classes that end in numbers": ("B1,B2,none,label", PROBS, LABELS),
     "unknown id": ("PassengerId,a,b,c,label", INDEX + 892, PROBS, LABELS),
     "everything": (
         "path,label,prediction,confidence,correct,loss,p_0,p_1,p_2",
@@ -81,6 +83,7 @@ def test_every_layout_gives_the_same_predictions(layout):
         ("p0,p1,p2,logit0,logit1,logit2", PROBS, LOGITS),
         ("id,V1,V2,V3,latitude", INDEX, LOGITS, NOISE),
         ("a,b,c,age", LOGITS, LABELS + 30),
+        ("o,p,q", LOGITS),
         ("0,1,2", LOGITS),
         ("", LOGITS),
     ],
@@ -228,5 +231,5 @@ def test_what_is_wrong_or_unclear_is_named(columns, message):
 def test_a_file_cut_inside_a_row_is_refused():
     file = Path(table("a,b,c", LOGITS))
     file.write_text(file.read_text().rpartition(",")[0])
-    with pytest.raises(InputError, match=r"p\.csv, line 61: 2 cells"):
+    with pytest.raises(InputError, match=r"p\.csv, line 61: other rows have 3"):
         read([file])

@@ -77,6 +77,7 @@ def test_a_rival_as_bad_as_chance_is_compared_with_a_warning():
         ({"ids": IDS}, {"ids": changed(IDS, 3, "x")}, "id 'img3.png' is not in b.npz"),
         ({"ids": IDS}, {"ids": changed(IDS, 3, IDS[0])}, "id 'img0.png' repeats"),
         ({"ids": IDS}, {"ids": SHUFFLE}, "share no id"),
+        ({"ids": np.arange(60)}, {"ids": np.arange(1, 61)}, "number them alike"),
         ({"ids": IDS[1:]}, {}, "59 ids for 60 examples"),
     ],
 )
