@@ -25,7 +25,7 @@ def _mass_above(probs: np.ndarray) -> np.ndarray:
 
 
 # How unlikely each class looks. LAC is from Sadinle et al. (2019), APS from Romano et al. (2020).
-_NONCONFORMITY = {"lac": np.negative, "aps": _mass_above}
+_NONCONFORMITY = {"lac": lambda probs: -probs, "aps": _mass_above}
 METHODS = tuple(_NONCONFORMITY)
 
 

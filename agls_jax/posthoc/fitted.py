@@ -34,7 +34,8 @@ class Fitted:
             raise InputError(f"this holds a fitted '{data['kind']}', not a '{cls.kind}'")
         try:
             values = {field.name: data[field.name] for field in dataclasses.fields(cls)}
-            fitted = cls(**values | {"warnings": tuple(values["warnings"])})
+            values["warnings"] = tuple(values["warnings"])
+            fitted = cls(**values)
             with np.errstate(all="ignore"):
                 usable = fitted._usable()
         except (ArithmeticError, LookupError, TypeError, ValueError):

@@ -1,0 +1,179 @@
+"""An audit's result in plain words."""
+
+from collections.abc import Iterator
+from typing import Any, Literal, TypedDict
+
+Result = dict[str, Any]
+Tone = Literal["good", "bad", "plain"]
+
+_SLIGHT = 0.01
+_BLUNT_NOISE = 0.05
+_WEAK_CLASS = 0.05
+_ESTIMATORS = {
+    "agreement_on_the_line": "agreement-on-the-line",
+    "atc": "thresholded confidence (ATC)",
+    "hard_agreement": "the members' agreement",
+}
+
+
+class Finding(TypedDict):
+    topic: str
+    tone: Tone
+    headline: str
+    detail: str
+
+
+def finding(topic: str, tone: Tone, headline: str, detail: str = "") -> Finding:
+    return {"topic": topic, "tone": tone, "headline": headline, "detail": detail}
+
+
+def points(fraction: float, sign: str = "") -> str:
+    return f"{100 * fraction:{sign}.1f} points"
+
+
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:] + "."
+
+
+def calibration(result: Result) -> Iterator[Finding]:
+    facts, figures = result["calibration"], result["metrics"]
+    if facts is None:
+        yield finding(
+            "calibration",
+            "plain",
+            "Calibration cannot be measured.",
+            sentence(result["reasons"]["ece"]),
+        )
+        return
+    ece, gap, limit = figures["ece"], facts["confidence_gap"], facts["noise_limit"]
+    detail = (
+        f"It claims {figures['accuracy'] + gap:.1%} on average, and is right "
+        f"{figures['accuracy']:.1%} of the time. ECE is {ece:.3f}; by chance alone, a perfectly "
+        f"calibrated model would show about {facts['noise_floor']:.3f} here, and up to {limit:.3f}."
+    )
+    tone: Tone = "bad" if ece >= _SLIGHT else "plain"
+    if ece <= limit and limit > _BLUNT_NOISE:
+        tone, headline = "plain", "No sign of miscalibration, but too few labels to be sure."
+    elif ece <= limit:
+        tone, headline = "good", "Well calibrated."
+    elif abs(gap) >= ece / 2:
+        headline = f"{'Over' if gap > 0 else 'Under'}-confident by {points(abs(gap))}."
+    else:
+        headline = f"Off by {points(ece)}: too sure of some predictions, too modest about others."
+    yield finding("calibration", tone, headline, detail)
+
+
+def _calibrator(result: Result) -> Iterator[Finding]:
+    trial = result["calibrators"]
+    if trial is None:
+        return
+    rows = {row["method"]: row for row in trial["methods"]}
+    best = trial["recommended"]
+    if best == "none":
+        detail = "None lowers ECE beyond noise on held-out examples without a worse Brier score."
+        yield finding("calibrator", "plain", "No calibrator clearly helps.", detail)
+        return
+    name = f"A temperature of {trial['temperature']:.2f}"
+    if best != "temperature":
+        name = f"The {best} calibrator"
+    before, after = rows["none"]["ece"], rows[best]["ece"]
+    detail = f"On held-out examples, ECE goes from {before:.3f} to {after:.3f}. "
+    detail += "".join(f"{sentence(warning)} " for warning in rows[best]["warnings"])
+    detail += f"Fit it with: agls calibrate --method={best}"
+    yield finding(
+        "calibrator", "bad" if rows[best]["warnings"] else "good", f"{name} helps.", detail
+    )
+
+
+def _agreement_temperature(result: Result) -> Iterator[Finding]:
+    fit, figures = result["agreement_temperature"], result["metrics"]
+    if fit is None:
+        return
+    if fit["reason"]:
+        headline, detail = "The agreement temperature declined.", sentence(fit["reason"])
+    else:
+        headline = f"Without labels, agreement suggests a temperature of {fit['temperature']:.2f}."
+        detail = (
+            f"Mean confidence goes from {figures['mean_confidence']:.1%} to "
+            f"{fit['mean_confidence']:.1%}"
+        )
+        if fit["ece"] is not None:
+            detail += f", and ECE from {figures['ece']:.3f} to {fit['ece']:.3f}"
+        detail += ". It holds only for independently trained members; prefer labels."
+    yield finding("agreement_temperature", "plain", headline, detail)
+
+
+def _abstention(result: Result) -> Iterator[Finding]:
+    rule = result["abstention"]
+    if rule is None:
+        return
+    risk, seen = f"{100 * rule['risk']:g}%", rule["observed_risk"]
+    if rule["threshold"] is None:
+        headline = f"No threshold can promise at most {risk} errors."
+        yield finding("abstention", "plain", headline, sentence(rule["reason"]))
+        return
+    headline = (
+        f"For at most {risk} errors, answer at a confidence of "
+        f"{threshold_text(rule['threshold'])} or more."
+    )
+    detail = f"That covers {rule['coverage']:.1%} of the examples"
+    detail += ". " if seen is None else f", and {seen:.1%} of those answers are wrong. "
+    like = "the reference" if rule["fitted_on"] == "reference" else "these"
+    detail += f"The limit holds with 95% confidence, on examples like {like}."
+    yield finding("abstention", "bad" if (seen or 0) > rule["risk"] else "good", headline, detail)
+
+
+def threshold_text(threshold: float) -> str:
+    """Keeps three digits of the distance from 1, where thresholds crowd."""
+    decimals = next((d for d in range(3, 12) if 1 - threshold >= 10.0 ** (2 - d)), 12)
+    return f"{threshold:.{decimals}f}" if threshold < 1 else "1"
+
+
+def _estimate(result: Result) -> Iterator[Finding]:
+    if result["estimates"] is None:
+        if not result["input"]["labelled"]:
+            detail = sentence(result["left_out"]["estimates"])
+            yield finding("estimate", "plain", "Accuracy cannot be estimated.", detail)
+        return
+    row = result["estimates"][0]
+    whose = "a member's accuracy" if row["estimates"] == "member_accuracy" else "accuracy"
+    headline = f"Without labels, {whose} is estimated at {row['value']:.1%}."
+    detail = f"This comes from {_ESTIMATORS[row['method']]}"
+    detail += "; the ensemble is usually better. " if whose != "accuracy" else ". "
+    if row["error"] is not None:
+        side = "high" if row["error"] > 0 else "low"
+        detail += f"The labels show it to be {points(abs(row['error']))} too {side}."
+    else:
+        if row["reference_bias"] is not None:
+            detail += f"On the reference it is off by {points(row['reference_bias'], '+')}. "
+        detail += (
+            "No label here checks it: it can be several points too high, and more if the data "
+            "has shifted."
+        )
+    yield finding("estimate", "plain", headline, detail)
+
+
+def _weak_class(result: Result) -> Iterator[Finding]:
+    """Names a class whose whole interval lies well under the accuracy."""
+    rows = [row for row in result["classes"] if row["examples"]]
+    worst = min(rows, key=lambda row: row["recall_interval"][1], default=None)
+    if worst and worst["recall_interval"][1] < result["metrics"]["accuracy"] - _WEAK_CLASS:
+        detail = (
+            f"Only {worst['recall']:.1%} of its {worst['examples']:,} examples are found. "
+            f"It is most often taken for '{worst['mistaken_for']}'."
+        )
+        yield finding("class", "bad", f"Class '{worst['class']}' lags behind.", detail)
+
+
+def findings(result: Result) -> list[Finding]:
+    found = [finding("warning", "bad", "Warning.", sentence(text)) for text in result["warnings"]]
+    for part in (
+        calibration,
+        _calibrator,
+        _agreement_temperature,
+        _abstention,
+        _estimate,
+        _weak_class,
+    ):
+        found += part(result)
+    return found

@@ -1,0 +1,113 @@
+"""Fits a calibrator to saved predictions, or applies a saved one, and writes the new scores.
+
+A fit is saved beside --out, as NAME.calibrator.json.
+
+  agls calibrate test.npz --reference=validation.npz --method=temperature --out=test_calibrated.npz
+  agls calibrate new.npz --calibrator=test_calibrated.calibrator.json --out=new_calibrated.csv
+
+methods:
+  temperature, platt, vector, matrix, histogram, isotonic   new probabilities
+  agreement   a temperature without labels or --reference, for independently trained members
+  lac, aps    sets of classes that hold the true one at --coverage
+  abstain     whether to abstain, to keep within --risk
+  pnorm       a score that may rank errors better than the confidence
+"""
+
+import argparse
+import sys
+from pathlib import Path
+
+from agls_jax.audit import fitting
+from agls_jax.audit.sample import (
+    Sample,
+    Unavailable,
+    check_same_model,
+    in_class_order,
+    same_examples,
+)
+from agls_jax.commands import calibrated_files, prediction_files
+from agls_jax.commands.tables import format_page
+from agls_jax.errors import InputError, suggest
+from agls_jax.posthoc.fitted import Fitted
+from agls_jax.report.page import Page, Section, Table, number
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    prediction_files.add_arguments(parser)
+    add = parser.add_argument
+    add("--method", metavar="NAME", help="what to fit on the reference (default: temperature)")
+    add("--calibrator", metavar="FILE", help="apply this saved fit, in place of a new one")
+    add("--out", required=True, help="an .npz, .npy or .csv file, or a folder for calibrated.npz")
+
+
+def _paths(out: Path) -> tuple[Path, Path]:
+    """Where the results go, and where a new fit does."""
+    if out.is_dir() or not (out.suffix or out.exists()):
+        return out / "calibrated.npz", out / "calibrator.json"
+    if out.suffix.lower() not in calibrated_files.SUFFIXES:
+        raise InputError(f"--out must end in .npz, .npy or .csv, or be a folder, not {out}")
+    return out, out.with_suffix(".calibrator.json")
+
+
+def _warn(text: str) -> None:
+    print(f"agls: warning: {text}", file=sys.stderr)
+
+
+def _fit(args: argparse.Namespace) -> tuple[Fitted, Sample, list[str]]:
+    method = args.method or "temperature"
+    if method not in fitting.METHODS:
+        raise InputError(f"there is no method '{method}': {suggest(method, fitting.METHODS)}")
+    if not args.reference and method != "agreement":
+        raise InputError(
+            "give --reference, the same model's predictions on other labelled data, to fit on; "
+            "or --calibrator to apply a saved fit"
+        )
+    target = source = Sample.of(prediction_files.read_target(args))
+    if args.reference:
+        source = Sample.of(prediction_files.read_reference(args, target.class_names))
+        check_same_model(target, source)
+    if method != "agreement":
+        if not source.has_labels:
+            raise InputError("the reference has no labels: give them with --reference-labels")
+        if same_examples(target, source):
+            _warn("the reference is the scored data itself, so the figures flatter the fit")
+    fitted = fitting.fit(source, method, risk=args.risk, coverage=args.coverage)
+    return fitted, target, list(dict.fromkeys([*target.notes, *source.notes]))
+
+
+def _load(args: argparse.Namespace) -> tuple[Fitted, Sample, list[str]]:
+    if args.reference or args.method:
+        raise InputError("--calibrator applies a saved fit: leave out --reference and --method")
+    fitted, members, class_names = calibrated_files.load_fit(Path(args.calibrator))
+    target = Sample.of(in_class_order(prediction_files.read_target(args), class_names))
+    if members not in (None, target.outputs.members):
+        _warn(f"this was fitted on {members} member(s), and there are {target.outputs.members}")
+    return fitted, target, list(target.notes)
+
+
+def run(args: argparse.Namespace) -> int:
+    results, saved = _paths(Path(args.out).expanduser())
+    outputs = [results] if args.calibrator else [results, saved]
+    prediction_files.protect_inputs(args, outputs, *filter(None, [args.calibrator]))
+    try:
+        fitted, target, notes = (_load if args.calibrator else _fit)(args)
+        applied = fitting.apply(fitted, target)
+    except Unavailable as reason:
+        raise InputError(f"this method cannot be used: {reason}") from None
+    for warning in fitted.warnings:
+        _warn(warning)
+    calibrated_files.write_results(results, target, applied.arrays)
+    if not args.calibrator:
+        calibrated_files.save_fit(saved, fitted, target)
+
+    rows = [[name, *map(number, values)] for name, values in applied.figures.items()]
+    sections = [
+        Section("Effect", tables=[Table(["figure", "before", "after"], rows)]),
+        Section("How the input was read", notes),
+    ]
+    print(
+        format_page(
+            Page(applied.summary, f"Wrote {' and '.join(map(str, outputs))}.", sections=sections)
+        )
+    )
+    return 0

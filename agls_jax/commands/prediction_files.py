@@ -1,0 +1,49 @@
+"""The flags with which `audit` and `calibrate` read predictions, and care for those files."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from agls_jax.audit.analysis import Options
+from agls_jax.audit.sample import in_class_order
+from agls_jax.data import predictions
+from agls_jax.data.predictions import Predictions
+from agls_jax.errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    many: dict[str, Any] = {"action": "append", "default": [], "metavar": "FILE"}
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help=".npy, .npz, .pt, CSV or text; one a member")
+    add("--labels", **many, help="true classes, if not in FILE: once, or once for each FILE")
+    add("--scores", choices=("logits", "probs"), help="what the scores are (default: detected)")
+    add("--scores-key", metavar="K", help="the array, column or column prefix of the scores")
+    add("--labels-key", metavar="K", help="the array or column of the labels")
+    add("--reference", **many, help="the same model on other, labelled data; once for each member")
+    add("--reference-labels", **many, help="the reference's true classes, if not in its files")
+    add("--risk", type=float, default=Options.risk, help="errors allowed among the answers (0.05)")
+    add("--coverage", type=float, default=Options.coverage, help="of prediction sets (0.95)")
+
+
+def reading_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {"scores": args.scores, "scores_key": args.scores_key, "labels_key": args.labels_key}
+
+
+def read_target(args: argparse.Namespace) -> Predictions:
+    if args.reference_labels and not args.reference:
+        raise InputError("--reference-labels needs --reference, the predictions that they label")
+    return predictions.read(args.files, labels=args.labels, **reading_options(args))
+
+
+def read_reference(args: argparse.Namespace, class_names: Sequence[str] | None) -> Predictions:
+    found = predictions.read(args.reference, labels=args.reference_labels, **reading_options(args))
+    return in_class_order(found, class_names)
+
+
+def protect_inputs(args: argparse.Namespace, outputs: Iterable[Path], *others: str) -> None:
+    """Refuses to write over any file that the command reads."""
+    inputs = (*args.files, *args.labels, *args.reference, *args.reference_labels, *others)
+    for output in filter(Path.exists, outputs):
+        if any(Path(name).exists() and output.samefile(name) for name in inputs):
+            raise InputError(f"{output} is one of the inputs: choose another --out")

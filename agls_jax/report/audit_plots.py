@@ -1,0 +1,150 @@
+"""The plots of an audit, from the numbers of `audit.curves`."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agls_jax.metrics import agreement_bounds
+from agls_jax.report.drawing import BLUE, GREEN, GREY, GUIDE, ORANGE, RED, legend
+from agls_jax.report.page import Plot
+
+Data = Mapping[str, Any]
+
+
+def _reliability(table: Data, figure: Any) -> None:
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=[3.2, 1])
+    confidence, accuracy = np.array(table["confidence"]), np.array(table["accuracy"])
+    top.plot([0, 1], [0, 1], **GUIDE)
+    top.vlines(confidence, *np.transpose(table["interval"]), color=BLUE, alpha=0.3, linewidth=3)
+    top.plot(confidence, accuracy, "o-", color=BLUE)
+    top.text(0.98, 0.05, "over-confident", color=GREY, ha="right", transform=top.transAxes)
+    top.text(0.02, 0.92, "under-confident", color=GREY, transform=top.transAxes)
+    top.set(xlim=(0, 1.01), ylim=(-0.02, 1.03), ylabel="Accuracy")
+    widths = np.subtract(table["upper"], table["lower"])
+    bars = bottom.bar(
+        table["lower"], table["examples"], widths, align="edge", color="#b9c4d1", ec="w"
+    )
+    if len(bars) <= 20:
+        bottom.bar_label(bars, [_short(count) for count in table["examples"]], fontsize=7)
+    bottom.set(
+        xlabel="Confidence", ylabel="Count", yticks=[], ylim=(0, 1.4 * max(table["examples"]))
+    )
+    bottom.grid(False)
+
+
+def _short(count: int) -> str:
+    return str(count) if count < 10_000 else f"{count / 1000:.0f}k"
+
+
+def _confidence(histogram: Data, figure: Any) -> None:
+    axes = figure.subplots()
+    for name, counts in histogram["counts"].items():
+        if total := sum(counts):
+            shares, colour = np.divide(counts, total), RED if name == "wrong" else BLUE
+            style = {"facecolor": (colour, 0.25), "edgecolor": colour, "linewidth": 1.4}
+            axes.stairs(shares, histogram["edges"], fill=True, label=f"{name} ({total:,})", **style)
+    axes.set(xlim=(0, 1.01), xlabel="Confidence", ylabel="Share of the group")
+    legend(axes, loc="upper left")
+
+
+def _risk(curve: Data, label: str, figure: Any) -> None:
+    axes = figure.subplots()
+    styles = {
+        "confidence": {"color": BLUE},
+        "agreement": {"color": ORANGE, "linestyle": (0, (3, 2))},
+        "ideal": {"color": GREEN, "linewidth": 1.2},
+    }
+    for name, risk in curve["risk"].items():
+        text = f"{name} (area {curve['aurc'][name]:.4f})"
+        axes.plot(curve["coverage"], risk, label=text, **styles[name])
+    axes.set(xlim=(0, 1), xlabel="Coverage: share of examples answered", ylabel=label)
+    legend(axes, loc="upper left")
+
+
+def _agreement(cloud: Data, figure: Any) -> None:
+    axes = figure.subplots()
+    grid = np.union1d(np.linspace(0, 1, 401), [1 / cloud["classes"]])
+    points, correct = np.array([cloud["true_prob"], cloud["agreement"]]), np.array(cloud["correct"])
+    for right, name, colour in ((True, "right", BLUE), (False, "wrong", RED)):
+        bounds = agreement_bounds(grid, cloud["classes"], correct=right)
+        axes.fill_between(grid, *bounds, facecolor=(colour, 0.1), edgecolor=(colour, 0.6))
+        axes.plot(*points[:, correct == right], ".", color=colour, alpha=0.45, mew=0, label=name)
+    axes.plot([0, 1], [0, 1], **GUIDE)
+    axes.set(xlabel="Soft accuracy: probability of the true class", ylabel="Agreement <p, p>")
+    legend(axes, loc="lower right", markerscale=3)
+
+
+_PLOTS: dict[str, tuple[str, str, Any]] = {
+    "reliability": (
+        "Reliability",
+        "A calibrated model lies on the diagonal. Bars are 95% intervals; below them is the number "
+        "of examples in each bin.",
+        _reliability,
+    ),
+    "confidence": (
+        "Confidence of the predictions",
+        "Confidence can flag errors only as far as wrong predictions lie left of right ones.",
+        _confidence,
+    ),
+    "hard_risk": (
+        "Risk against coverage",
+        "The error rate when only the surest examples are answered. Lower is better; the ideal "
+        "order answers every right prediction first.",
+        lambda curve, figure: _risk(curve, "Error rate of the answers", figure),
+    ),
+    "soft_risk": (
+        "Soft risk against coverage",
+        "The same, counting all the probability that is not on the true class as error.",
+        lambda curve, figure: _risk(curve, "Mean of 1 - p(true class)", figure),
+    ),
+    "agreement": (
+        "Agreement against soft accuracy",
+        "A dot is an example (2,500 at most). The shaded regions are all that is possible for a "
+        "right and for a wrong prediction. Above the diagonal, agreement overstates accuracy.",
+        _agreement,
+    ),
+}
+
+
+def plots(curves: Data, *names: str) -> list[Plot]:
+    """Those of the named plots that the audit has numbers for."""
+    return [
+        Plot(name, title, caption, partial(draw, curves[name]))
+        for name, (title, caption, draw) in _PLOTS.items()
+        if name in names and name in curves
+    ]
+
+
+def _overlay(lines: Mapping[str, tuple], labels: tuple[str, str], style: str, figure: Any) -> Any:
+    axes = figure.subplots()
+    for name, (x, y) in lines.items():
+        axes.plot(x, y, style, label=name)
+    axes.set(xlim=(0, 1.01), xlabel=labels[0], ylabel=labels[1])
+    legend(axes, loc="upper left")
+    return axes
+
+
+def rival_plots(curves: Mapping[str, Data]) -> list[Plot]:
+    """Reliability and risk of several models, by name, on shared axes."""
+    known = {name: each for name, each in curves.items() if "reliability" in each}
+    tables = {name: each["reliability"] for name, each in known.items()}
+    reliability = {name: (t["confidence"], t["accuracy"]) for name, t in tables.items()}
+    risk = {
+        name: (each["hard_risk"]["coverage"], each["hard_risk"]["risk"]["confidence"])
+        for name, each in known.items()
+    }
+
+    def draw_reliability(figure: Any) -> None:
+        axes = _overlay(reliability, ("Confidence", "Accuracy"), "o-", figure)
+        axes.plot([0, 1], [0, 1], **GUIDE)
+
+    draw_risk = partial(_overlay, risk, ("Coverage", "Error rate of the answers"), "-")
+    both = [
+        Plot(
+            "reliability", "Reliability", "Below the diagonal is over-confident.", draw_reliability
+        ),
+        Plot("hard_risk", "Risk against coverage", "Lower is better.", draw_risk),
+    ]
+    return both if known else []

@@ -1,0 +1,115 @@
+"""The plots of training and of the AGLS rounds."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agls_jax.report.drawing import GUIDE, ORANGE, legend
+from agls_jax.report.page import Plot
+from agls_jax.report.saved_run import SavedRun
+
+Rows = Sequence[Mapping[str, Any]]
+
+_MOST_NAMED_MEMBERS = 6
+_MOST_MARKERS = 40
+
+
+def _whole_ticks(axes: Any) -> None:
+    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+
+
+def _training(epochs: Rows, key: str, label: str, figure: Any) -> None:
+    axes = figure.subplots()
+    values = np.array([row[key] for row in epochs], dtype=float)
+    style = ".-" if len(epochs) <= _MOST_MARKERS else "-"
+    for member, curve in enumerate(values.T):
+        axes.plot(np.arange(len(epochs)) + 1, curve, style, linewidth=1.2, label=f"member {member}")
+    if values.shape[1] <= _MOST_NAMED_MEMBERS:
+        legend(axes)
+    rounds = np.array([row["round"] for row in epochs])
+    for smoothed in np.unique(rounds[rounds % 2 == 1]):
+        first, last = np.flatnonzero(rounds == smoothed)[[0, -1]]
+        axes.axvspan(first + 0.5, last + 1.5, color=ORANGE, alpha=0.12, linewidth=0)
+    axes.set(xlabel="Epoch", ylabel=label)
+    _whole_ticks(axes)
+
+
+def training_plots(run: SavedRun) -> list[Plot]:
+    """Of the first stage: a head that is fitted afterwards has a loss of another kind."""
+    epochs = [row for row in run.history if row["kind"] == "epoch"]
+    epochs = [row for row in epochs if row["round"] or row["stage"] == epochs[0]["stage"]]
+    if not epochs:
+        return []
+    shaded = " Smoothed rounds are shaded." * any(row["round"] for row in epochs)
+    return [
+        Plot(
+            "training_loss",
+            "Training loss",
+            "Each member's mean over an epoch." + shaded,
+            partial(_training, epochs, "member_loss", "Loss"),
+        ),
+        Plot(
+            "training_accuracy",
+            "Training accuracy",
+            "Counted as each epoch runs, on the images as they are trained on." + shaded,
+            partial(_training, epochs, "member_train_accuracy", "Accuracy"),
+        ),
+    ]
+
+
+def _by_round(
+    lines: Mapping[str, tuple[Rows, str]], label: str, mark: int | None, figure: Any
+) -> None:
+    axes = figure.subplots()
+    for name, (rows, key) in lines.items():
+        style = "o-" if len(rows) <= _MOST_MARKERS else "-"
+        axes.plot([row["round"] for row in rows], [row[key] for row in rows], style, label=name)
+    if mark is not None:
+        axes.axvline(mark, label="selected round", **GUIDE)
+    axes.set(xlabel="Round", ylabel=label)
+    _whole_ticks(axes)
+    legend(axes)
+
+
+_ROUND_PLOTS = {
+    "epsilon": ("Epsilon", "The smoothing that agreement chose for each odd round."),
+    "agreement": ("Agreement on V", "The round with the highest hard agreement is kept."),
+    "accuracy": ("Test accuracy", "For the reader only: no choice of the run sees test labels."),
+}
+
+
+def _round_plots(
+    lines: Mapping[str, Mapping[str, tuple[Rows, str]]], mark: int | None
+) -> list[Plot]:
+    plots = []
+    for name, (label, caption) in _ROUND_PLOTS.items():
+        drawn = {
+            text: (rows, key)
+            for text, (rows, key) in lines[name].items()
+            if rows and key in rows[0]
+        }
+        if drawn:
+            draw = partial(_by_round, drawn, label, mark)
+            plots.append(Plot(f"{name}_by_round", f"{label} by round", caption, draw))
+    return plots
+
+
+def round_plots(run: SavedRun) -> list[Plot]:
+    rows = run.rounds
+    lines = {
+        "epsilon": {"epsilon": (rows[1::2], "epsilon")},
+        "agreement": {kind: (rows, f"{kind}_agreement") for kind in ("hard", "soft", "self")},
+        "accuracy": {"ensemble": (rows, "accuracy"), "members' mean": (rows, "member_accuracy")},
+    }
+    return _round_plots(lines, run.selected_round)
+
+
+def rival_round_plots(runs: Mapping[str, SavedRun]) -> list[Plot]:
+    lines = {
+        "epsilon": {name: (run.rounds[1::2], "epsilon") for name, run in runs.items()},
+        "agreement": {name: (run.rounds, "hard_agreement") for name, run in runs.items()},
+        "accuracy": {name: (run.rounds, "accuracy") for name, run in runs.items()},
+    }
+    return _round_plots(lines, None)

@@ -1,0 +1,131 @@
+"""A run's page: how training and the rounds went, and an audit of the ensemble that it returns."""
+
+import os
+from pathlib import Path
+
+from agls_jax.audit import analysis
+from agls_jax.audit.verdict import Finding, Result, finding
+from agls_jax.data.wording import count
+from agls_jax.report import audit, audit_tables, html, run_findings, run_plots
+from agls_jax.report.page import Page, Section, Table, number
+from agls_jax.report.saved_run import SavedRun
+
+# The audit is of the first of these that the run has.
+_AUDITED = {"test": "the test set", "calibration": "the calibration set", "unlabeled": "V"}
+_STAGES = {"baseline": "baseline", "selected": "selected round", "calibrated": "with temperature"}
+HEADLINE_METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "ecce", "nll", "auroc")
+
+
+def _results(summary: Result) -> list[Table]:
+    rows = [
+        [label, *(number(summary[stage].get(name)) for name in HEADLINE_METRICS)]
+        for stage, label in _STAGES.items()
+        if "accuracy" in (summary.get(stage) or {})
+    ]
+    tables = [Table(["on the test set", *HEADLINE_METRICS], rows)] if rows else []
+    if published := summary.get("published"):
+        names = ["published_accuracy", "published_accuracy_spread", "published_ecce"]
+        rows = [
+            [_STAGES[stage], *(number(published[stage].get(name)) for name in names)]
+            for stage in ("baseline", "selected")
+        ]
+        header = ["", "accuracy", "its spread", "ecce"]
+        tables.append(Table(header, rows, "Published figures", published["caveat"]))
+    return tables
+
+
+def _rounds(run: SavedRun) -> list[Table]:
+    rounds = run.rounds
+    if not rounds:
+        return []
+    names = ["epsilon", "soft_agreement", "hard_agreement", "accuracy", "member_accuracy", "ecce"]
+    names = [name for name in names if name in rounds[0]]
+    rows = [[str(r["round"]), str(r["epochs"]), *(number(r[n]) for n in names)] for r in rounds]
+    note = "Round 0 is pre-training. Agreement is on V; the selected round is marked."
+    if "accuracy" in names:
+        best = max(rounds[1:] or rounds, key=lambda row: row["accuracy"])
+        note += (
+            f" Best-AGLS, an oracle that picks by test labels, is round {best['round']} with an "
+            f"accuracy of {best['accuracy']:.4f}."
+        )
+    marked = [i for i, row in enumerate(rounds) if row["round"] == run.selected_round]
+    return [Table(["round", "epochs", *names], rows, "Each round", note, marked, len(rows) > 15)]
+
+
+def setup_section(run: SavedRun) -> Section:
+    """The data, the settings and the software, for any task's page."""
+    parts = run.summary.get("data", {})
+    data = [[name, f"{part['examples']:,}", part["origin"]] for name, part in parts.items()]
+    settings = [[key, str(value)] for key, value in run.settings.items()]
+    software = [[name, str(version)] for name, version in run.record.get("versions", {}).items()]
+    if "devices" in run.record:
+        software.append(["devices used", str(run.record["devices"])])
+    tables = [
+        Table(["part", "images", "origin"], data),
+        Table(["key", "value"], settings, "Settings", folded=True),
+        Table(["name", "version"], software, "Software", folded=True),
+    ]
+    return Section(
+        "Data and settings", run.summary.get("notes", []), (), [t for t in tables if t.rows]
+    )
+
+
+def _audit(run: SavedRun) -> tuple[Result | None, str]:
+    for name, words in _AUDITED.items():
+        if sample := run.sample(name):
+            options = analysis.Options(risk=run.summary["abstention"]["risk"])
+            return analysis.audit(sample, None, options), words
+    return None, ""
+
+
+def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
+    summary = run.summary
+    if not summary:
+        detail = "This page shows how far it has come. Run its command again to carry on."
+        return [finding("unfinished", "bad", "The run has not finished.", detail)]
+    found = [*run_findings.selection(summary), *run_findings.warnings(summary)]
+    if run.settings["data.transductive"]:
+        detail = "Their labels reached no choice, but the figures are transductive."
+        found.append(finding("transductive", "plain", "V is the test images.", detail))
+    if audited is None:
+        detail = "Give it a test set, or hold some images out of training."
+        return [*found, finding("data", "plain", "The run has no images to be scored on.", detail)]
+    by_topic = {each["topic"]: [each] for each in audited["verdict"]}
+    return [
+        *found,
+        *by_topic["calibration"],
+        *run_findings.temperature(summary, run.returned.get("ece")),
+        *run_findings.abstention(summary),
+        *by_topic.get("estimate", []),
+        *by_topic.get("class", []),
+    ]
+
+
+def run_page(run: SavedRun) -> Page:
+    audited, words = _audit(run)
+    settings = run.settings
+    subtitle = f"Task {settings['task']}, {count(settings['ensemble.size'], 'member')}."
+    sections = [
+        Section("Results", tables=_results(run.summary)),
+        Section("AGLS rounds", plots=run_plots.round_plots(run), tables=_rounds(run)),
+        Section("Training", plots=run_plots.training_plots(run)),
+    ]
+    if audited:
+        subtitle += (
+            f" Figures are of the returned ensemble on {words}, before any temperature: "
+            f"{audit.describe_examples(audited['input'])}."
+        )
+        sections += [*audit.sections(audited), Section("Left out", audit_tables.left_out(audited))]
+    tiles = audit.tiles(audited) if audited else []
+    sections.append(setup_section(run))
+    return Page(f"Run {run.name}", subtitle, _findings(run, audited), tiles, sections)
+
+
+def write_run_report(workdir: str | os.PathLike[str], out: Path | None = None) -> Path:
+    """Writes a run's page from its saved files alone, and returns the page's path.
+
+    The page is the folder's report.html, with its plots in plots/, unless `out` names a file.
+    """
+    run = SavedRun.read(workdir)
+    html.write_page(run_page(run), out or run.folder.report, None if out else run.folder.plots)
+    return out or run.folder.report

@@ -1,0 +1,84 @@
+"""A run as its folder holds it."""
+
+import dataclasses
+import os
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from agls_jax.audit.sample import Sample
+from agls_jax.errors import InputError
+from agls_jax.metrics.inputs import UNLABELLED
+from agls_jax.metrics.outputs import as_scores
+from agls_jax.runs.folder import RunFolder
+
+
+def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in tree.items():
+        flat |= (
+            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
+
+
+@dataclasses.dataclass(frozen=True)
+class SavedRun:
+    """`record` is config.json. `summary` is empty until the run has finished."""
+
+    folder: RunFolder
+    record: dict[str, Any]
+    summary: dict[str, Any]
+    history: list[dict[str, Any]]
+
+    @classmethod
+    def read(cls, workdir: str | os.PathLike[str]) -> "SavedRun":
+        folder = RunFolder(workdir)
+        record = folder.read_config()
+        summary = folder.read_summary() if folder.summary.exists() else {}
+        return cls(folder, record, summary, folder.read_history())
+
+    @property
+    def name(self) -> str:
+        return self.folder.path.resolve().name
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """By dotted key."""
+        return _flatten(self.record["config"])
+
+    @property
+    def rounds(self) -> list[dict[str, Any]]:
+        return self.summary.get("rounds") or [r for r in self.history if r["kind"] == "round"]
+
+    @property
+    def selected_round(self) -> int | None:
+        return (self.summary.get("selected") or {}).get("round")
+
+    @property
+    def returned(self) -> dict[str, Any]:
+        """The test metrics of the ensemble that the run returns, before any temperature."""
+        return self.summary.get("selected") or self.summary.get("baseline") or {}
+
+    def sample(self, name: str) -> Sample | None:
+        """The predictions saved under `name`, if the run has finished and has them."""
+        try:
+            arrays = self.folder.read_predictions(name) if self.summary else None
+            if arrays is None:
+                return None
+            scores = as_scores(arrays["logits"], None)
+        except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
+            path = self.folder.predictions / f"{name}.npz"
+            raise InputError(f"{path} is damaged ({error}): restore it, or run again") from None
+        if "confidence" in arrays:
+            own = arrays["confidence"].astype(np.float64)
+            scores = dataclasses.replace(scores, confidence=own, rank=own)
+        return Sample(
+            kind="logits",
+            outputs=scores,
+            labels=arrays.get("labels", np.full(len(scores), UNLABELLED)).astype(np.int64),
+            member_names=[f"member {index}" for index in range(scores.members)],
+            class_names=self.summary.get("class_names"),
+            ids=arrays.get("paths"),
+        )

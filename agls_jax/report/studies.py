@@ -1,0 +1,106 @@
+"""A study's page: its table, its plots, and how to read them."""
+
+from functools import partial
+
+from agls_jax.audit.verdict import Result, finding
+from agls_jax.report import run_findings, study_plots
+from agls_jax.report.cells import table_of_records
+from agls_jax.report.page import Page, Plot, Section
+from agls_jax.report.runs import setup_section
+from agls_jax.report.saved_run import SavedRun
+
+_QUESTIONS = {
+    "ggde": "Does disagreement equal error?",
+    "smoothing": "Does AGLS beat its baseline, tuned label smoothing and plain restarts?",
+    "refinement": "Do the methods that calibrate also tell right answers from wrong ones?",
+}
+_SPREAD = "Means over seeds, with their standard deviation."
+_BY_ROUND = {
+    "epsilon": "Epsilon",
+    "accuracy": "Test accuracy",
+    "hard_agreement": "Hard agreement on V",
+}
+
+
+def _ggde(summary: Result) -> list[Section]:
+    pairs = [pair for pair in summary["records"] if not pair["diverged"]]
+    plots = [
+        Plot(
+            f"{kind}_error_against_disagreement",
+            f"{kind.capitalize()} error against disagreement",
+            "A point for each pair of members. Above the line, disagreement understates error.",
+            partial(study_plots.error_against_disagreement, pairs, kind),
+            wide=True,
+        )
+        for kind in ("hard", "soft")
+        if pairs
+    ]
+    tests = summary["statistics"]
+    ours = [{k: v for k, v in row.items() if "_p_" not in k} for row in tests]
+    names = ("kind", "diversity")
+    theirs = [{k: v for k, v in row.items() if "_p_" in k or k in names} for row in tests]
+    tables = [
+        table_of_records(
+            ours,
+            note="ratio is the mean of error / disagreement. A small p_MARGIN shows that it lies "
+            "within that margin of 1 (two one-sided t-tests).",
+        ),
+        table_of_records(
+            theirs,
+            title="The thesis's test, for comparison only",
+            note="It ignores the mean of the ratios, so a steady ratio of 2 would pass.",
+        ),
+        table_of_records(summary["table"], title="Each pair", folded=True),
+    ]
+    return [Section("Results", plots=plots, tables=tables)]
+
+
+def _smoothing(summary: Result) -> list[Section]:
+    seeds = summary["records"]
+    gain = partial(study_plots.gain_against_epsilon, seeds)
+    plots = [Plot("gain_against_epsilon", "Gain against epsilon", "After one round.", gain)]
+    for key, label in _BY_ROUND.items():
+        draw = partial(study_plots.by_round, seeds, key, label)
+        caption = "The mean over seeds, and their range."
+        plots.append(Plot(f"{key}_by_round", f"{label} by round", caption, draw))
+    note = (
+        f"{_SPREAD} gain is over the same seed's baseline, and epochs are those after it. An "
+        "oracle figure was chosen with the test labels. The controls, restarts and fixed_epsilon, "
+        "get AGLS's epochs and select a round as it does; _last is the last round instead."
+    )
+    return [Section("Results", plots=plots, tables=[table_of_records(summary["table"], note=note)])]
+
+
+def _refinement(summary: Result) -> list[Section]:
+    trials = [trial for trial in summary["records"] if trial.get("auroc") is not None]
+    draw = partial(study_plots.ece_against_auroc, trials)
+    plot = Plot("ece_against_auroc", "ECE against AUROC", "A point for each network.", draw)
+    rest = ("aupr_", "fpr95", "overconfidence", "brier")
+    first = [{k: v for k, v in row.items() if not k.startswith(rest)} for row in summary["table"]]
+    second = [
+        {k: v for k, v in row.items() if k.startswith(("method", *rest))}
+        for row in summary["table"]
+    ]
+    tables = [table_of_records(first), table_of_records(second, note=_SPREAD)]
+    return [Section("Results", plots=[plot] if trials else [], tables=tables)]
+
+
+def result_sections(summary: Result) -> list[Section]:
+    return {"ggde": _ggde, "smoothing": _smoothing, "refinement": _refinement}[summary["task"]](
+        summary
+    )
+
+
+def study_page(run: SavedRun) -> Page:
+    """For a study that has finished."""
+    summary = run.summary
+    findings = run_findings.warnings(summary)
+    shard, shards = summary["shard"]
+    if shards > 1:
+        headline = f"This is shard {shard} of {shards}, and not the whole study."
+        findings.append(finding("shard", "bad", headline, "Merge the shards with agls report."))
+    if "published" in summary:
+        headline = "This run follows a published protocol, whose figures stand beside ours."
+        findings.append(finding("published", "plain", headline, summary["published"]["caveat"]))
+    sections = [*result_sections(summary), setup_section(run)]
+    return Page(f"Study {run.name}", _QUESTIONS[summary["task"]], findings, (), sections)
