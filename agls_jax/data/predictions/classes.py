@@ -83,7 +83,8 @@ def encode(
     named = _by_name(texts, class_names) if class_names else []
     numbers = [_number(text) for text in texts]
     known = [_index(number, count) for number in numbers]
-    if named and (None not in named or (None in known and _misses(named) <= _misses(known))):
+    # Where both fit, as for classes '0', '1', '10', '2', text is a name and a number an index.
+    if named and _misses(named) - is_text(values) < _misses(known):
         known = named
     if None not in known:
         return np.array(known, np.int64)[inverse]

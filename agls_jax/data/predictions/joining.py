@@ -114,24 +114,27 @@ def merge_labels(labelled: list[tuple[Saved, np.ndarray]]) -> np.ndarray | None:
     return merged if merged.max() >= 0 else None
 
 
-def check_related(member_names: list[str], predicted: list[np.ndarray]) -> None:
-    """Refuses members, each `[examples]`, that agree with the first only by chance."""
-    for name, other in zip(member_names[1:], predicted[1:], strict=True):
-        if classes.agree_by_chance(predicted[0], other):
+def check_related(files: list[Saved]) -> None:
+    """Refuses files that agree only by chance. Within a file, that earns a note."""
+    first = files[0].members[0]
+    for file in files:
+        own, *others = file.members
+        if classes.agree_by_chance(first, own):
             raise InputError(
-                f"{member_names[0]} and {name} agree on {np.mean(predicted[0] == other):.1%} of "
-                f"rows, as by chance, so their rows are not the same examples: {_FIX}"
+                f"{files[0].path} and {file.path} agree on {np.mean(first == own):.1%} of rows, "
+                f"as by chance, so their rows are not the same examples: {_FIX}"
             )
+        if any(classes.agree_by_chance(own, other) for other in others):
+            file.note("members agree no more than by chance; are their rows in one order?")
 
 
 def check_labels(file: Saved, labels: np.ndarray, count: int) -> None:
     """Refuses labels that are numbered in another way, and notes those that look wrong."""
-    assert file.predicted is not None
     if count == 2 and set(np.unique(labels).tolist()) == {UNLABELLED, 1}:
         raise InputError(
             f"the labels of {file.path} are -1 and 1, but -1 means no label: write class 0 as 0"
         )
-    predicted, known = file.predicted[0][labels >= 0], labels[labels >= 0]
+    predicted, known = file.members[0][labels >= 0], labels[labels >= 0]
     accuracy = np.mean(predicted == known)
     if len(known) >= 20 and count > 2:
         for shift, what in ((-1, "labels"), (1, "predicted classes")):

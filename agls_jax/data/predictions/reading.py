@@ -7,9 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from agls_jax.data.predictions import arrays, classes, columns, joining, kinds, names, roles, shapes
-from agls_jax.data.predictions.archives import open_archive
-from agls_jax.data.predictions.saved import Labels, Saved, check_size, is_text
+from agls_jax.data.predictions import classes, joining, loading, names
+from agls_jax.data.predictions.saved import Saved, check_size, is_text
 from agls_jax.errors import InputError, suggest
 
 Files = Sequence[str | Path]
@@ -51,8 +50,9 @@ def read(
       labels_key: the array or column that holds the labels.
     """
     group = _Group(files, labels, scores, scores_key, labels_key)
-    if group.labels is None or (len(group.files) > 1 and not group.rows_verified):
-        group.check_related()
+    have_ids = all(file.ids is not None for file in group.files)
+    if group.labels is None or not (have_ids or all(file.labels for file in group.files)):
+        joining.check_related(group.files)
     return group.predictions(group.files)
 
 
@@ -67,7 +67,7 @@ def read_rivals(
     """Reads each file as a model of its own, with rows and classes aligned. See `read`."""
     group = _Group(files, labels, scores, scores_key, labels_key)
     if group.labels is None:
-        group.check_related()
+        joining.check_related(group.files)
     return [group.predictions([file]) for file in group.files]
 
 
@@ -83,19 +83,16 @@ class _Group:
         labels_key: str | None,
     ) -> None:
         _check_arguments(paths, label_paths, stated)
-        given = [_load_labels(Path(path), labels_key) for path in label_paths]
+        given = [loading.load_labels(Path(path), labels_key) for path in label_paths]
         self.files: list[Saved] = []
         for i, path in enumerate(map(Path, paths)):
-            file = _load(path, scores_key, None if given else labels_key)
+            file = loading.load(path, scores_key, None if given else labels_key)
             self.files.append(file)
             check_size(path, sum(math.prod(file.shape) for file in self.files))
-            _prepare(file, given[i % len(given)] if given else None, stated)
+            loading.prepare(file, given[i % len(given)] if given else None, stated)
         if len(given) == 1:
             for file in self.files[1:]:
                 file.labels = None
-        self.rows_verified = all(f.labels for f in self.files) or all(
-            f.ids is not None for f in self.files
-        )
         _name_members(self.files)
         self._align()
 
@@ -112,8 +109,8 @@ class _Group:
             if labels is not None:
                 labelled.append((file, labels[rows]))
         self.ids, self.labels = base.ids, joining.merge_labels(labelled)
-        seen = [array.max() for array in (*self._members(self.files), *(y for _, y in labelled))]
-        self.count = count or max(2, int(max(seen)) + 1)
+        seen = [member for file in self.files for member in file.members] + [y for _, y in labelled]
+        self.count = count or max(2, *(int(indices.max()) + 1 for indices in seen))
         if self.labels is not None:
             for file in self.files:
                 joining.check_labels(file, self.labels, self.count)
@@ -137,14 +134,6 @@ class _Group:
         indices = classes.encode(file.labels, values, self.class_names, count)
         return joining.labels_for(file, file.labels, indices)
 
-    @staticmethod
-    def _members(files: list[Saved]) -> list[np.ndarray]:
-        return [row for file in files if file.predicted is not None for row in file.predicted]
-
-    def check_related(self) -> None:
-        member_names = [name for file in self.files for name in file.member_names or ()]
-        joining.check_related(member_names, self._members(self.files))
-
     def predictions(self, files: list[Saved]) -> Predictions:
         """Stacks these files, in the form of the one that tells the least."""
         kind = min((file.kind for file in files), key=_KINDS.index)
@@ -158,7 +147,7 @@ class _Group:
         return Predictions(
             kind=kind,
             scores=_stack([file.scores for file in files]),
-            predicted=np.stack(self._members(files)),
+            predicted=np.stack([member for file in files for member in file.members]),
             confidence=_stack([file.confidence for file in files]),
             labels=self.labels,
             num_classes=self.count,
@@ -179,60 +168,6 @@ def _check_arguments(paths: Files, label_paths: Files, stated: str | None) -> No
         )
     if stated not in (None, "logits", "probs"):
         raise InputError(f"scores cannot be '{stated}': {suggest(stated or '', _KINDS[2:])}")
-
-
-def _load(path: Path, scores_key: str | None, labels_key: str | None) -> Saved:
-    entries = open_archive(path)
-    if entries is None:
-        return roles.predictions_of(path, scores_key, labels_key)
-    return arrays.predictions_of(path, entries, scores_key, labels_key)
-
-
-def _load_labels(path: Path, labels_key: str | None) -> Labels:
-    entries = open_archive(path)
-    if entries is None:
-        return columns.labels_of(path, labels_key)
-    return arrays.labels_of(path, entries, labels_key)
-
-
-def _prepare(file: Saved, given: Labels | None, stated: str | None) -> None:
-    """Gives a file its labels, then puts its axes in order and decides its kind."""
-    if given:
-        own = f", not from its {file.labels.title}" if file.labels else ""
-        file.note(f"the labels come from {given.path.name}{own}")
-        file.labels = given
-    elif file.labels:
-        file.note(f"the labels are {file.labels.title}")
-    if file.unused:
-        hint = "" if file.labels else "; if one holds the labels, name it with --labels-key"
-        file.note(f"did not use {names.listing(file.unused)}{hint}")
-    rows = file.rows if file.ids is None else len(file.ids)
-    if labels := file.labels:
-        if len(file.shape) == 3 and labels.values.shape == file.shape[:2] and file.shape[1] > 1:
-            batches = labels.values
-            labels.values = batches[0] if (batches == batches[0]).all() else batches.reshape(-1)
-        classes.flatten(labels)
-        _drop_header(file, labels)
-        rows = len(labels.values) if file.ids is None else rows
-    shapes.arrange(file, rows, stated)
-    kinds.decide(file, stated)
-    for source, size in ((file, file.shape[1]), (labels, labels and len(labels.values))):
-        if source and source.ids is not None and len(source.ids) != size:
-            raise InputError(f"{source.path} has {len(source.ids):,} ids for {size:,} examples")
-
-
-def _drop_header(file: Saved, labels: Labels) -> None:
-    """Drops a lone column's header that only the other file's length gives away."""
-    count = len(labels.values)
-    if count in file.shape:
-        return
-    if labels.may_have_header and count - 1 in file.shape and labels.lines:
-        labels.values, labels.lines = labels.values[1:], labels.lines[1:]
-        file.note(f"read the first line of {labels.path.name} as its header")
-    elif file.may_have_header and file.shape == (count + 1,) and file.lines:
-        assert file.scores is not None
-        file.scores, file.lines = file.scores[1:], file.lines[1:]
-        file.note("read the first line as the header")
 
 
 def _names_from_values(files: list[Saved]) -> list[str] | None:

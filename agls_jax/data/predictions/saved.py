@@ -56,9 +56,15 @@ class Saved(Source):
         self.notes.append(f"{self.path.name}: {text}.")
 
     @property
+    def members(self) -> list[np.ndarray]:
+        """Each member's predicted classes, `[examples]`, once they are known."""
+        return [] if self.predicted is None else list(self.predicted)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """The shape of the scores, or failing those of the predicted classes."""
-        return np.shape(self.predicted if self.scores is None else self.scores)
+        values = self.predicted if self.scores is None else self.scores
+        return () if values is None else values.shape
 
 
 def check_size(path: Path, values: int) -> None:

@@ -145,7 +145,7 @@ def _members_first(saved: Saved, values: np.ndarray, rows: int | None) -> np.nda
         return values.swapaxes(0, 1)
     if rows == first * second:
         saved.note(f"joined {first} batches of {second}")
-        return values.reshape(1, rows, -1)
+        return values.reshape(1, first * second, -1)
     if rows is None:
         raise InputError(
             f"{saved.path} has shape {values.shape}, more members than examples: save it as "

@@ -54,6 +54,18 @@ def test_our_own_predictions_of_fewer_images_than_members():
     assert (found.class_names, list(found.ids)) == (tuple(NAMES), list(IDS[:2]))
 
 
+@pytest.mark.parametrize(
+    ("names", "labels"),
+    [
+        (["0", "2", "1"], LABELS),
+        (["0", "2", "1"], np.array(["0", "2", "1"])[LABELS]),
+        ([3, 5, 8], np.array([3, 5, 8])[LABELS]),
+    ],
+)
+def test_classes_that_are_named_by_numbers(names, labels):
+    assert_array_equal(read([npz(logits=LOGITS, labels=labels, classes=names)]).labels, LABELS)
+
+
 def test_keys_pick_arrays():
     file = npz(val_logits=STACK[0], val_labels=LABELS, test_logits=STACK[1], test_labels=PREDICTED)
     with pytest.raises(InputError, match="--scores-key"):

@@ -92,6 +92,10 @@ def test_one_file_of_labels_does_not_hide_a_shuffled_member():
         read([npy(LOGITS), npy(LOGITS[SHUFFLE], "b.npy")], labels=[npy(LABELS, "y.npy")])
 
 
+def test_unrelated_members_of_one_file_earn_a_warning():
+    assert "by chance" in read([npy(np.stack([LOGITS, LOGITS[SHUFFLE]]))]).notes[-1]
+
+
 def test_label_files_are_one_for_all_or_one_each():
     with pytest.raises(InputError, match="2 files of labels for 3"):
         read(["a", "b", "c"], labels=["y", "z"])
