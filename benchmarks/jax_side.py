@@ -1,0 +1,126 @@
+"""Our side of the training benchmark: the product's own loop. Call each in a fresh process."""
+
+import dataclasses
+import resource
+import sys
+import timeit
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agls_jax import models
+from agls_jax.config import Config, DataConfig, EnsembleConfig, TrainConfig
+from agls_jax.data.dataset import Split
+from agls_jax.ensemble import mesh
+from agls_jax.ensemble.members import ensemble
+from agls_jax.ensemble.mesh import MEMBERS, Layout
+from agls_jax.ensemble.network import Classifier
+from agls_jax.ensemble.predictor import Predictor
+from agls_jax.ensemble.step import Recipe
+from agls_jax.ensemble.trainer import Stack, Trainer
+from agls_jax.runs.model_files import Architecture
+from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
+
+
+def ours(work: Workload, lowering: str | None) -> Result:
+    """Trains and evaluates as a run does. The lowering is the default one unless given."""
+    _start(cpu_devices=min(work.members, cores()))
+    lowering = lowering or models.default_lowering(jax.default_backend(), work.dtype)
+    return _measure(work, lowering, Layout.choose(work.members, work.batch), evaluate=True)
+
+
+def stock_vmap(work: Workload) -> Result:
+    """The same loop with all members vmapped over `lax.conv` on one device. It can be very slow."""
+    _start(cpu_devices=1)
+    if jax.default_backend() == "cpu":
+        work = dataclasses.replace(work, steps=max(work.steps // 10, 1), repeats=1)
+    return _measure(work, "grouped", Layout(1, 1, work.members), evaluate=False)
+
+
+def describe_machine(dtype: str) -> tuple[str, str, float]:
+    """Returns the platform, its description, and the best FLOP/s of a product on all devices."""
+    _start(cpu_devices=cores())
+    platform, layout = jax.default_backend(), Layout(jax.device_count(), 1, 1)
+    if platform == "cpu":  # where our convolutions work in float32 anyway
+        rate = max(_matmul_rate(layout, "float32", 4096, width) for width in (128, 256, 512))
+    else:
+        rate = _matmul_rate(layout, dtype, 8192, 8192)
+    devices = f"{layout.devices} x {jax.devices()[0].device_kind}"
+    return platform, f"{devices}, jax {jax.__version__}", rate
+
+
+def step_flops(work: Workload) -> float:
+    """Counts a step's arithmetic with direct convolutions, less the products with padding."""
+    network = models.build(work.network, CLASSES, lowering="grouped")
+    images = jax.ShapeDtypeStruct((work.batch, work.size, work.size, 3), jnp.float32)
+
+    def loss(variables, images):
+        return network.apply(variables, images, train=True, mutable="batch_stats")[0].sum()
+
+    with jax.default_device(jax.devices("cpu")[0]):
+        variables = jax.eval_shape(network.init, jax.random.key(0), images)
+        cost = jax.jit(jax.grad(loss)).lower(variables, images).cost_analysis()
+    return work.members * cost["flops"]
+
+
+def _start(cpu_devices: int) -> None:
+    models.keep_freed_memory()
+    jax.config.update("jax_num_cpu_devices", cpu_devices)
+    jax.config.update("jax_enable_compilation_cache", False)
+
+
+def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> Result:
+    train = TrainConfig(
+        epochs=sys.maxsize,
+        stop_when_fit=False,
+        learning_rate=RATE,
+        momentum=MOMENTUM,
+        weight_decay=DECAY,
+    )
+    config = Config(
+        data=DataConfig(augment=True), ensemble=EnsembleConfig(size=work.members), train=train
+    )
+    data, network = Split.from_arrays(*work.data()), _classifier(work, lowering)
+    recipe = Recipe(network, train, work.batch, flip=True, methods=frozenset([train.method]))
+    init = jax.jit(network.init)
+    variables = mesh.stack([jax.device_get(init(jax.random.key(m))) for m in range(work.members)])
+    stack = Stack(Trainer(recipe, data, layout), variables, ensemble(config), round_index=0)
+
+    seconds, compiling = work.time(lambda: list(stack.train_epoch()))
+    if stack.standing.stopped.any():
+        raise RuntimeError("a member diverged and stopped, so the timing would be too good")
+    images_per_second = None
+    if evaluate:
+        predictor = Predictor(network, layout)
+        images_per_second = work.examples / work.time(lambda: predictor(variables, data))[0]
+    return Result(seconds / work.steps, compiling, images_per_second, _peak_bytes())
+
+
+def _classifier(work: Workload, lowering: str) -> Classifier:
+    architecture = Architecture(
+        name=work.network,
+        class_names=tuple(map(str, range(CLASSES))),
+        image_shape=(work.size, work.size, 3),
+        resize="crop",
+        mean=(MEAN,) * 3,
+        std=(STD,) * 3,
+        dtype=work.dtype,
+        dropout=0.0,
+    )
+    return Classifier(architecture, lowering)
+
+
+def _matmul_rate(layout: Layout, dtype: str, rows: int, width: int) -> float:
+    operands = [np.ones((layout.devices, n, width), jnp.dtype(dtype)) for n in (rows, width)]
+    a, b = layout.place(operands, MEMBERS)
+    product = layout.lift(jnp.matmul, (MEMBERS, MEMBERS), MEMBERS)
+    seconds = min(timeit.repeat(lambda: product(a, b).block_until_ready(), number=1, repeat=20))
+    return 2 * layout.devices * rows * width**2 / seconds
+
+
+def _peak_bytes() -> int:
+    """Of one accelerator, or else of the process."""
+    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    host *= 1 if sys.platform == "darwin" else 1024
+    return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host)
