@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy import optimize
+from threadpoolctl import threadpool_limits
 
 from agls_jax.errors import InputError
 from agls_jax.metrics.outputs import Scores, blocks, log_softmax, pick
@@ -80,33 +81,46 @@ def parameter_count(method: str, classes: int) -> int:
 
 
 def _affine(logs: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    return log_softmax((logs @ weight if weight.ndim == 2 else logs * weight) + bias)
+    return log_softmax(((weight.T @ logs.T).T if weight.ndim == 2 else logs * weight) + bias)
 
 
 def _weight_gradient(logs: np.ndarray, residual: np.ndarray, ndim: int) -> np.ndarray:
     return logs.T @ residual if ndim == 2 else np.einsum("nk,nk->" + "k" * ndim, logs, residual)
 
 
+def _step_sizes(logs: np.ndarray, identity: np.ndarray, temperature: float) -> np.ndarray:
+    """Each parameter's inverse root curvature at the start; in such units the fit ends sooner."""
+    probs = np.exp(log_softmax(logs / temperature))
+    variance = probs * (1 - probs)
+    curvature = np.append(_weight_gradient(logs**2, variance, identity.ndim), variance.sum(0))
+    return 1 / np.sqrt(curvature + 1)
+
+
 def _fit_affine(method: str, scores: Scores, labels: np.ndarray, identity: np.ndarray) -> Fit:
     """Minimises NLL, with a unit Gaussian prior about the best temperature to keep it finite."""
     floor, (examples, classes) = log_floor(scores), scores.probs.shape
-    logs = finite_logs(scores, floor)
-    temperature = np.clip(fit_temperature(scores, labels)[0]["temperature"], 0.5, None)
+    logs = np.asfortranarray(finite_logs(scores, floor))  # Sums over few classes are faster so.
+    temperature = max(fit_temperature(scores, labels)[0]["temperature"], 0.5)
     start = np.append(identity / temperature, np.zeros(classes))
+    scale = _step_sizes(logs, identity, temperature)
 
-    def unpack(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def unpack(step: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        x = start + scale * step
         return x[:-classes].reshape(identity.shape), x[-classes:]
 
-    def objective(x: np.ndarray) -> tuple[float, np.ndarray]:
-        fitted = _affine(logs, *unpack(x))
+    def objective(step: np.ndarray) -> tuple[float, np.ndarray]:
+        fitted = _affine(logs, *unpack(step))
         residual = np.exp(fitted)
         residual[np.arange(examples), labels] -= 1
         gradient = np.append(_weight_gradient(logs, residual, identity.ndim), residual.sum(0))
-        loss = ((x - start) ** 2).sum() / 2 - pick(fitted, labels).sum()
-        return loss / examples, (gradient + x - start) / examples
+        loss = ((scale * step) ** 2).sum() / 2 - pick(fitted, labels).sum()
+        return loss, scale * (gradient + scale * step)
 
-    options = {"maxiter": _ITERATIONS, "ftol": 1e-8}
-    result = optimize.minimize(objective, start, jac=True, method="L-BFGS-B", options=options)
+    options = {"maxiter": _ITERATIONS, "ftol": 1e-7}
+    with threadpool_limits(1):  # On products this small, threads cost more than they save.
+        result = optimize.minimize(
+            objective, 0 * start, jac=True, method="L-BFGS-B", options=options
+        )
     warnings = [] if result.success else ["the fit did not converge: prefer 'temperature'"]
     wanted = EXAMPLES_PER_PARAMETER * parameter_count(method, classes)
     if examples < wanted:

@@ -51,7 +51,7 @@ def _confidence(histogram: Data, figure: Any) -> None:
 
 def _risk(curve: Data, label: str, figure: Any) -> None:
     axes = figure.subplots()
-    styles = {
+    styles: dict[str, Data] = {
         "confidence": {"color": BLUE},
         "agreement": {"color": ORANGE, "linestyle": (0, (3, 2))},
         "ideal": {"color": GREEN, "linewidth": 1.2},

@@ -98,7 +98,7 @@ def estimates(result: Result) -> list[Table]:
         note += (
             f" The line misses a single member by {found[0]['mean_member_error']:.4f} on average."
         )
-    header = ["method", "estimates", "value", "95% interval", "on reference", "here"]
+    header = ["method", "estimates", "value", "95% interval", "error on reference", "error here"]
     return [Table(header, rows, note=note)] if rows else []
 
 

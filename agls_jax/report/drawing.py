@@ -30,10 +30,10 @@ _STYLE = {
 
 def png(plot: Plot) -> bytes:
     """Draws a plot without touching pyplot, or any style of the caller's."""
-    from matplotlib import cycler, style
+    from matplotlib import rcsetup, style
     from matplotlib.figure import Figure
 
-    colours = {"axes.prop_cycle": cycler(color=COLOURS)}
+    colours = {"axes.prop_cycle": rcsetup.cycler(color=COLOURS)}
     with style.context(["default", _STYLE, colours]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure = Figure(figsize=(10.4 if plot.wide else 5.1, 3.7), layout="constrained")
