@@ -74,7 +74,7 @@ def run_rounds(
         rounds["last"] = fit["variables"]
         rounds.setdefault("baseline_logits", logits)
 
-        row = {"round": t, "epsilon": epsilon, "epochs": max(fit["epochs"])}
+        row: dict[str, Any] = {"round": t, "epsilon": epsilon, "epochs": max(fit["epochs"])}
         row |= {"member_epochs": fit["epochs"]} | figures | _oracle_figures(experiment, logits)
         rows.append(row)
         journal.log({"kind": "round", "stage": name, "epoch": row["epochs"]} | row)

@@ -60,7 +60,7 @@ class Experiment:
 
     @property
     def test_set(self) -> Split:
-        """For the studies, which do not start without one."""
+        """For callers that know there is one, as a study does."""
         assert self.data.test is not None
         return self.data.test
 
@@ -148,9 +148,9 @@ class Experiment:
             detail += f", train accuracy {standing.accuracy.mean():.3f}"
         if stage.of_rounds:
             detail = f"round {stage.round} of {stage.of_rounds}, {detail}"
+        earlier_rounds = stage.round - 1 if stage.of_rounds else 0
         for share in stack.train_epoch():
-            done = max(stage.round - 1, 0) * bool(stage.of_rounds)
-            done += (stack.epoch + share) / most_epochs
+            done = earlier_rounds + (stack.epoch + share) / most_epochs
             self.journal.progress(Advance(stage.name, done, stage.of_rounds or 1, detail))
             self.journal.poll()
         self.journal.log(

@@ -83,10 +83,8 @@ def prepare(config: Config, dataset: Dataset, module: nn.Module | None = None) -
 
 
 def _architecture(config: Config, data: splits.Splits, name: str) -> Architecture:
-    if config.model.init:
-        mean, std = pretrained_weights.MEAN, pretrained_weights.STD
-    else:
-        mean, std = splits.channel_statistics(data.train)
+    imagenet = (pretrained_weights.MEAN, pretrained_weights.STD)
+    mean, std = imagenet if config.model.init else splits.channel_statistics(data.train)
     return Architecture(
         name=name,
         class_names=data.class_names,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from agls_jax import metrics, posthoc
+from agls_jax.data.survey import IMBALANCED
 from agls_jax.ensemble import exported
 from agls_jax.ensemble.network import Outputs, Variables
 from agls_jax.experiment import Experiment
@@ -41,6 +42,7 @@ def finish(
         summary["calibrated"] |= {
             key: summary[name][key] for key in ("member_accuracy", "hard_agreement")
         }
+        summary |= _by_class(experiment, outputs["test"])
     if "unlabeled" in outputs:
         agreement = score(outputs["unlabeled"], None)["hard_agreement"]
         summary["estimated_member_accuracy"] = agreement
@@ -65,6 +67,21 @@ def write_predictions(experiment: Experiment, name: str, part: str, outputs: Out
         class_names=np.array(experiment.data.class_names),
         paths=None if split.paths is None else split.paths.astype(str),
     )
+
+
+def _by_class(experiment: Experiment, outputs: Outputs) -> Summary:
+    """Each class's test recall, and whether the train or the test set is imbalanced."""
+    names, labels = experiment.data.class_names, np.asarray(experiment.test_set.labels)
+    right = as_scores(outputs.logits, None).predicted == labels
+    sizes, hits = (np.bincount(each, minlength=len(names)) for each in (labels, labels[right]))
+    counts = (sizes, np.bincount(np.asarray(experiment.data.train.labels)))
+    return {
+        "imbalanced": any(each.max() >= IMBALANCED * each[each > 0].min() for each in counts),
+        "classes": [
+            {"class": name, "examples": size, "recall": hit / size if size else None}
+            for name, size, hit in zip(names, sizes, hits, strict=True)
+        ],
+    }
 
 
 def _tempered(outputs: Outputs, labels: np.ndarray | None, temperature: float) -> Any:

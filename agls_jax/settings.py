@@ -16,7 +16,9 @@ import ml_collections
 from agls_jax.config import Config
 from agls_jax.errors import InputError, suggest
 
-ConfigLike = Config | ml_collections.ConfigDict | Mapping[str, Any] | str | os.PathLike[str]
+ConfigLike: typing.TypeAlias = (
+    Config | ml_collections.ConfigDict | Mapping[str, Any] | str | os.PathLike[str]
+)
 
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
 

@@ -16,7 +16,7 @@ def train(experiment: Experiment) -> Summary:
     variables = fit["variables"]
     if config.train.method == "confidnet":
         variables = experiment.add_confidnet("ConfidNet", members, variables)
-    summary = {"epochs": max(fit["epochs"])} | results.finish(experiment, variables, {}, "baseline")
+    summary = results.finish(experiment, variables, {}, "baseline") | {"epochs": max(fit["epochs"])}
     if text := published.baseline_warning(config, (summary["baseline"] or {}).get("accuracy")):
         experiment.journal.warn(text)
     return summary

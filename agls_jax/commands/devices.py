@@ -19,7 +19,9 @@ def start(members: int | None, progress: Progress, args: argparse.Namespace | No
     logging.getLogger("absl").setLevel(logging.ERROR)
     models.keep_freed_memory()
     _keep_compiled_programs()
-    if jax.config.jax_num_cpu_devices < 0 and "device_count" not in os.environ.get("XLA_FLAGS", ""):
+    if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get(
+        "XLA_FLAGS", ""
+    ):
         try:
             jax.config.update("jax_num_cpu_devices", min(members or _cores(), _cores()))
         except RuntimeError:
@@ -42,14 +44,14 @@ def _cores() -> int:
 
 def _keep_compiled_programs() -> None:
     """Spares a resumed or repeated run its compiling, unless the user has set JAX's own cache."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         home = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         jax.config.update("jax_compilation_cache_dir", str(home / "agls_jax" / "compiled"))
 
 
 def _has_unused_gpu() -> bool:
     hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    chose_cpu = jax.config.jax_platforms == "cpu"
+    chose_cpu = jax.config.values["jax_platforms"] == "cpu"
     return not (hidden or chose_cpu) and any(Path("/dev").glob("nvidia[0-9]*"))
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
 import flax.linen as nn
@@ -32,7 +33,7 @@ class Outputs(NamedTuple):
     confidence: Any = None
 
 
-class Network(Protocol):
+class Network(Hashable, Protocol):
     @property
     def architecture(self) -> Architecture: ...
 

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from agls_jax.data.dataset import Split
+from agls_jax.data.wording import count
 from agls_jax.ensemble import mesh, randomness
 from agls_jax.ensemble.members import Member
 from agls_jax.ensemble.mesh import EVERYWHERE, MEMBERS, Layout
@@ -38,7 +39,7 @@ class Trainer:
         layout, kind = self.layout, jax.devices()[0].device_kind
         return (
             f"training on {layout.devices} of {jax.device_count()} {kind} devices: "
-            f"{layout.height} members at a time, each on {layout.batch_devices}; "
+            f"{count(layout.height, 'member')} at a time, each on {layout.batch_devices}; "
             f"images {'stream from the host' if self.streams else 'stay on the devices'}"
         )
 

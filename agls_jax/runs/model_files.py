@@ -74,9 +74,12 @@ def load(path: Path) -> StoredModel:
     stored = read_versioned(folder / "model.json", FORMAT_VERSION)
     program = folder / "program.bin"
     try:
-        fields = stored["architecture"].items()
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value
+            for key, value in stored["architecture"].items()
+        }
         return StoredModel(
-            Architecture(**{key: tuple(v) if isinstance(v, list) else v for key, v in fields}),
+            Architecture(**fields),
             serialization.msgpack_restore((folder / "weights.msgpack").read_bytes()),
             stored["temperature"],
             stored["threshold"],

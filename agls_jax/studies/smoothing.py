@@ -136,7 +136,7 @@ def tabulate(config: Config, records: list[Record]) -> Record:
             | mean_and_spread("accuracy", (seed[method]["accuracy"] for seed in ran))
             | mean_and_spread("gain", gains)
             | mean_and_spread("ecce", (seed[method]["ecce"] for seed in ran))
-            | {"epochs": float(np.mean([seed[method]["epochs"] for seed in ran]))}
+            | {"epochs": round(np.mean([seed[method]["epochs"] for seed in ran]))}
             | published.cells(config, method)
         )
     return {"table": table}

@@ -1,0 +1,100 @@
+"""Fetches a config's data, shows what is in it, and estimates the run's cost. Trains nothing.
+
+Exit status: 0 if the run can start, 2 if not.
+"""
+
+import argparse
+import dataclasses
+from typing import TYPE_CHECKING
+
+from agls_jax.commands import options
+from agls_jax.commands.display import Display
+from agls_jax.commands.tables import format_table
+from agls_jax.config import Config
+from agls_jax.data import survey
+from agls_jax.data.splits import Splits
+from agls_jax.data.wording import count, dimensions
+from agls_jax.errors import InputError
+from agls_jax.report.cells import table_of
+
+if TYPE_CHECKING:
+    from agls_jax.cost import Cost
+
+rewrite_arguments = options.gather_overrides
+
+_MOST_GROUPS = 20
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_arguments(parser)
+    parser.add_argument("--workdir", help="ignored, so that a run's flags can be reused")
+
+
+def run(args: argparse.Namespace) -> int:
+    config = options.read(args)
+
+    # These import JAX, which --help and a misspelt key should not wait for.
+    from agls_jax import cost, inputs, published
+    from agls_jax.commands import devices
+
+    with Display() as display:
+        devices.start(None if config.is_study else config.ensemble.size, display)
+        data = dataclasses.replace(config.data, skip_unreadable=True)
+        dataset = inputs.load_dataset(dataclasses.replace(config, data=data), display)
+    prepared = inputs.prepare(config, dataset)
+    facts = survey.survey(dataset, prepared.data)
+    print(*_describe_data(facts, prepared.data), sep="\n\n", end="\n\n", flush=True)
+    if facts.unreadable and not config.data.skip_unreadable:
+        raise InputError(
+            f"the run would stop at {count(len(facts.unreadable), 'unreadable file')}, such as "
+            f"{facts.unreadable[0].path}: remove them, or set data.skip_unreadable=True"
+        )
+    print(_describe_cost(cost.estimate(prepared), config))
+    if published.follows(config, rounds=False):
+        print(f"\nThis follows a published protocol. {published.CAVEAT}")
+    return 0
+
+
+def _describe_data(facts: survey.Survey, splits: Splits) -> list[str]:
+    parts = [(name, size, splits.origins[name]) for name, size in facts.sizes.items()]
+    by_class = zip(facts.class_names, *facts.counts.values(), strict=True)
+    sections = [
+        f"{len(facts.class_names)} classes, images of {dimensions(facts.shape)}",
+        format_table(table_of(("split", "images", "from"), parts)),
+        format_table(table_of(("class", *facts.counts), by_class)),
+        "\n".join(f"unreadable: {each.path}: {each.reason}" for each in facts.unreadable),
+    ]
+    for title, groups in (
+        ("duplicates", facts.duplicates),
+        ("conflicting labels", facts.conflicts),
+    ):
+        lines = [
+            f"{title}: " + ", ".join(f"{copy.name} ({copy.split})" for copy in group)
+            for group in groups[:_MOST_GROUPS]
+        ]
+        if len(groups) > _MOST_GROUPS:
+            lines.append(f"{title}: {len(groups) - _MOST_GROUPS:,} more groups")
+        sections.append("\n".join(lines))
+    sections.append("\n".join([*splits.notes, *(f"warning: {text}" for text in facts.warnings)]))
+    return [section for section in sections if section]
+
+
+def _describe_cost(cost: "Cost", config: Config) -> str:
+    memory = f"about {cost.host_bytes / 1e9:.1f} GB on the host"
+    if cost.device_bytes:
+        memory += f" and {cost.device_bytes / 1e9:.1f} GB on a device"
+    if config.is_study:
+        memory += "; a study's tallest stack can add up to 9 GB"
+    return (
+        f"Network: {config.model.name}, {cost.parameters:,} parameters; {cost.placement}\n"
+        f"Time:    at most about {_duration(cost.seconds)}, for at most {cost.member_epochs:,.0f} "
+        f"member-epochs of {cost.seconds_per_member_epoch:.3g} s each\n"
+        f"Memory:  {memory}"
+    )
+
+
+def _duration(seconds: float) -> str:
+    for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:,.1f} {unit}"
+    return f"{seconds:.0f} seconds"

@@ -1,0 +1,137 @@
+"""Labels new images with a finished run, says which to check, and estimates their accuracy."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+from agls_jax import model as prediction
+from agls_jax.commands import devices
+from agls_jax.commands.display import Display
+from agls_jax.data.inputs import Inputs, read_inputs
+from agls_jax.data.wording import count
+from agls_jax.data.writing import write_csv, write_npz
+from agls_jax.ensemble.network import count_members
+from agls_jax.errors import InputError
+from agls_jax.model import Model, Prediction
+from agls_jax.progress import Advance, Message
+from agls_jax.runs import model_files
+from agls_jax.runs.model_files import StoredModel
+
+_COLUMNS = ("path", "class", "confidence", "agreement", "abstain")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", type=Path, help="a finished run's folder")
+    parser.add_argument(
+        "input",
+        metavar="INPUT",
+        type=Path,
+        help="a folder or zip of images, one image, a CSV of paths, an .npy or an .npz",
+    )
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        type=Path,
+        required=True,
+        help="a .csv with a row an image, or an .npz that 'agls audit' reads",
+    )
+
+
+def run(args: argparse.Namespace) -> int:
+    source, out = args.input.expanduser(), args.out.expanduser()
+    if out.suffix.lower() not in (".csv", ".npz"):
+        raise InputError(f"--out must end in .csv or .npz, not {out.name}")
+    if out.exists() and source.exists() and out.samefile(source):
+        raise InputError(f"--out would overwrite the input {source}: choose another file")
+    stored = model_files.load(args.run.expanduser())
+    architecture = stored.architecture
+    with Display() as display:
+        devices.start(count_members(stored.variables), display)
+        model = Model(stored)
+        inputs = read_inputs(
+            source,
+            shape=architecture.image_shape,
+            resize=architecture.resize,
+            class_names=architecture.class_names,
+            progress=display,
+        )
+        for note in inputs.notes:
+            display(Message(note))
+        for each in inputs.unreadable:
+            display(Message(f"{each.path} has no prediction: {each.reason}", "warning"))
+        answers = prediction.predict_split(
+            model, inputs.split, lambda share: display(Advance("predicting", share, 1))
+        )
+    write = _write_table if out.suffix.lower() == ".csv" else _write_arrays
+    write(out, answers, inputs, architecture.class_names)
+    print(f"Wrote predictions for {count(len(inputs.split), 'image')} to {out}.")
+    print(*_describe(stored, answers, inputs), sep="\n")
+    return 0
+
+
+def _write_table(out: Path, answers: Prediction, inputs: Inputs, names: tuple[str, ...]) -> None:
+    """An unreadable file has a row too, with no class, marked to be checked."""
+    assert inputs.split.paths is not None
+    rows = zip(
+        inputs.split.paths,
+        (names[label] for label in answers.labels),
+        answers.confidence.round(6),
+        (None if np.isnan(share) else share for share in answers.agreement.round(6)),
+        answers.abstain,
+        strict=True,
+    )
+    unreadable = [(each.path, None, None, None, True) for each in inputs.unreadable]
+    write_csv(out, _COLUMNS, [*rows, *unreadable])
+
+
+def _write_arrays(out: Path, answers: Prediction, inputs: Inputs, names: tuple[str, ...]) -> None:
+    """Here `labels` means the true ones, as it does to an audit."""
+    assert inputs.split.paths is not None
+    arrays = dict(vars(answers))
+    arrays["predicted"] = arrays.pop("labels")
+    if inputs.split.labels is not None:
+        arrays["labels"] = inputs.split.labels
+    write_npz(out, **arrays, paths=inputs.split.paths.astype(str), class_names=np.array(names))
+
+
+def _describe(stored: StoredModel, answers: Prediction, inputs: Inputs) -> list[str]:
+    reference, members, lines = stored.reference, len(answers.logits), []
+    check = f"Check {answers.abstain.sum():,} of them (abstain), where"
+    if stored.threshold is not None:
+        lines.append(
+            f"{check} confidence is below {stored.threshold:.3f}: the threshold for at most "
+            f"{100 * reference['risk']:g}% errors among the rest, on data like the run's."
+        )
+    elif members > 1:
+        lines.append(f"{check} the members disagree; the run has no threshold for a stated risk.")
+    if members == 1:
+        lines.append("With one member there is no agreement, and so no estimate of accuracy.")
+    else:
+        lines += _estimate(reference, answers)
+        lines += [f"warning: {text}" for text in prediction.batch_warnings(stored, answers)]
+    if (labels := inputs.split.labels) is not None:
+        right = (answers.labels == labels)[labels >= 0]
+        lines.append(f"Accuracy on the {len(right):,} that have a label: {right.mean():.3f}.")
+    return lines
+
+
+def _estimate(reference: dict, answers: Prediction) -> list[str]:
+    agreement = answers.agreement.mean()
+    # Two pseudo-counts each way keep the interval honest for a handful of images.
+    size = len(answers.agreement) + 4
+    centre = (answers.agreement.sum() + 2) / size
+    margin = 1.96 * np.sqrt(centre * (1 - centre) / size)
+    lines = [
+        f"Estimated accuracy of a member, from agreement: {agreement:.3f} "
+        f"(sampling error alone: {max(centre - margin, 0):.3f} to {min(centre + margin, 1):.3f})."
+    ]
+    if reference.get("accuracy") is not None:
+        corrected = np.clip(agreement + reference["accuracy"] - reference["hard_agreement"], 0, 1)
+        lines.append(
+            f"On the run's {reference['examples']:,} {reference['data']} images, agreement was "
+            f"{reference['hard_agreement']:.3f} where a member scored "
+            f"{reference['member_accuracy']:.3f} and the ensemble {reference['accuracy']:.3f}. "
+            f"With the same bias, the ensemble scores {corrected:.3f} here."
+        )
+    return lines

@@ -1,0 +1,102 @@
+"""Estimates what a run will cost on this machine, from a few steps of a throw-away stack."""
+
+import dataclasses
+import itertools
+import math
+import resource
+import sys
+import time
+from collections.abc import Iterator
+
+import jax
+import numpy as np
+
+from agls_jax import studies
+from agls_jax.ensemble.members import ensemble
+from agls_jax.ensemble.trainer import Stack, Trainer
+from agls_jax.experiment import choose_layout, make_recipe
+from agls_jax.inputs import Inputs
+
+_WARM_UP_STEPS = 3
+_TIMED_SECONDS = 2.0
+_EVALUATIONS_IN_A_STEP = 3  # A backward pass costs about two forward ones.
+_COPIES_OF_WEIGHTS = 6  # Weights and momentum on the host and the device, the last and the kept.
+
+
+@dataclasses.dataclass(frozen=True)
+class Cost:
+    """`member_epochs` and `seconds` are upper bounds: a member may stop once it fits its data."""
+
+    placement: str
+    parameters: int
+    member_epochs: float
+    seconds_per_member_epoch: float
+    seconds: float
+    host_bytes: int
+    device_bytes: int | None
+
+
+def estimate(inputs: Inputs) -> Cost:
+    config, data = inputs.config, inputs.data
+    members = [
+        dataclasses.replace(
+            member, min_epochs=sys.maxsize, max_epochs=sys.maxsize, shares=1, share=0
+        )
+        for member in ensemble(config)
+    ]
+    recipe = make_recipe(inputs, members, inputs.classifier)
+    layout = choose_layout(inputs, len(members), recipe.batch_size)
+    trainer = Trainer(recipe, data.train, layout, config.data.stream)
+    timed = members[: layout.height]
+    shapes = jax.eval_shape(inputs.classifier.init, jax.random.key(0))
+    zeros = jax.tree.map(lambda leaf: np.zeros((len(timed), *leaf.shape), leaf.dtype), shapes)
+    step_seconds = _time_step(Stack(trainer, zeros, timed, round_index=0))
+
+    per_epoch = step_seconds * math.ceil(len(data.train) / recipe.batch_size) / len(timed)
+    epochs = _member_epochs(inputs)
+    read = sum(len(split) for split in {data.unlabeled, data.test} if split is not None)
+    readings = len(members) * (1 + config.agls.rounds * config.runs_agls)
+    reading_epochs = readings * read / len(data.train) / _EVALUATIONS_IN_A_STEP
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes["params"]))
+    # The steps above held four copies of a slice's weights.
+    untimed_copies = _COPIES_OF_WEIGHTS * len(members) - 4 * len(timed)
+    return Cost(
+        placement=trainer.describe(),
+        parameters=parameters,
+        member_epochs=epochs,
+        seconds_per_member_epoch=per_epoch,
+        seconds=per_epoch * (epochs + reading_epochs),
+        host_bytes=_peak_host_bytes() + 4 * parameters * untimed_copies,
+        device_bytes=(jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use"),
+    )
+
+
+def _member_epochs(inputs: Inputs) -> float:
+    config, train = inputs.config, inputs.config.train
+    if config.is_study:
+        return studies.STUDIES[config.task].member_epochs(config, studies.shard_items(config))
+    epochs = 0 if inputs.earlier else train.epochs
+    if config.task == "agls":
+        epochs += config.agls.rounds * config.agls.max_epochs
+    elif train.method == "confidnet":
+        epochs += train.confidnet_epochs + train.confidnet_tune_epochs
+    return sum(epochs / member.shares for member in ensemble(config))
+
+
+def _time_step(stack: Stack) -> float:
+    def steps() -> Iterator[float]:
+        while True:
+            yield from stack.train_epoch()
+
+    running = itertools.islice(steps(), _WARM_UP_STEPS - 1, None)
+    next(running)
+    start, count = time.monotonic(), 0
+    while count < 2 or time.monotonic() - start < _TIMED_SECONDS:
+        next(running)
+        count += 1
+    return (time.monotonic() - start) / count
+
+
+def _peak_host_bytes() -> int:
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

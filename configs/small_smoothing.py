@@ -1,0 +1,22 @@
+"""The smoothing study, scaled to a laptop: convnet, 3,663 images, six short rounds, three seeds.
+
+    agls --config=small_smoothing:svhn|cifar10
+
+About 20 CPU minutes.
+"""
+
+import ml_collections
+
+from agls_jax import config as defaults
+
+
+def get_config(data: str = "svhn") -> ml_collections.ConfigDict:
+    config = defaults.get_config()
+    config.task = "smoothing"
+    config.data.source = data
+    config.data.train_size = 3663
+    config.data.unlabeled_size = 1337
+    config.train.epochs = 40
+    config.agls.rounds = 6
+    config.agls.max_epochs = 8
+    return config
