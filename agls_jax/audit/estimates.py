@@ -9,6 +9,8 @@ from agls_jax.audit.intervals import Interval, share_interval
 from agls_jax.audit.sample import Sample, Unavailable
 from agls_jax.metrics.agreement import pair_matches
 
+_MOST_PAIRED_MEMBERS = 200  # The line reads every pair, so its cost is quadratic.
+
 
 def _agreement(sample: Sample) -> np.ndarray:
     return pair_matches(sample.outputs.member_predicted)
@@ -54,6 +56,8 @@ def _from_confidence(target: Sample, source: Sample) -> list[dict[str, Any]]:
 
 
 def _from_the_line(target: Sample, reference: Sample) -> list[dict[str, Any]]:
+    if target.outputs.members > _MOST_PAIRED_MEMBERS:
+        return []
     members = posthoc.agreement_on_the_line(
         reference.outputs.member_predicted, reference.labels, target.outputs.member_predicted
     )

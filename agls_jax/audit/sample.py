@@ -12,6 +12,8 @@ from agls_jax.errors import InputError
 from agls_jax.metrics.inputs import UNLABELLED
 from agls_jax.metrics.outputs import Outputs, Scores, from_classes, from_stack, pick, take
 
+MAX_EXAMPLES = 20_000_000
+
 
 class Unavailable(Exception):
     """The input cannot give this part of the analysis. The message says why."""
@@ -31,6 +33,11 @@ class Sample:
 
     @classmethod
     def of(cls, predictions: Predictions) -> "Sample":
+        if (examples := predictions.predicted.shape[1]) > MAX_EXAMPLES:
+            raise InputError(
+                f"an audit takes up to {MAX_EXAMPLES:,} examples, not {examples:,}: "
+                "use a random sample of the rows"
+            )
         outputs: Outputs
         if predictions.scores is None:
             outputs = from_classes(

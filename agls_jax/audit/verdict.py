@@ -1,5 +1,6 @@
 """An audit's result in plain words."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
@@ -124,9 +125,10 @@ def _abstention(result: Result) -> Iterator[Finding]:
 
 
 def threshold_text(threshold: float) -> str:
-    """Keeps three digits of the distance from 1, where thresholds crowd."""
+    """Keeps three digits of the distance from 1, and rounds down so that ties stay answered."""
     decimals = next((d for d in range(3, 12) if 1 - threshold >= 10.0 ** (2 - d)), 12)
-    return f"{threshold:.{decimals}f}" if threshold < 1 else "1"
+    lower = math.floor(round(threshold * 10**decimals, 3)) / 10**decimals
+    return f"{lower:.{decimals}f}" if threshold < 1 else "1"
 
 
 def _estimate(result: Result) -> Iterator[Finding]:

@@ -44,7 +44,8 @@ def temperature(summary: Result, before: float | None) -> Iterator[Finding]:
         if before is not None:
             after = summary["calibrated"]["ece"]
             tone = "good" if after < before else "plain"
-            details.append(f"It takes test ECE from {before:.3f} to {after:.3f}.")
+            effect = "lowers" if after < before else "raises"
+            details.append(f"It {effect} test ECE, from {before:.3f} to {after:.3f}.")
     if tried and tried["declined"]:
         details.append(f"The agreement temperature declined: {tried['declined']}.")
     elif tried and chosen["method"] != "agreement":
@@ -58,7 +59,7 @@ def abstention(summary: Result) -> Iterator[Finding]:
     risk, seen = f"{100 * rule['risk']:g}%", rule.get("test_risk")
     if rule["threshold"] is None:
         headline = f"The saved model has no threshold for at most {risk} errors."
-        detail = sentence(rule["declined"])
+        detail = sentence(rule["declined"]) + " It abstains only where members disagree."
     else:
         headline = (
             f"For at most {risk} errors, the saved model abstains under a confidence of "

@@ -70,12 +70,16 @@ def _by_round(
         axes.axvline(mark, label="selected round", **GUIDE)
     axes.set(xlabel="Round", ylabel=label)
     _whole_ticks(axes)
-    legend(axes)
+    legend(axes, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0)
 
 
 _ROUND_PLOTS = {
     "epsilon": ("Epsilon", "The smoothing that agreement chose for each odd round."),
-    "agreement": ("Agreement on V", "The round with the highest hard agreement is kept."),
+    "soft_agreement": (
+        "Soft agreement on V",
+        "It falls after a smoothed round by design, so only standard rounds set epsilon.",
+    ),
+    "hard_agreement": ("Hard agreement on V", "The round in which it is highest is kept."),
     "accuracy": ("Test accuracy", "For the reader only: no choice of the run sees test labels."),
 }
 
@@ -100,7 +104,8 @@ def round_plots(run: SavedRun) -> list[Plot]:
     rows = run.rounds
     lines = {
         "epsilon": {"epsilon": (rows[1::2], "epsilon")},
-        "agreement": {kind: (rows, f"{kind}_agreement") for kind in ("hard", "soft", "self")},
+        "soft_agreement": {"pairs": (rows, "soft_agreement"), "self": (rows, "self_agreement")},
+        "hard_agreement": {"hard agreement": (rows, "hard_agreement")},
         "accuracy": {"ensemble": (rows, "accuracy"), "members' mean": (rows, "member_accuracy")},
     }
     return _round_plots(lines, run.selected_round)
@@ -108,8 +113,10 @@ def round_plots(run: SavedRun) -> list[Plot]:
 
 def rival_round_plots(runs: Mapping[str, SavedRun]) -> list[Plot]:
     lines = {
-        "epsilon": {name: (run.rounds[1::2], "epsilon") for name, run in runs.items()},
-        "agreement": {name: (run.rounds, "hard_agreement") for name, run in runs.items()},
-        "accuracy": {name: (run.rounds, "accuracy") for name, run in runs.items()},
+        key: {
+            name: (run.rounds[1::2] if key == "epsilon" else run.rounds, key)
+            for name, run in runs.items()
+        }
+        for key in _ROUND_PLOTS
     }
     return _round_plots(lines, None)

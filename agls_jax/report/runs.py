@@ -101,6 +101,14 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
     ]
 
 
+def _with_labels(audited: Result) -> Section:
+    """The audit's advice, kept apart from what the saved model does."""
+    advice = [each for each in audited["verdict"] if each["topic"] in ("calibrator", "abstention")]
+    text = [f"{each['headline']} {each['detail']}" for each in advice]
+    lead = "The saved model uses none of this, and the confidence is before any temperature."
+    return Section("If these labels were fitted on", [lead, *text] if text else [])
+
+
 def run_page(run: SavedRun) -> Page:
     audited, words = _audit(run)
     settings = run.settings
@@ -115,7 +123,8 @@ def run_page(run: SavedRun) -> Page:
             f" Figures are of the returned ensemble on {words}, before any temperature: "
             f"{audit.describe_examples(audited['input'])}."
         )
-        sections += [*audit.sections(audited), Section("Left out", audit_tables.left_out(audited))]
+        left_out = Section("Left out", audit_tables.left_out(audited))
+        sections += [*audit.sections(audited), _with_labels(audited), left_out]
     tiles = audit.tiles(audited) if audited else []
     sections.append(setup_section(run))
     return Page(f"Run {run.name}", subtitle, _findings(run, audited), tiles, sections)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from agls_jax import metrics
-from agls_jax.audit import intervals, remedies
+from agls_jax.audit import intervals, remedies, sample
 from agls_jax.audit.analysis import Options, audit
 from agls_jax.audit.sample import Sample
 from agls_jax.audit.verdict import threshold_text
+from agls_jax.data import predictions
 from agls_jax.errors import InputError
 from agls_jax.metrics.outputs import from_classes
 from tests.audit.samples import headlines, sample_of
@@ -117,5 +118,12 @@ def test_bootstrap_matches_the_spread_over_fresh_samples(largest, monkeypatch):
         assert np.ptp(found[name]) == pytest.approx(2 * 1.96 * spread, rel=0.25)
 
 
+def test_too_many_examples_are_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(sample, "MAX_EXAMPLES", 199)
+    np.save(tmp_path / "logits.npy", ensemble()[0])
+    with pytest.raises(InputError, match="up to 199 examples"):
+        Sample.of(predictions.read([tmp_path / "logits.npy"]))
+
+
 def test_a_threshold_near_one_keeps_its_digits():
-    assert list(map(threshold_text, [0.66349, 0.99998712, 1.0])) == ["0.663", "0.9999871", "1"]
+    assert list(map(threshold_text, [2 / 3, 0.99998712, 1.0])) == ["0.666", "0.9999871", "1"]
