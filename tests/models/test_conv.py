@@ -29,6 +29,7 @@ def value_and_gradients(function, x, kernel):
     [
         (8, 4, 256, 3, 1),  # whole tiles, and long sums
         (7, 9, 8, 3, 1),  # tiles that overhang
+        (5, 6, 8, 3, 1),
         (2, 2, 8, 3, 1),
         (2, 3, 8, 3, 1),
         (1, 1, 8, 3, 1),
@@ -66,6 +67,14 @@ def test_only_the_grouped_lowering_groups_the_members(lowering, grouped):
     gradients = jax.grad(lambda x, kernel: conv(x, kernel, 1, lowering).var(), (0, 1))
     lowered = jax.jit(jax.vmap(gradients)).lower(normal(3, 4, 4, 2, 5), normal(3, 3, 3, 5, 6))
     assert ("group_count = 3" in lowered.as_text()) == grouped
+
+
+@pytest.mark.parametrize("lowering", LOWERINGS)
+def test_bfloat16_is_rounded_only_once(lowering):
+    x, kernel = (a.astype(jnp.bfloat16) for a in (normal(4, 4, 3, 32), normal(3, 3, 32, 5)))
+    y = conv(x, kernel, 1, lowering)
+    assert y.dtype == jnp.bfloat16
+    assert_close(np.float32(y), reference(np.float32(x), np.float32(kernel), 1), 2**-8)
 
 
 @pytest.mark.parametrize("lowering", LOWERINGS)

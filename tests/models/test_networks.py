@@ -133,18 +133,27 @@ def test_the_head_reads_the_features(convnet_variables):
     assert_close(network.apply(convnet_variables, images), features @ head["kernel"] + head["bias"])
 
 
-@pytest.mark.parametrize("lowering", ["cpu", "grouped"])
-def test_bfloat16_gives_float32_results_close_to_float32s(lowering, convnet_variables):
-    def run(**options):
-        step = functools.partial(train_pass, models.build("convnet", 5, **options))
+def test_bfloat16_gives_float32_results_close_to_float32s(convnet_variables):
+    def run(dtype):
+        network = models.build("convnet", 5, lowering="grouped", dtype=dtype)
+        step = functools.partial(train_pass, network)
         return jax.jit(step)(convnet_variables, normal(12, 8, 8, 1), np.arange(12) % 5)
 
-    exact, rounded = run(lowering="grouped"), run(lowering=lowering, dtype="bfloat16")
+    exact, rounded = run("float32"), run("bfloat16")
     assert {leaf.dtype for leaf in jax.tree.leaves(rounded)} == {jnp.dtype("float32")}
     assert not np.array_equal(rounded[0], exact[0])
     assert_close(rounded[:2], exact[:2], 0.05)
     directions = (jax.flatten_util.ravel_pytree(result[2])[0] for result in (exact, rounded))
     assert optax.cosine_similarity(*directions) > 0.97
+
+
+@pytest.mark.parametrize("lowering", ["grouped", "per_member"])
+def test_a_stack_lowers_for_accelerators(lowering, convnet_variables):
+    network = models.build("convnet", 5, lowering=lowering, dtype="bfloat16")
+    step = jax.jit(jax.vmap(functools.partial(train_pass, network), (0, None, None)))
+    stack = jax.tree.map(lambda leaf: np.stack([leaf] * 2), convnet_variables)
+    export = jax.export.export(step, platforms=["cuda", "tpu"])
+    assert export(stack, normal(3, 8, 8, 1), np.arange(3)).out_avals[0].shape == (2, 3, 5)
 
 
 class Tiny(Network):

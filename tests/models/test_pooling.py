@@ -13,7 +13,7 @@ torch = pytest.importorskip("torch")
 )
 def test_max_pool_equals_pytorch_even_on_ties(height, width, size):
     x = normal(height, width, 3, 7).round()
-    y, pullback = jax.vjp(lambda x: max_pool(x, size), x)
+    y, pullback = jax.vjp(jax.jit(lambda x: max_pool(x, size)), x)
     g = normal(*y.shape)
 
     leaf = torch.tensor(x, requires_grad=True)

@@ -5,6 +5,7 @@ of `batch * channels` numbers, which a CPU copies and adds as vectors whatever t
 """
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -24,7 +25,11 @@ def _conv_on_cpu(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return patches.conv(*operands, stride).astype(x.dtype)
 
 
-_FORMS = {"cpu": _conv_on_cpu, "grouped": stock.conv, "per_member": stock.conv_per_member}
+_FORMS: dict[str, Callable[[jax.Array, jax.Array, int], jax.Array]] = {
+    "cpu": _conv_on_cpu,
+    "grouped": stock.conv,
+    "per_member": stock.conv_per_member,
+}
 LOWERINGS = tuple(_FORMS)
 
 
