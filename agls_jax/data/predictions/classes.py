@@ -36,6 +36,11 @@ def flatten(labels: Labels) -> None:
     labels.values = values.reshape(-1)
 
 
+def count_of(labels: Labels) -> int:
+    """Returns how many classes occur among the labels."""
+    return len({_text(value) for value in np.unique(labels.values).tolist()} - set(_NO_LABEL))
+
+
 def as_numbers(values: np.ndarray) -> np.ndarray:
     """Returns text as numbers if that is what it holds, with -1 where there is none."""
     if not is_text(values):

@@ -18,6 +18,8 @@ def predictions_of(path: Path, scores_key: str | None, labels_key: str | None) -
     if table.skipped:
         lines = ", ".join(map(str, table.skipped[:9]))
         saved.note(f"skipped the titles and comments on line {lines}")
+    if table.header and all(name.isdigit() for name in table.header):
+        saved.note(f"read the first row, {names.listing(table.header)}, as the header")
     _refuse_long_form(columns)
     chosen = columns.take_chosen(scores_key) if scores_key else []
     labels = columns.take_chosen(labels_key) if labels_key else _take_labels(columns)

@@ -52,6 +52,8 @@ def _is_top1(saved: Saved, values: np.ndarray) -> bool:
     found = np.unique(predicted).tolist()
     if is_text(values) or len(found) != 2 or not (is_text(predicted) or found == [0, 1]):
         return True
+    if saved.labels and classes.count_of(saved.labels) > 2:
+        return True
     if key(saved.title) in names.CONFIDENCE and values.size < 20:  # Too few to doubt the name.
         return True
     low, high = (values[predicted == value] for value in found)
@@ -82,7 +84,7 @@ def _holds_classes(saved: Saved, values: np.ndarray, rows: int | None, stated: s
     agreement, chance = classes.agreement(members[0], members[-1])
     if agreement > chance or agreement == 1:
         return True
-    if integers and values.shape[1] > 2 and key(saved.title) not in names.SCORES:
+    if integers and values.shape[1] > 2 and not key(saved.title).startswith(("score", "output")):
         raise InputError(
             f"{saved.path} holds whole numbers that are not the same examples' predicted classes: "
             "if they are scores pass --scores=logits; of top-k classes, save only the first"
@@ -109,7 +111,7 @@ def _examples_last(saved: Saved, values: np.ndarray, rows: int | None) -> np.nda
 
 def _as_stack(saved: Saved, values: np.ndarray, rows: int | None, stated: str | None) -> np.ndarray:
     if values.ndim == 1:
-        binary = saved.labels and len(np.unique(saved.labels.values)) <= 2 and values.min() < 0.5
+        binary = saved.labels and classes.count_of(saved.labels) <= 2 and values.min() < 0.5
         if key(saved.title) in names.CONFIDENCE and not stated and not binary:
             raise InputError(
                 f"{saved.path} has '{saved.title}' but no predicted class: add a column "

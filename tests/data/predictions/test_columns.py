@@ -151,6 +151,11 @@ def test_one_column_is_the_probability_of_class_1(columns):
     assert_array_equal(found.labels, BINARY)
 
 
+def test_a_model_that_predicts_two_of_three_classes_keeps_its_confidence():
+    found = read([table("label,pred,score", [0, 1, 2], [0, 1, 1], [0.4, 0.8, 0.9])])
+    assert (found.kind, found.confidence.tolist()) == ("top1", [[0.4, 0.8, 0.9]])
+
+
 def test_submissions_are_joined_to_the_solution_by_id():
     truth = table("Id,Label,Usage", IDS[SHUFFLE], BINARY[SHUFFLE], ["Public"] * ROWS, name="y.csv")
     found = read([table("Id,Label", IDS, POSITIVE)], labels=[truth])
@@ -187,7 +192,9 @@ def test_tables_of_labels(columns):
 
 def test_an_unnamed_pandas_column_is_not_an_example():
     labels = [npy(BINARY)]
-    assert_allclose(read([table("0", POSITIVE)]).scores[0, :, 1], POSITIVE)
+    found = read([table("0", POSITIVE)])
+    assert_allclose(found.scores[0, :, 1], POSITIVE)
+    assert "as the header" in found.notes[0]
     assert_array_equal(read([table("0", BINARY)], labels=labels).predicted, [BINARY])
 
 
