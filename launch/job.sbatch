@@ -29,11 +29,15 @@ done
 wait "$pid"
 status=$?
 
+# Bash can lose the status of a child that gets the same signal, so it is not consulted.
+if $cancelled; then
+  exit "$STOPPED"
+fi
 # A run that is still starting up has no handler for the signal, and dies of it.
 if $warned && ((status == 128 + $(kill -l USR1))); then
   status=$STOPPED
 fi
-if ((status != STOPPED)) || $cancelled; then
+if ((status != STOPPED)); then
   exit "$status"
 fi
 if ((restarts >= MAX_RESTARTS)); then
