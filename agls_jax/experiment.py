@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import jax
 import numpy as np
@@ -21,6 +21,8 @@ from agls_jax.errors import InputError
 from agls_jax.inputs import Inputs
 from agls_jax.progress import Advance, Message
 from agls_jax.runs.journal import Journal
+
+T = TypeVar("T")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Experiment:
         self.classifier = dataclasses.replace(inputs.classifier, lowering=lowering)
         self._trainer = functools.cache(self._make_trainer)
         self._predictor = functools.cache(Predictor)
-        self._jit = functools.cache(jax.jit)
+        self._jit = functools.cache(_jit_for_few_calls)
         self._devices = 0
 
     @property
@@ -217,6 +219,12 @@ def choose_layout(inputs: Inputs, members: int, batch_size: int | None) -> Layou
     """A user's module knows nothing of our batch axis, so its batch is never split."""
     divisible = 1 if inputs.classifier.own is not None else batch_size or jax.device_count()
     return Layout.choose(members, divisible, inputs.config.ensemble.members_per_device)
+
+
+def _jit_for_few_calls(function: Callable[..., T]) -> Callable[..., T]:
+    """On a CPU, optimising ResNet-18's initialiser takes several times as long as it saves."""
+    quick = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
+    return jax.jit(function, compiler_options=quick)
 
 
 def _refuse_divergence(stack: Stack, stage: Stage) -> None:

@@ -18,15 +18,16 @@ class _Purpose(enum.IntEnum):
     SHARES = 2
     ORDER = 3
     STEP = 4
+    MIXUP = 5
 
 
 def _sequence(member: Member, purpose: _Purpose, *ids: int) -> np.random.SeedSequence:
     return np.random.SeedSequence(member.seed, spawn_key=(purpose, *ids))
 
 
-def _permutation(sequence: np.random.SeedSequence, size: int) -> np.ndarray:
+def _generator(member: Member, purpose: _Purpose, *ids: int) -> np.random.RandomState:
     # Unlike `Generator`, `RandomState` draws the same numbers in every NumPy version.
-    return np.random.RandomState(np.random.PCG64(sequence)).permutation(size)
+    return np.random.RandomState(np.random.PCG64(_sequence(member, purpose, *ids)))
 
 
 def as_key(words: np.ndarray | jax.Array) -> jax.Array:
@@ -40,7 +41,7 @@ def init_key(member: Member) -> np.ndarray:
 
 
 def epoch_key(member: Member, round_index: int, epoch: int) -> np.ndarray:
-    """The key of an epoch's augmentation, dropout and mixup; each step folds its number in."""
+    """The key of an epoch's augmentation, dropout and partners; each step folds its number in."""
     return _sequence(member, _Purpose.STEP, member.order_id, round_index, epoch).generate_state(2)
 
 
@@ -49,12 +50,21 @@ def share(member: Member, examples: int) -> np.ndarray:
     if member.shares == 1:
         return np.arange(examples)
     size = examples // member.shares
-    rows = _permutation(_sequence(member, _Purpose.SHARES, member.data_id), examples)
+    rows = _generator(member, _Purpose.SHARES, member.data_id).permutation(examples)
     return rows[member.share * size : (member.share + 1) * size]
 
 
 def order(member: Member, examples: int, round_index: int, epoch: int) -> np.ndarray:
     """The member's rows in the order of one epoch."""
-    rows = share(member, examples)
-    sequence = _sequence(member, _Purpose.ORDER, member.order_id, round_index, epoch)
-    return rows[_permutation(sequence, len(rows))]
+    generator = _generator(member, _Purpose.ORDER, member.order_id, round_index, epoch)
+    return generator.permutation(share(member, examples))
+
+
+def mixup_shares(
+    member: Member, alpha: float, steps: int, round_index: int, epoch: int
+) -> np.ndarray:
+    """Mixup's lambda for each step of an epoch, or ones for a member that does not mix."""
+    if member.method != "mixup":
+        return np.ones(steps, np.float32)
+    generator = _generator(member, _Purpose.MIXUP, member.order_id, round_index, epoch)
+    return generator.beta(alpha, alpha, steps).astype(np.float32)

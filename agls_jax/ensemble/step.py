@@ -59,6 +59,7 @@ class Plan(NamedTuple):
     epsilon: Any
     augment: Any
     method: Any  # An index into METHODS.
+    own_shares: Any  # Mixup's lambda for each step; 1 for a member that does not mix.
 
 
 class _Batch(NamedTuple):
@@ -132,7 +133,7 @@ def _draw_batch(
 ) -> _Batch:
     """Every device draws the whole batch, so the draws do not depend on how it is then split."""
     size = recipe.batch_size
-    augment_key, share_key, partner_key = jax.random.split(key, 3)
+    augment_key, partner_key = jax.random.split(key)
     rows = jax.lax.dynamic_slice_in_dim(plan.order, step * size, size)
     real = step * size + jnp.arange(size) < plan.examples
     pixels = images[rows] if streamed is None else streamed
@@ -142,8 +143,7 @@ def _draw_batch(
         return _Batch(rows, pixels, labels, real, labels, jnp.ones(()))
 
     # Mixup (Zhang et al., 2018). Fillers sort last, so that no real example is mixed with one.
-    alpha = recipe.train.mixup_alpha
-    share = jnp.where(_uses(plan, "mixup"), jax.random.beta(share_key, alpha, alpha), 1.0)
+    share = plan.own_shares[step]
     partners = jnp.argsort(jax.random.uniform(partner_key, (size,)) + ~real)
     pixels = share * pixels + (1 - share) * pixels[partners]
     return _Batch(rows, pixels, labels, real, labels[partners], share)

@@ -166,8 +166,9 @@ class Stack:
         member, size = self._members[index], self._trainer.recipe.batch_size
         examples, epoch = len(self._trainer.data), int(self.standing.epochs[index]) + 1
         order = randomness.order(member, examples, self._round, epoch)
+        steps, alpha = math.ceil(examples / size), self._trainer.recipe.train.mixup_alpha
         return Plan(
-            order=np.resize(order, math.ceil(examples / size) * size).astype(np.int32),
+            order=np.resize(order, steps * size).astype(np.int32),
             examples=np.int32(0 if self.standing.stopped[index] else len(order)),
             epoch=np.int32(epoch),
             key=randomness.epoch_key(member, self._round, epoch),
@@ -176,6 +177,7 @@ class Stack:
             epsilon=np.float32(member.epsilon),
             augment=np.bool_(member.augment),
             method=np.int32(METHODS.index(member.method)),
+            own_shares=randomness.mixup_shares(member, alpha, steps, self._round, epoch),
         )
 
     def _read_batch(self, plan: Plan, steps: np.ndarray) -> jax.Array:
