@@ -4,6 +4,7 @@ import ipaddress
 import os
 import socket
 import tempfile
+import types
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ os.environ["JAX_PLATFORMS"] = os.environ.get("AGLS_TEST_PLATFORM", "cpu")
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 os.environ["NO_GCE_CHECK"] = "true"
 os.environ["HF_HUB_OFFLINE"] = "1"
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0"
 os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"agls-tests-{os.getuid()}")
 )
@@ -50,3 +52,25 @@ def real_data():
     if not SHARED.is_dir():
         pytest.skip("the real data (../shared/data) is not here")
     return SHARED
+
+
+@pytest.fixture
+def no_reports(monkeypatch):
+    """Spares runs their page, which takes longer than their training."""
+    monkeypatch.setattr("agls_jax.report.write_run_report", lambda workdir: None)
+
+
+@pytest.fixture(scope="session")
+def source(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.write_data(tmp_path_factory.mktemp("data") / "tiny.npz")
+
+
+@pytest.fixture(scope="session")
+def finished(source, tmp_path_factory):
+    """An unbroken AGLS run of the tiny network. Tests must not change its folder."""
+    from tests import tiny
+
+    workdir = tmp_path_factory.mktemp("finished")
+    return types.SimpleNamespace(workdir=workdir, summary=tiny.run(source, workdir))

@@ -1,0 +1,109 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import flax.linen as nn
+import numpy as np
+import pytest
+from flax import nnx
+
+import agls_jax
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("no_reports")
+IMAGES, LABELS = tiny.examples(70)
+NEW = tiny.examples(45, seed=1)[0]
+
+
+class Plain(nn.Module):
+    classes: int = tiny.CLASSES
+
+    @nn.compact
+    def __call__(self, images):
+        return nn.Dense(self.classes)(nn.relu(nn.Conv(4, (3, 3))(images)).reshape(-1, 256))
+
+
+class Modern(nnx.Module):
+    def __init__(self, *, rngs):
+        self.norm = nnx.BatchNorm(64, rngs=rngs)
+        self.drop = nnx.Dropout(0.1, rngs=rngs)
+        self.layer = nnx.Linear(64, tiny.CLASSES, rngs=rngs)
+
+    def __call__(self, images, train=False):
+        x = self.norm(images.reshape(-1, 64), use_running_average=not train)
+        return self.layer(self.drop(x, deterministic=not train))
+
+
+def test_a_moved_model_predicts_as_the_run_did_with_or_without_its_module(finished, tmp_path):
+    moved = shutil.copytree(finished.workdir / "model", tmp_path / "moved")
+    expected = np.load(finished.workdir / "predictions/test.npz")
+    for model in (agls_jax.load(moved), agls_jax.load(finished.workdir, tiny.Net())):
+        answers = model.predict(NEW)
+        np.testing.assert_allclose(answers.logits, expected["logits"], atol=1e-5)
+    summary = finished.summary["selected"]
+    assert (answers.labels == expected["labels"]).mean() == summary["accuracy"]
+    assert answers.agreement.mean() == pytest.approx(summary["hard_agreement"])
+    np.testing.assert_allclose(answers.probabilities.max(axis=1), answers.confidence)
+    np.testing.assert_array_equal(answers.abstain, answers.agreement < 1)
+
+
+@pytest.mark.parametrize("module", [Plain(), nnx.bridge.to_linen(Modern)], ids=["plain", "nnx"])
+def test_fit_takes_arrays_names_and_any_module(module, tmp_path):
+    names = np.array(list("abcde"))[LABELS]
+    config = {"train": {"epochs": 6, "batch_size": 16}, "agls.rounds": 1, "agls.max_epochs": 5}
+    model = agls_jax.fit(module, IMAGES[..., 0], names, NEW, config=config, workdir=tmp_path)
+    assert model.class_names == tuple("abcde")
+    assert (model.predict(NEW).labels == LABELS[:45]).mean() > 0.6
+    np.testing.assert_allclose(
+        agls_jax.load(tmp_path).predict(NEW[0]).logits, model.predict(NEW[:1]).logits, atol=1e-5
+    )
+
+
+def test_calibration_images_give_a_temperature_and_a_threshold(tmp_path):
+    images, labels = tiny.examples(600)
+    config = {"task": "train", "train.epochs": 2, "data.calibration_fraction": 0.5}
+    config |= {"train.batch_size": 16, "calibration.risk": 0.05}
+    model = agls_jax.fit(tiny.Net(), images, labels, config=config, workdir=tmp_path)
+    summary, answers = json_summary(tmp_path), model.predict(NEW)
+    assert summary["temperature"]["fitted_on"] == "calibration"
+    assert summary["calibrated"]["nll"] < summary["baseline"]["nll"]
+    threshold = summary["abstention"]["threshold"]
+    np.testing.assert_array_equal(answers.abstain, answers.confidence < threshold)
+    assert 0 < answers.abstain.sum() < len(NEW)
+    test, held = (np.load(tmp_path / f"predictions/{n}.npz") for n in ("test", "calibration"))
+    assert len(np.unique(np.concatenate([test["logits"][0], held["logits"][0]]), axis=0)) == 360
+
+
+def json_summary(workdir):
+    return json.loads((workdir / "summary.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("module", "message"), [(Plain(3), r"shape \[batch, 5\]"), (Plain, "instance of flax.linen")]
+)
+def test_an_unfit_module_is_refused_before_anything_is_written(module, message, tmp_path):
+    with pytest.raises(agls_jax.InputError, match=message):
+        agls_jax.fit(module, IMAGES, LABELS, workdir=tmp_path)
+    assert not list(tmp_path.iterdir())
+
+
+def test_loading_says_what_is_wrong(finished, tmp_path):
+    with pytest.raises(agls_jax.InputError, match="no model in"):
+        agls_jax.load(tmp_path)
+    with pytest.raises(agls_jax.InputError, match="parameters differ"):
+        agls_jax.load(finished.workdir, Plain())
+    folder = shutil.copytree(finished.workdir / "model", tmp_path / "model")
+    for name, message in (("program.bin", "pass the module"), ("weights.msgpack", "damaged")):
+        (folder / name).write_bytes((folder / name).read_bytes()[:100])
+        with pytest.raises(agls_jax.InputError, match=message):
+            agls_jax.load(folder)
+
+
+def test_importing_starts_no_backend():
+    code = (
+        "import sys, agls_jax; agls_jax.metrics, agls_jax.posthoc; assert 'jax' not in sys.modules;"
+        "agls_jax.run; import jax; jax.config.update('jax_num_cpu_devices', 3);"
+        "assert jax.device_count('cpu') == 3"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)

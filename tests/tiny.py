@@ -1,0 +1,108 @@
+"""A tiny data set and network, so that whole runs take a second or two."""
+
+import json
+
+import flax.linen as nn
+import jax
+import numpy as np
+
+from agls_jax import runner, settings
+from agls_jax.data.dataset import Split
+from agls_jax.ensemble import mesh, randomness
+from agls_jax.ensemble.members import ensemble
+from agls_jax.ensemble.network import Classifier
+from agls_jax.ensemble.step import Recipe
+from agls_jax.ensemble.trainer import Stack, Trainer
+from agls_jax.progress import silent
+from agls_jax.runs import model_files
+
+CLASSES = 5
+SHAPE = (8, 8, 1)
+SETTINGS = {
+    "data.unlabeled_size": 30,
+    "train.epochs": 3,
+    "train.batch_size": 16,
+    "agls.rounds": 3,
+    "agls.min_epochs": 1,
+    "agls.max_epochs": 2,
+}
+
+
+class Net(nn.Module):
+    dropout: float = 0.2
+
+    @nn.compact
+    def __call__(self, images, train):
+        x = nn.Dense(12)(images.reshape(images.shape[0], -1))
+        x = nn.relu(nn.BatchNorm(not train, momentum=0.9)(x))
+        return nn.Dense(CLASSES)(nn.Dropout(self.dropout, deterministic=not train)(x))
+
+
+def examples(count, seed=0):
+    """Noisy copies of one pattern a class."""
+    patterns = np.random.default_rng(99).uniform(80, 176, (CLASSES, *SHAPE))
+    labels = np.arange(count) % CLASSES
+    noise = np.random.default_rng(seed).normal(0, 60, (count, *SHAPE))
+    return (patterns[labels] + noise).clip(0, 255).astype(np.uint8), labels
+
+
+def write_data(path, **changes):
+    (train, labels), (test, test_labels) = examples(70), examples(45, seed=1)
+    arrays = {"train_images": train, "train_labels": labels}
+    np.savez(path, **arrays | {"test_images": test, "test_labels": test_labels} | changes)
+    return path
+
+
+def flags(source, workdir, changes=None):
+    """The command line of a run like `run`'s, but with the built-in convnet."""
+    values = SETTINGS | {"data.source": source} | (changes or {})
+    return [f"--workdir={workdir}", *(f"--config.{key}={value}" for key, value in values.items())]
+
+
+def run(source, workdir, changes=None, progress=silent, module=Net()):  # noqa: B008
+    config = settings.resolve(SETTINGS | {"data.source": source}, changes)
+    return runner.run(config, workdir, progress, module=module)
+
+
+def history(workdir):
+    """The rows, less their timings."""
+    rows = map(json.loads, (workdir / "history.jsonl").read_text().splitlines())
+    return [{key: value for key, value in row.items() if key != "seconds"} for row in rows]
+
+
+def weights(workdir):
+    return model_files.load(workdir).variables
+
+
+def classifier(module=None, dropout=0.0):
+    """`module`, or the built-in convnet."""
+    names = tuple(map(str, range(CLASSES)))
+    architecture = model_files.Architecture(
+        "convnet", names, SHAPE, "crop", (0.5,), (0.25,), "float32", dropout
+    )
+    return Classifier(architecture, "cpu", module)
+
+
+def members(**changes):
+    """Keys are spelt with two underscores for a dot."""
+    values = {key.replace("__", "."): value for key, value in changes.items()}
+    return ensemble(settings.resolve({"task": "train", "train.epochs": 2}, values))
+
+
+def trainer(network, layout, count=22, batch_size=8, methods=("cross_entropy",), stream=False):
+    train = settings.resolve(None).train
+    recipe = Recipe(network, train, batch_size, True, frozenset(methods))
+    return Trainer(recipe, Split.from_arrays(*examples(count)), layout, stream)
+
+
+def initial(network, stack):
+    init = jax.jit(network.init)
+    return mesh.stack([init(randomness.as_key(randomness.init_key(member))) for member in stack])
+
+
+def train(trainer, stack, variables=None):
+    variables = variables or initial(trainer.recipe.network, stack)
+    running = Stack(trainer, variables, stack, round_index=0)
+    while not running.finished:
+        list(running.train_epoch())
+    return running
