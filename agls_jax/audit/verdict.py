@@ -78,7 +78,8 @@ def _calibrator(result: Result) -> Iterator[Finding]:
     if best != "temperature":
         name = f"The {best} calibrator"
     before, after = rows["none"]["ece"], rows[best]["ece"]
-    detail = f"On held-out examples, ECE goes from {before:.3f} to {after:.3f}. "
+    where = "examples" if result["input"]["labelled"] else "reference examples"
+    detail = f"On held-out {where}, ECE goes from {before:.3f} to {after:.3f}. "
     detail += "".join(f"{sentence(warning)} " for warning in rows[best]["warnings"])
     detail += f"Fit it with: agls calibrate --method={best}"
     yield finding(
@@ -140,6 +141,8 @@ def _estimate(result: Result) -> Iterator[Finding]:
     row = result["estimates"][0]
     whose = "a member's accuracy" if row["estimates"] == "member_accuracy" else "accuracy"
     headline = f"Without labels, {whose} is estimated at {row['value']:.1%}."
+    if row["error"] is not None:
+        headline = f"Had there been no labels, {whose} would be estimated at {row['value']:.1%}."
     detail = f"This comes from {_ESTIMATORS[row['method']]}"
     detail += "; the ensemble is usually better. " if whose != "accuracy" else ". "
     if row["error"] is not None:

@@ -36,9 +36,13 @@ def load_fit(path: Path) -> tuple[Fitted, int | None, Sequence[str] | None]:
             "'agls calibrate' wrote"
         ) from None
     try:
-        return posthoc.from_dict(data), data.get("members"), data.get("class_names")
+        fitted = posthoc.from_dict(data)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    names = data.get("class_names")
+    if not isinstance(names, list | None):
+        raise InputError(f"{path}: 'class_names' must be a list of names, or null")
+    return fitted, data.get("members"), list(map(str, names)) if names else None
 
 
 def _write_table(path: Path, sample: Sample, arrays: dict[str, np.ndarray]) -> None:

@@ -63,7 +63,7 @@ class Calibrator(FittedOnScores):
 
     def _usable(self) -> bool:
         probe = self.apply(probs=np.eye(1, self.num_classes))
-        positive = self.temperature is None or self.temperature > 0
+        positive = self.temperature is None or 0 < self.temperature < np.inf
         return positive and probe.shape == (1, self.num_classes) and bool(np.isfinite(probe).all())
 
 

@@ -74,5 +74,5 @@ def shift_warning(
     return (
         f"the members agree on {target_agreement:.1%} of these examples, against "
         f"{source_agreement:.1%} of the reference: the data has probably shifted, so estimated "
-        "accuracy is likely too high, and thresholds and calibrators may not hold"
+        "accuracy may be far too high, and thresholds and calibrators may not hold"
     )

@@ -46,7 +46,10 @@ def calibrators(result: Result) -> list[Table]:
         return []
     names, methods = ["ece", "nll", "brier", "accuracy", "auroc"], trial["methods"]
     rows = [[row["method"], *(number(row[name]) for name in names)] for row in methods]
-    note = f"Each is {trial['protocol']}. The temperature is {trial['temperature']:.4f}."
+    note = (
+        f"The marked row is recommended. Each is {trial['protocol']}. "
+        f"The temperature is {trial['temperature']:.4f}."
+    )
     if any(row["nll"] is None for row in methods):
         note += " NLL is missing where a true class gets probability 0."
     best = [row["method"] for row in methods].index(trial["recommended"])

@@ -106,7 +106,7 @@ def _with_labels(audited: Result) -> Section:
     advice = [each for each in audited["verdict"] if each["topic"] in ("calibrator", "abstention")]
     text = [f"{each['headline']} {each['detail']}" for each in advice]
     lead = "The saved model uses none of this, and the confidence is before any temperature."
-    return Section("If these labels were fitted on", [lead, *text] if text else [])
+    return Section("What labels would add", [lead, *text] if text else [])
 
 
 def run_page(run: SavedRun) -> Page:

@@ -105,6 +105,7 @@ def test_misuse_is_named():
         ({"method": "other"}, "damaged"),
         ({"parameters": {}}, "damaged"),
         ({"parameters": {"temperature": -1, "floor": -9}}, "damaged"),
+        ({"parameters": {"temperature": np.inf, "floor": -9}}, "damaged"),
         ({"parameters": {"temperature": "hot", "floor": -9}}, "damaged"),
     ],
 )
