@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -12,6 +13,7 @@ from agls_jax.errors import InputError, Stopped, suggest
 BAD_INPUT = 2
 STOPPED = 75  # EX_TEMPFAIL: try again later.
 INTERRUPTED = 130
+BROKEN_PIPE = 141
 
 _COMMANDS = {
     "check": "look at a config's data and estimate its cost; trains nothing",
@@ -51,6 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs the program and returns its exit status."""
     try:
         return _run(list(sys.argv[1:] if argv is None else argv))
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
     except (InputError, OSError) as error:
         print(f"agls: error: {error}", file=sys.stderr)
         return BAD_INPUT

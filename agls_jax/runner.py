@@ -51,7 +51,7 @@ def run(
         )
         summary["warnings"] = log.memory.get("warnings", [])
         hosts.on_writer(lambda: folder.write_summary(summary))
-        hosts.on_writer(lambda: config.is_study or report.write_run_report(folder.path))
+        hosts.on_writer(lambda: report.write_run_report(folder.path))
         log.note(finished=True)
         return folder.read_summary()
 

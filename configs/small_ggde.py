@@ -1,4 +1,4 @@
-"""The ggde study, scaled to a laptop: convnet, 2,000 images, at most 20 epochs.
+"""The ggde study, scaled to a laptop: convnet, 1,200 images, at most 20 epochs.
 
     agls --config=small_ggde:svhn|cifar10
 
@@ -14,7 +14,7 @@ def get_config(data: str = "svhn") -> ml_collections.ConfigDict:
     config = defaults.get_config()
     config.task = "ggde"
     config.data.source = data
-    config.data.train_size = 2000
+    config.data.train_size = 1200
     config.data.flip = data != "svhn"
     config.train.epochs = 20
     config.train.lr_drop_epochs = (15,)

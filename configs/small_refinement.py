@@ -1,4 +1,4 @@
-"""The refinement study, scaled to a laptop: convnet, 4,000 images, 30 epochs, three seeds.
+"""The refinement study, scaled to a laptop: convnet, 3,000 images, 26 epochs, three seeds.
 
     agls --config=small_refinement:cifar10|svhn
 
@@ -14,10 +14,10 @@ def get_config(data: str = "cifar10") -> ml_collections.ConfigDict:
     config = defaults.get_config()
     config.task = "refinement"
     config.data.source = data
-    config.data.train_size = 4000
-    config.train.epochs = 30
+    config.data.train_size = 3000
+    config.train.epochs = 26
     config.train.stop_when_fit = False
-    config.train.lr_drop_epochs = (20, 26)
+    config.train.lr_drop_epochs = (20, 24)
     config.train.confidnet_epochs = 15
     config.study.methods = (*config.study.methods, "focal")
     return config

@@ -77,7 +77,7 @@ def test_self_agreement_can_set_epsilon(source, tmp_path):
 
 @pytest.mark.parametrize(("keep_baseline", "selected"), [(True, 0), (False, 1)])
 def test_identical_members_get_a_warning_and_no_round_wins(tmp_path, keep_baseline, selected):
-    images, labels = tiny.examples(1)
+    images, _ = tiny.examples(1)
     source = tiny.write_data(tmp_path / "data.npz", unlabeled_images=images.repeat(4, axis=0))
     changes = {"ensemble.diversity": "diff_order", "train.learning_rate": 1e-9}
     changes |= {"agls.keep_baseline": keep_baseline, "train.batch_size": 1000}

@@ -1,42 +1,64 @@
-"""Rebuilds a run's report from its saved files, or sets several runs side by side.
+"""Rebuilds a run's report, merges a study's shards, or sets several runs side by side.
 
 agls report runs/cifar10
+agls report runs/ggde/shard* --out=runs/ggde/merged
 agls report runs/a runs/b --out=comparison.html
 """
 
 import argparse
 from pathlib import Path
 
+from agls_jax.commands import closing
 from agls_jax.commands.tables import format_page
 from agls_jax.errors import InputError
 from agls_jax.report import write_run_report
 from agls_jax.report.html import write_page
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.side_by_side import side_by_side_page
+from agls_jax.runs.folder import RunFolder
 
 _SIDE_BY_SIDE = "comparison.html"
+_MERGED = "merged"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("runs", nargs="+", metavar="RUN", help="a run's folder")
     parser.add_argument(
         "--out",
-        metavar="FILE",
-        help=f"an .html file (default: the run's report.html, or {_SIDE_BY_SIDE} for several)",
+        metavar="PATH",
+        help=f"an .html file (default: the run's report.html, or {_SIDE_BY_SIDE} for several); "
+        f"for shards, the folder to merge them into (default: {_MERGED}, beside them)",
     )
 
 
 def run(args: argparse.Namespace) -> int:
     out = Path(args.out).expanduser() if args.out else None
-    if out and out.suffix.lower() not in (".html", ".htm"):
+    to_folder = out is not None and out.suffix.lower() not in (".html", ".htm")
+    folders = {Path(name).expanduser().resolve(): name for name in args.runs}.values()
+    runs = [SavedRun.read(folder) for folder in folders]
+    shards = [run.folder for run in runs if run.settings.get("study.num_shards", 1) > 1]
+    if len(shards) > 1 or (shards and to_folder):
+        beside = shards[0].path.resolve().parent / _MERGED
+        _merge(shards, RunFolder(out if out and to_folder else beside), None if to_folder else out)
+        return 0
+    if to_folder:
         raise InputError(f"--out must be an .html file, not {out}")
-    folders = list({Path(name).expanduser().resolve(): name for name in args.runs}.values())
-    if len(folders) == 1:
-        out = write_run_report(folders[0], out)
+    if len(runs) == 1:
+        out = write_run_report(runs[0].folder.path, out)
     else:
-        page = side_by_side_page([SavedRun.read(folder) for folder in folders])
+        page = side_by_side_page(runs)
         out = out or Path(_SIDE_BY_SIDE)
         write_page(page, out)
         print(format_page(page), end="\n\n")
     print(f"wrote {out}")
     return 0
+
+
+def _merge(shards: list[RunFolder], merged: RunFolder, page: Path | None) -> None:
+    from agls_jax import studies  # Imports JAX, which other reports need not wait for.
+
+    studies.merge(shards, merged)
+    write_run_report(merged.path)
+    if page:
+        write_run_report(merged.path, page)
+    print(closing.describe(merged.read_summary(), merged.path))

@@ -1,12 +1,10 @@
 """A run's page: how training and the rounds went, and an audit of the ensemble that it returns."""
 
-import os
-from pathlib import Path
 
 from agls_jax.audit import analysis
 from agls_jax.audit.verdict import Finding, Result, finding
 from agls_jax.data.wording import count
-from agls_jax.report import audit, audit_tables, html, run_findings, run_plots
+from agls_jax.report import audit, audit_tables, run_findings, run_plots
 from agls_jax.report.page import Page, Section, Table, number
 from agls_jax.report.saved_run import SavedRun
 
@@ -128,13 +126,3 @@ def run_page(run: SavedRun) -> Page:
     tiles = audit.tiles(audited) if audited else []
     sections.append(setup_section(run))
     return Page(f"Run {run.name}", subtitle, _findings(run, audited), tiles, sections)
-
-
-def write_run_report(workdir: str | os.PathLike[str], out: Path | None = None) -> Path:
-    """Writes a run's page from its saved files alone, and returns the page's path.
-
-    The page is the folder's report.html, with its plots in plots/, unless `out` names a file.
-    """
-    run = SavedRun.read(workdir)
-    html.write_page(run_page(run), out or run.folder.report, None if out else run.folder.plots)
-    return out or run.folder.report

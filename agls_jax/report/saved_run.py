@@ -12,15 +12,7 @@ from agls_jax.errors import InputError
 from agls_jax.metrics.inputs import UNLABELLED
 from agls_jax.metrics.outputs import as_scores
 from agls_jax.runs.folder import RunFolder
-
-
-def _flatten(tree: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat: dict[str, Any] = {}
-    for key, value in tree.items():
-        flat |= (
-            _flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-        )
-    return flat
+from agls_jax.settings import flatten
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,7 +38,7 @@ class SavedRun:
     @property
     def settings(self) -> dict[str, Any]:
         """By dotted key."""
-        return _flatten(self.record["config"])
+        return flatten(self.record["config"])
 
     @property
     def rounds(self) -> list[dict[str, Any]]:
