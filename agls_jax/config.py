@@ -72,6 +72,7 @@ class TrainConfig:
     batch_size: int = _at_least(1, 64)
     learning_rate: float = _positive(0.05)
     lr_drop_epochs: tuple[int, ...] = _at_least(1, (50, 100, 150))
+    optimizer: Literal["sgd", "adam"] = "sgd"
     momentum: float = _fraction(0.9)
     weight_decay: float = _at_least(0, 1e-4)
     dtype: Literal["float32", "bfloat16"] = "float32"

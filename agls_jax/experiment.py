@@ -211,7 +211,7 @@ def make_recipe(
         batch_size=min(batch_size or config.train.batch_size, examples // shares),
         flip=config.data.flip,
         methods=frozenset(member.method for member in members),
-        adam=isinstance(network, confidnet.ConfidNet),
+        adam=config.train.optimizer == "adam" or isinstance(network, confidnet.ConfidNet),
     )
 
 

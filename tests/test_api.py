@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import flax.linen as nn
 import numpy as np
@@ -107,3 +109,9 @@ def test_importing_starts_no_backend():
         "assert jax.device_count('cpu') == 3"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_every_public_name_is_documented():
+    page = (Path(__file__).parents[1] / "docs" / "api.md").read_text()
+    for module in (agls_jax, agls_jax.metrics, agls_jax.posthoc):
+        assert [name for name in module.__all__ if not re.search(f"[`.]{name}[`(]", page)] == []
