@@ -83,7 +83,7 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
     )
     data, network = Split.from_arrays(*work.data()), _classifier(work, lowering)
     recipe = Recipe(network, train, work.batch, flip=True, methods=frozenset([train.method]))
-    init = jax.jit(network.init)
+    init = jax.jit(network.init, compiler_options={"xla_backend_optimization_level": 0})
     variables = mesh.stack([jax.device_get(init(jax.random.key(m))) for m in range(work.members)])
     stack = Stack(Trainer(recipe, data, layout), variables, ensemble(config), round_index=0)
 
