@@ -45,6 +45,10 @@ def describe(sample: Sample) -> dict[str, Any]:
     }
 
 
+def input_warnings(*samples: Sample | None) -> list[str]:
+    return list(dict.fromkeys(text for sample in samples if sample for text in sample.warnings))
+
+
 def _calibration(sample: Sample, bins: int) -> dict[str, Any] | None:
     if not sample.has_labels or sample.outputs.confidence is None:
         return None
@@ -100,7 +104,7 @@ def _fitted_parts(target: Sample, reference: Sample | None, options: Options) ->
 
 def audit(target: Sample, reference: Sample | None, options: Options) -> dict[str, Any]:
     """Audits `target`. A labelled `reference` is what everything is fitted on, where given."""
-    warnings = []
+    warnings = input_warnings(target, reference)
     if reference:
         check_same_model(target, reference)
         if not reference.has_labels:

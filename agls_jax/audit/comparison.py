@@ -121,9 +121,12 @@ def compare(names: Sequence[str], samples: Sequence[Sample], bins: int) -> Resul
     ]
     for model, sample in zip(models[1:], samples[1:], strict=True):
         model["versus_first"] = to_plain(_against(samples[0], sample, models[0], model, bins))
+    warnings = analysis.input_warnings(*samples)
+    findings = [found for model in models[1:] for found in _findings(models[0], model)]
     return {
         "format_version": analysis.FORMAT_VERSION,
         "metrics": models[-1]["metrics"],
         "models": models,
-        "verdict": [found for model in models[1:] for found in _findings(models[0], model)],
+        "warnings": warnings,
+        "verdict": verdict.warnings(warnings) + findings,
     }

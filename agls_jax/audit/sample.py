@@ -30,6 +30,7 @@ class Sample:
     class_names: Sequence[str] | None = None
     ids: np.ndarray | None = None
     notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
 
     @classmethod
     def of(cls, predictions: Predictions) -> "Sample":
@@ -54,6 +55,7 @@ class Sample:
             class_names=predictions.class_names,
             ids=predictions.ids,
             notes=predictions.notes,
+            warnings=predictions.warnings,
         )
 
     @property

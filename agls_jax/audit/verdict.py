@@ -170,8 +170,12 @@ def _weak_class(result: Result) -> Iterator[Finding]:
         yield finding("class", "bad", f"Class '{worst['class']}' lags behind.", detail)
 
 
+def warnings(texts: list[str]) -> list[Finding]:
+    return [finding("warning", "bad", "Warning.", sentence(text)) for text in texts]
+
+
 def findings(result: Result) -> list[Finding]:
-    found = [finding("warning", "bad", "Warning.", sentence(text)) for text in result["warnings"]]
+    found = warnings(result["warnings"])
     for part in (
         calibration,
         _calibrator,

@@ -18,6 +18,7 @@ import sys
 from pathlib import Path
 
 from agls_jax.audit import fitting
+from agls_jax.audit.analysis import input_warnings
 from agls_jax.audit.sample import (
     Sample,
     Unavailable,
@@ -53,7 +54,7 @@ def _warn(text: str) -> None:
     print(f"agls: warning: {text}", file=sys.stderr)
 
 
-def _fit(args: argparse.Namespace) -> tuple[Fitted, Sample, list[str]]:
+def _fit(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
     method = args.method or "temperature"
     if method not in fitting.METHODS:
         raise InputError(f"there is no method '{method}': {suggest(method, fitting.METHODS)}")
@@ -72,17 +73,17 @@ def _fit(args: argparse.Namespace) -> tuple[Fitted, Sample, list[str]]:
         if same_examples(target, source):
             _warn("the reference is the scored data itself, so the figures flatter the fit")
     fitted = fitting.fit(source, method, risk=args.risk, coverage=args.coverage)
-    return fitted, target, list(dict.fromkeys([*target.notes, *source.notes]))
+    return fitted, [target, source]
 
 
-def _load(args: argparse.Namespace) -> tuple[Fitted, Sample, list[str]]:
+def _load(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
     if args.reference or args.method:
         raise InputError("--calibrator applies a saved fit: leave out --reference and --method")
     fitted, members, class_names = calibrated_files.load_fit(Path(args.calibrator))
     target = Sample.of(in_class_order(prediction_files.read_target(args), class_names))
     if members not in (None, target.outputs.members):
         _warn(f"this was fitted on {members} member(s), and there are {target.outputs.members}")
-    return fitted, target, list(target.notes)
+    return fitted, [target]
 
 
 def run(args: argparse.Namespace) -> int:
@@ -90,17 +91,19 @@ def run(args: argparse.Namespace) -> int:
     outputs = [results] if args.calibrator else [results, saved]
     prediction_files.protect_inputs(args, outputs, *filter(None, [args.calibrator]))
     try:
-        fitted, target, notes = (_load if args.calibrator else _fit)(args)
+        fitted, samples = (_load if args.calibrator else _fit)(args)
+        target = samples[0]
         applied = fitting.apply(fitted, target)
     except Unavailable as reason:
         raise InputError(f"this method cannot be used: {reason}") from None
-    for warning in fitted.warnings:
+    for warning in (*input_warnings(*samples), *fitted.warnings):
         _warn(warning)
     calibrated_files.write_results(results, target, applied.arrays)
     if not args.calibrator:
         calibrated_files.save_fit(saved, fitted, target)
 
     rows = [[name, *map(number, values)] for name, values in applied.figures.items()]
+    notes = list(dict.fromkeys(note for sample in samples for note in sample.notes))
     sections = [
         Section("Effect", tables=[Table(["figure", "before", "after"], rows)]),
         Section("How the input was read", notes),

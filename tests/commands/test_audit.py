@@ -110,3 +110,14 @@ def test_an_audit_imports_neither_jax_nor_matplotlib():
         "sys.exit(any(name in sys.modules for name in ('jax', 'matplotlib')))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
+
+
+def test_labels_in_another_order_head_the_verdict(files, capsys):
+    np.save("y.npy", np.roll(files[1], 1))
+    for rivals in ([], ["b.npz", "--compare"]):
+        assert main(["audit", "a.npz", *rivals, "--labels=y.npy", "--json"]) == 0
+        result = json.loads(capsys.readouterr().out)
+        assert "than chance" in result["warnings"][0]
+        assert result["verdict"][0]["detail"].startswith("In a.npz, predictions are right no more")
+    main(["calibrate", "b.npz", "--reference=a.npz", "--reference-labels=y.npy", "--out=new.npz"])
+    assert "warning: in a.npz, predictions are right no more" in capsys.readouterr().err

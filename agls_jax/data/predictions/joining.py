@@ -115,21 +115,32 @@ def merge_labels(labelled: list[tuple[Saved, np.ndarray]]) -> np.ndarray | None:
 
 
 def check_related(files: list[Saved]) -> None:
-    """Refuses files that agree only by chance. Within a file, that earns a note."""
+    """Refuses files that agree only by chance."""
     first = files[0].members[0]
     for file in files:
-        own, *others = file.members
+        own = file.members[0]
         if classes.agree_by_chance(first, own):
             raise InputError(
                 f"{files[0].path} and {file.path} agree on {np.mean(first == own):.1%} of rows, "
                 f"as by chance, so their rows are not the same examples: {_FIX}"
             )
-        if any(classes.agree_by_chance(own, other) for other in others):
-            file.note("members agree no more than by chance; are their rows in one order?")
+
+
+def check_members(file: Saved, labelled: bool) -> None:
+    """The same within one file, where labels can show instead that a member is merely poor."""
+    first, *others = file.members
+    if not any(classes.agree_by_chance(first, other) for other in others):
+        return
+    if not labelled:
+        raise InputError(
+            f"the {file.shape[0]} members of {file.path} agree as by chance, so their rows are not "
+            "the same examples: save them in one order, or join them if they are batches"
+        )
+    file.warn("members agree no more than by chance: check that their rows are in one order")
 
 
 def check_labels(file: Saved, labels: np.ndarray, count: int) -> None:
-    """Refuses labels that are numbered in another way, and notes those that look wrong."""
+    """Refuses labels that are numbered in another way, and warns of those that look wrong."""
     if count == 2 and set(np.unique(labels).tolist()) == {UNLABELLED, 1}:
         raise InputError(
             f"the labels of {file.path} are -1 and 1, but -1 means no label: write class 0 as 0"
@@ -142,6 +153,15 @@ def check_labels(file: Saved, labels: np.ndarray, count: int) -> None:
             if from_one and np.mean(predicted == known + shift) > 2 * accuracy + 0.25:
                 raise InputError(f"the {what} of {file.path} count from 1, not 0: subtract 1")
     if classes.agree_by_chance(predicted, known):
-        file.note("is right no more often than chance; are the labels in the same order?")
+        file.warn(
+            "predictions are right no more often than chance: check that the labels are in the "
+            "order of the rows, and number the classes as the scores do"
+        )
     if accuracy == 1 and len(known) >= 100:
-        file.note("every label equals the predicted class; are these the true labels?")
+        file.warn("every label equals the predicted class: check that they are the true labels")
+    stray = np.mean(~np.isin(predicted, known))
+    if file.columns and file.scores is not None and len(known) >= 10 * count and stray > 0.2:
+        file.warn(
+            f"{stray:.0%} of the predictions are classes that no label has: if a column is no "
+            "class's score, name the others with --scores-key"
+        )

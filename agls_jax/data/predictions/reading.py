@@ -30,6 +30,7 @@ class Predictions:
     member_names: tuple[str, ...]
     ids: np.ndarray | None  # Text, [examples].
     notes: tuple[str, ...]  # Sentences that say how the input was read.
+    warnings: tuple[str, ...] = ()  # Reasons to doubt that reading.
 
 
 def read(
@@ -111,8 +112,9 @@ class _Group:
         self.ids, self.labels = base.ids, joining.merge_labels(labelled)
         seen = [member for file in self.files for member in file.members] + [y for _, y in labelled]
         self.count = count or max(2, *(int(indices.max()) + 1 for indices in seen))
-        if self.labels is not None:
-            for file in self.files:
+        for file in self.files:
+            joining.check_members(file, labelled=self.labels is not None)
+            if self.labels is not None:
                 joining.check_labels(file, self.labels, self.count)
 
     def _predicted(self, file: Saved, count: int | None) -> np.ndarray:
@@ -155,6 +157,7 @@ class _Group:
             member_names=tuple(name for file in files for name in file.member_names or ()),
             ids=self.ids,
             notes=tuple(notes),
+            warnings=tuple(warning for file in files for warning in file.warnings),
         )
 
 

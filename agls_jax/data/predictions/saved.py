@@ -51,9 +51,14 @@ class Saved(Source):
     member_names: list[str] | None = None
     unused: list[str] = dataclasses.field(default_factory=list)  # Arrays or columns.
     notes: list[str] = dataclasses.field(default_factory=list)
+    warnings: list[str] = dataclasses.field(default_factory=list)
 
     def note(self, text: str) -> None:
         self.notes.append(f"{self.path.name}: {text}.")
+
+    def warn(self, text: str) -> None:
+        """For a sign that the file was misread or wrongly saved."""
+        self.warnings.append(f"in {self.path}, {text}")
 
     @property
     def members(self) -> list[np.ndarray]:

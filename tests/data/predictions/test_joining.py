@@ -61,8 +61,7 @@ def test_rivals_keep_their_own_kinds_and_share_rows_and_labels():
 def test_a_rival_as_bad_as_chance_is_compared_with_a_warning():
     files = [npy(LOGITS), npy(LOGITS[SHUFFLE], "b.npy")]
     good, bad = read_rivals(files, labels=[npy(LABELS, "y.npy")])
-    assert "chance" in bad.notes[-1]
-    assert "chance" not in good.notes[-1]
+    assert "chance" in bad.warnings[0] and not good.warnings
 
 
 @pytest.mark.parametrize("reader", [read, read_rivals])
@@ -92,8 +91,17 @@ def test_one_file_of_labels_does_not_hide_a_shuffled_member():
         read([npy(LOGITS), npy(LOGITS[SHUFFLE], "b.npy")], labels=[npy(LABELS, "y.npy")])
 
 
-def test_unrelated_members_of_one_file_earn_a_warning():
-    assert "by chance" in read([npy(np.stack([LOGITS, LOGITS[SHUFFLE]]))]).notes[-1]
+def test_unrelated_members_of_one_file_need_labels_and_earn_a_warning():
+    stack = np.stack([LOGITS, LOGITS[SHUFFLE]])
+    assert "by chance" in read([npz(logits=stack, labels=LABELS)]).warnings[0]
+    with pytest.raises(InputError, match="as by chance"):
+        read([npy(stack)])
+
+
+def test_a_column_that_is_no_class_earns_a_warning():
+    file = table("a,b,c,seconds,label", LOGITS, np.linspace(0.1, 4.1, len(LOGITS)), LABELS)
+    assert "classes that no label has" in read([file]).warnings[-1]
+    assert not read([file], scores_key="a,b,c").warnings
 
 
 def test_label_files_are_one_for_all_or_one_each():
