@@ -140,7 +140,7 @@ def _problem(
     if number is None:
         return (
             f"{text!r} is not a class index, and the predictions name no classes: use indices "
-            "from 0, head the score columns with the names, or add an array 'class_names'"
+            "from 0, name the score columns (prob_NAME), or add an array 'class_names'"
         )
     if not number >= 0 or number % 1 or not count:
         return f"{text} is not a class; use indices from 0, and -1 for an example without a label"
@@ -161,6 +161,8 @@ def agreement(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
 
 def agree_by_chance(first: np.ndarray, second: np.ndarray) -> bool:
     """Whether there are enough rows to see that two vectors agree no more than if shuffled."""
+    if np.ptp(first) == 0 or np.ptp(second) == 0:  # One class throughout fits every order.
+        return False
     observed, chance = agreement(first, second)
     error = np.sqrt(chance * (1 - chance) / len(first))
     half_way = (1 - chance) / 2  # Related models are further above chance than this.

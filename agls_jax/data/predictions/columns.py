@@ -13,6 +13,7 @@ from agls_jax.data.tables import Table, read_table
 from agls_jax.errors import InputError, suggest
 
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
+_DERIVED = ("max", "min", "mean", "top", "top1", "pred", "predicted", "true", "label", "target")
 
 
 class Columns:
@@ -83,11 +84,11 @@ class Columns:
 
     def families(self) -> dict[str, list[int]]:
         """Groups columns such as prob_0, prob_1 under the name that they share."""
-        groups = collections.defaultdict(list)
+        groups: dict[str, dict[int, str]] = collections.defaultdict(dict)
         for i in self.numeric():
             if parts := names.split(self.header[i]):
-                groups[parts[0]].append(i)
-        return {name: group for name, group in groups.items() if len(group) > 1}
+                groups[parts[0]][i] = key(parts[1])
+        return {name: _classes_of(group) for name, group in groups.items() if len(group) > 1}
 
     def labels(self, columns: list[int]) -> Labels:
         """Reads one column of classes, or one-hot columns."""
@@ -111,6 +112,12 @@ class Columns:
 
     def titles(self, columns: Sequence[int]) -> str:
         return names.listing([self.name(i) for i in columns])
+
+
+def _classes_of(family: dict[int, str]) -> list[int]:
+    """Leaves out max_logit or prob_true, where the other columns are numbered classes."""
+    kept = [i for i, name in family.items() if name not in _DERIVED]
+    return kept if len(kept) > 1 and all(family[i].isdigit() for i in kept) else list(family)
 
 
 def _may_be_header(table: Table) -> bool:

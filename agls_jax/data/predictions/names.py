@@ -28,7 +28,7 @@ PREDICTED = (
     *_pairs("pred predicted prediction predict top top1", _CLASS),
 )
 CONFIDENCE = (
-    *_names("confidence confidences conf confs certainty msp"),
+    *_names("confidence confidences conf confs certainty msp max_logit"),
     *_pairs("max top top1", "prob probability proba score confidence conf p"),
 )
 TRUE_LABELS = (

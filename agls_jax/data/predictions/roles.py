@@ -1,5 +1,6 @@
 """Finds the scores, the labels and the rest among the columns of a table of predictions."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,10 @@ def predictions_of(path: Path, scores_key: str | None, labels_key: str | None) -
         held = columns.titles(range(table.width))
         raise InputError(f"{path} has the columns {held}: name the predictions with --scores-key")
     _read_scores(columns, saved, scores, predicted)
+    if scores_key and saved.class_names:
+        prefix = re.compile(rf"^{re.escape(scores_key.rstrip('_. '))}[_. ]", re.I)
+        if all(map(prefix.match, saved.class_names)):
+            saved.class_names = [prefix.sub("", name) for name in saved.class_names]
     if labels:
         saved.labels = columns.labels(labels)
         saved.labels.ids = None  # They share their rows with the scores.
@@ -62,22 +67,34 @@ def _take_labels(columns: Columns) -> list[int]:
     return []
 
 
+def _named_as_scores(families: list[str]) -> list[str]:
+    """Prefers logits, and a plain 'prob' to 'resnet_prob' and 'vit_prob', which are equals."""
+    usual = (*names.SCORES, *names.CONFIDENCE)
+    named = [name for name in families if names.kind_of(name) or name in usual]
+    best = [name for name in named if names.kind_of(name) == "logits"] or named
+    return [name for name in best if name in usual][:1] or best
+
+
+def _refuse_several(saved: Saved, families: list[str]) -> None:
+    if len(families) > 1:
+        raise InputError(
+            f"{saved.path} has several sets of columns ({names.listing(families)}): "
+            "pick one with --scores-key=PREFIX, or save one file a member"
+        )
+
+
 def _take_scores(columns: Columns, saved: Saved, paired: bool) -> list[int]:
     """Finds a column for each class, or failing that one column."""
     families = columns.families()
-    for name in sorted(families, key=lambda name: names.kind_of(name) != "logits"):
-        if names.kind_of(name) or name in (*names.SCORES, *names.CONFIDENCE):
-            return families[name]
+    if named := _named_as_scores(list(families)):
+        _refuse_several(saved, named)
+        return families[named[0]]
     numeric = columns.numeric()
     if len(numeric) > 1 and columns.sum_to_one(numeric):
         return numeric
     fractional = [i for i in numeric if not is_whole(columns.numbers[i])]
     families = {n: g for n, g in families.items() if not fractional or set(g) & set(fractional)}
-    if len(families) > 1:
-        raise InputError(
-            f"{saved.path} has several sets of columns ({names.listing(list(families))}): "
-            "pick one with --scores-key=PREFIX, or save one file a member"
-        )
+    _refuse_several(saved, list(families))
     for group in families.values():
         if 2 * len(group) > len(numeric):
             return group
@@ -140,10 +157,13 @@ def _take_plain_prediction(columns: Columns, labels: list[int], scores: list[int
     if not columns.table.header:
         return None
     if scores:
-        name, values = columns.keys[scores[0]], columns.numbers[scores[0]]
+        name = columns.keys[scores[0]]
+        if name not in (*names.CONFIDENCE, "score") or np.isnan(columns.numbers[scores[0]]).all():
+            return None
+        values = columns.table.numbers(scores)  # All of them: a sample can miss a rare class.
         many = len(set(columns.samples[labels[0]]) - {"", "-1", "NA"}) > 2
         sure = values.min() >= 0.5 and (name in names.CONFIDENCE or len(values) >= 20)
-        if name not in (*names.CONFIDENCE, "score") or np.isnan(values).all() or not (many or sure):
+        if not (many or sure):
             return None
     return labels.pop()
 

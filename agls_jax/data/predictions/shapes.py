@@ -50,21 +50,24 @@ def _is_top1(saved: Saved, values: np.ndarray) -> bool:
         return False
     predicted = classes.as_numbers(saved.predicted.reshape(values.shape))
     found = np.unique(predicted).tolist()
-    if is_text(values) or len(found) != 2 or not (is_text(predicted) or found == [0, 1]):
+    if is_text(values) or len(found) > 2 or not (is_text(predicted) or set(found) <= {0, 1}):
         return True
     if saved.labels and classes.count_of(saved.labels) > 2:
         return True
-    if key(saved.title) in names.CONFIDENCE and values.size < 20:  # Too few to doubt the name.
-        return True
-    low, high = (values[predicted == value] for value in found)
-    split = low.max() <= high.min()
+    if key(saved.title) in names.CONFIDENCE and (values.size < 20 or len(found) == 1):
+        return True  # There is too little to doubt the name.
     if is_text(predicted):
-        split |= high.max() <= low.min()
-    if not split or values.min() >= 0.5:
+        found.sort(key=lambda name: values[predicted == name].mean())
+    low, high = values[predicted == found[0]], values[predicted != found[0]]
+    least_high = high.min() if high.size else np.inf
+    if low.max() > least_high or values.min() >= 0.5:
         return True
-    if is_text(predicted):
-        saved.class_names = found if low.max() <= high.min() else found[::-1]
+    if is_text(predicted) and len(found) == 2:
+        saved.class_names = found
     saved.note("the predicted class follows from the score, so the score is that of class 1")
+    even = 0 if values.min() < 0 else 0.5 if values.max() <= 1 else 50
+    if low.max() > even or least_high < even:
+        saved.warn(f"the predictions use another threshold than {even}, which these figures use")
     return False
 
 

@@ -59,6 +59,7 @@ LAYOUTS = {
         *(IDS, LABELS, PREDICTED, CONFIDENCE, PREDICTED == LABELS, NOISE, PROBS),
     ),
     "stray columns": ("a,b,c,height,age,site,label", PROBS, NOISE, LABELS + 30, IDS, LABELS),
+    "a derived column": ("p_0,p_1,p_2,p_true,label", PROBS, PROBS[INDEX, LABELS], LABELS),
     "one-hot labels": ("y_0,y_1,y_2,p_0,p_1,p_2", np.eye(3, dtype=int)[LABELS], PROBS),
     "lists": ("probs,label", [str(row) for row in PROBS.tolist()], LABELS),
     "printed arrays": (
@@ -83,6 +84,8 @@ def test_every_layout_gives_the_same_predictions(layout):
         ("p0,p1,p2,logit0,logit1,logit2", PROBS, LOGITS),
         ("id,V1,V2,V3,latitude", INDEX, LOGITS, NOISE),
         ("a,b,c,age", LOGITS, LABELS + 30),
+        ("logit_0,logit_1,logit_2,true_logit", LOGITS, LOGITS[INDEX, LABELS]),
+        ("logit_a,logit_b,logit_c,max_logit", LOGITS, LOGITS.max(-1)),
         ("o,p,q", LOGITS),
         ("0,1,2", LOGITS),
         ("", LOGITS),
@@ -240,3 +243,35 @@ def test_a_file_cut_inside_a_row_is_refused():
     file.write_text(file.read_text().rpartition(",")[0])
     with pytest.raises(InputError, match=r"p\.csv, line 61: other rows have 3"):
         read([file])
+
+
+def test_a_model_that_never_predicts_the_rare_class_keeps_its_probability():
+    found = read([table("y_true,y_pred,y_prob", BINARY, 0 * BINARY, POSITIVE / 3)])
+    assert (found.kind, found.warnings) == ("probs", ())
+    assert_allclose(found.scores[0, :, 1], POSITIVE / 3)
+
+
+@pytest.mark.parametrize(("threshold", "warnings"), [(0.5, 0), (0.2, 1), (0.8, 1)])
+def test_a_threshold_of_the_users_own_is_pointed_out(threshold, warnings):
+    found = read([table("y_true,y_pred,y_prob", BINARY, threshold < POSITIVE, POSITIVE)])
+    assert ["another threshold" in text for text in found.warnings] == [True] * warnings
+
+
+def test_one_low_score_among_many_shows_that_label_is_the_truth():
+    scores, labels = changed(np.linspace(0.6, 0.99, 500), 1, 0.1), changed(np.ones(500, int), 1, 0)
+    found = read([table("label,score", labels, scores)])
+    assert found.kind == "probs"
+    assert_array_equal(found.labels, labels)
+
+
+def test_the_columns_of_two_models_are_not_chosen_between():
+    header = ",".join(f"{model}_logit_{k}" for model in ("resnet", "vit") for k in range(3))
+    with pytest.raises(InputError, match="--scores-key=PREFIX"):
+        read([table(header, *STACK)])
+
+
+def test_a_prefix_is_no_part_of_the_class_names():
+    header = ",".join(f"{model}_{name}" for model in ("resnet", "vit") for name in NAMES)
+    found = read([table(header + ",label", *STACK, NAMES[LABELS])], scores_key="vit_")
+    assert found.class_names == tuple(NAMES)
+    assert_array_equal(found.labels, LABELS)

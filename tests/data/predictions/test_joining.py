@@ -133,3 +133,8 @@ def test_other_peoples_models_in_their_own_row_orders(real_data):
     for given in ([], labels[:1], labels):
         with pytest.raises(InputError, match="not the same examples"):
             read(scores, labels=given)
+
+
+def test_a_member_that_names_one_class_throughout_is_not_taken_for_shuffled():
+    found = read([npy(LOGITS), npy(LOGITS + np.array([50, 0, 0]), "b.npy")])
+    assert found.predicted[1].tolist() == [0] * len(LOGITS)
