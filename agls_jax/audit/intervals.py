@@ -36,8 +36,11 @@ def bootstrap(statistic: Statistic, rows: np.ndarray) -> Interval | None:
     if estimate is None or len(rows) < _FEWEST_EXAMPLES:
         return None
     size, rng = min(len(rows), _LARGEST_RESAMPLE), np.random.default_rng(0)
-    values = (statistic(rows[rng.integers(len(rows), size=size)]) for _ in range(_RESAMPLES))
-    low, middle, high = np.quantile([v for v in values if v is not None], [0.025, 0.5, 0.975])
+    draws = (statistic(rows[rng.integers(len(rows), size=size)]) for _ in range(_RESAMPLES))
+    values = [value for value in draws if value is not None]
+    if 2 * len(values) < _RESAMPLES:  # As for AUROC, when most resamples hold no error.
+        return None
+    low, middle, high = np.quantile(values, [0.025, 0.5, 0.975])
     scale = np.sqrt(size / len(rows))
     return [float(estimate + (end - middle) * scale) for end in (low, high)]
 

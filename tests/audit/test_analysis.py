@@ -127,3 +127,9 @@ def test_too_many_examples_are_refused(tmp_path, monkeypatch):
 
 def test_a_threshold_near_one_keeps_its_digits():
     assert list(map(threshold_text, [2 / 3, 0.99998712, 1.0])) == ["0.666", "0.9999871", "1"]
+
+
+def test_no_interval_where_the_resamples_miss_the_only_error(monkeypatch):
+    monkeypatch.setattr(intervals, "_LARGEST_RESAMPLE", 10)
+    rows = np.arange(100_000)
+    assert intervals.bootstrap(lambda some: metrics.auroc(some, some > 0), rows) is None
