@@ -14,6 +14,7 @@ methods:
 """
 
 import argparse
+import os
 import sys
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     prediction_files.add_arguments(parser)
     add = parser.add_argument
     add("--method", metavar="NAME", help="what to fit on the reference (default: temperature)")
-    add("--calibrator", metavar="FILE", help="apply this saved fit, in place of a new one")
+    add("--calibrator", metavar="FILE", type=os.path.expanduser, help="a saved fit to apply")
     add("--out", required=True, help="an .npz, .npy or .csv file, or a folder for calibrated.npz")
 
 

@@ -1,6 +1,7 @@
 """The flags with which `audit` and `calibrate` read predictions, and care for those files."""
 
 import argparse
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from agls_jax.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     many: dict[str, Any] = {"action": "append", "default": [], "metavar": "FILE"}
+    many["type"] = os.path.expanduser  # A shell leaves the ~ of --labels=~/y.npy as it is.
     add = parser.add_argument
     add("files", nargs="+", metavar="FILE", help=".npy, .npz, .pt, CSV or text; one a member")
     add("--labels", **many, help="true classes, if not in FILE: once, or once for each FILE")

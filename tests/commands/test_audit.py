@@ -121,3 +121,9 @@ def test_labels_in_another_order_head_the_verdict(files, capsys):
         assert result["verdict"][0]["detail"].startswith("In a.npz, predictions are right no more")
     main(["calibrate", "b.npz", "--reference=a.npz", "--reference-labels=y.npy", "--out=new.npz"])
     assert "warning: in a.npz, predictions are right no more" in capsys.readouterr().err
+
+
+def test_a_flags_file_may_lie_in_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert main(["calibrate", "a.npz", "--reference=~/b.npz", "--out=~/new.npz"]) == 0
+    assert main(["calibrate", "a.npz", "--calibrator=~/new.calibrator.json", "--out=x.npz"]) == 0
