@@ -11,7 +11,7 @@ MEANINGS = {
     "self_agreement": "mean <p, p> of the mean prediction",
     "ece": "mean gap of confidence and accuracy",
     "adaptive_ece": "the same, on bins of equal mass",
-    "mce": "the gap of the worst bin, however small",
+    "mce": "the worst bin's gap, however few it holds",
     "overconfidence_error": "the gap where it claims too much",
     "classwise_ece": "mean one-against-the-rest ECE (SCE)",
     "adaptive_classwise_ece": "the same, on bins of equal mass (ACE)",

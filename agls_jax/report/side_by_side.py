@@ -27,7 +27,8 @@ def _results(runs: Runs) -> Table:
         ]
         for name, run in runs.items()
     ]
-    header = ["run", "round", "baseline accuracy", *HEADLINE_METRICS, "ece with temperature"]
+    names = [name.replace("_", " ") for name in HEADLINE_METRICS]  # These wrap, so the table fits.
+    header = ["run", "round", "baseline accuracy", *names, "ece with temperature"]
     return Table(header, rows, note="The ensemble that each run returns, on its own test set.")
 
 
