@@ -46,8 +46,8 @@ def fit(
 
     Args:
       module: a Linen module from normalised `[batch, height, width, channels]` to logits
-        `[batch, classes]`; None for `model.name`. If its `__call__` takes `train`, `training`,
-        `is_training`, `deterministic` or `use_running_average`, that is set.
+        `[batch, classes]`; None for `model.name`. Any attribute or argument named `train`,
+        `training`, `is_training`, `deterministic` or `use_running_average` is set.
       images: `[images, height, width, channels]`, or without channels if grey.
       labels: `[images]` class indices or names.
       unlabeled: V. If None, it is held out of `images`.

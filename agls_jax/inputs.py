@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 from pathlib import Path
 from typing import Any
 
@@ -76,8 +77,9 @@ def prepare(config: Config, dataset: Dataset, module: nn.Module | None = None) -
         fingerprint["agls.start_from"] = _digest(*jax.tree.leaves(earlier.variables))
     elif config.model.init:
         pretrained = pretrained_weights.load(config.model.init, config.model.name)
+        fingerprint["model.init"] = _digest(*jax.tree.leaves(pretrained))
     if module is not None:
-        fingerprint["module"] = _digest(f"{type(module).__name__}{classifier.shapes()}".encode())
+        fingerprint["module"] = _digest(f"{_describe(module)}{classifier.shapes()}".encode())
     fingerprint["class names"] = _digest(repr(data.class_names).encode())
     return Inputs(config, data, classifier, pretrained, earlier, fingerprint)
 
@@ -116,6 +118,11 @@ def _check_module(module: Any, config: Config) -> None:
         raise InputError("confidnet reads a built-in network's features: choose another method")
     if config.model.init:
         raise InputError("model.init holds weights for a built-in network: leave it empty")
+
+
+def _describe(module: nn.Module) -> str:
+    """The module's class and attributes, less the addresses that differ between processes."""
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(module))
 
 
 def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config) -> None:

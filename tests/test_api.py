@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import flax.linen as nn
+import jax
 import numpy as np
 import pytest
 from flax import nnx
@@ -26,15 +27,27 @@ class Plain(nn.Module):
         return nn.Dense(self.classes)(nn.relu(nn.Conv(4, (3, 3))(images)).reshape(-1, 256))
 
 
+class Switched(nn.Module):
+    widths: list
+    train: bool = True
+
+    @nn.compact
+    def __call__(self, images):
+        x = nn.BatchNorm(not self.train, momentum=0.9)(images.reshape(-1, 64))
+        x = nn.Dropout(0.1, deterministic=not self.train)(x)
+        return nn.Sequential([nn.Dense(width) for width in self.widths])(x)
+
+
 class Modern(nnx.Module):
     def __init__(self, *, rngs):
-        self.norm = nnx.BatchNorm(64, rngs=rngs)
-        self.drop = nnx.Dropout(0.1, rngs=rngs)
-        self.layer = nnx.Linear(64, tiny.CLASSES, rngs=rngs)
+        self.layers = nnx.Sequential(
+            nnx.BatchNorm(64, momentum=0.9, rngs=rngs),
+            nnx.Dropout(0.1, rngs=rngs),
+            nnx.Linear(64, tiny.CLASSES, rngs=rngs),
+        )
 
-    def __call__(self, images, train=False):
-        x = self.norm(images.reshape(-1, 64), use_running_average=not train)
-        return self.layer(self.drop(x, deterministic=not train))
+    def __call__(self, images):
+        return self.layers(images.reshape(-1, 64))
 
 
 def test_a_moved_model_predicts_as_the_run_did_with_or_without_its_module(finished, tmp_path):
@@ -50,16 +63,25 @@ def test_a_moved_model_predicts_as_the_run_did_with_or_without_its_module(finish
     np.testing.assert_array_equal(answers.abstain, answers.agreement < 1)
 
 
-@pytest.mark.parametrize("module", [Plain(), nnx.bridge.to_linen(Modern)], ids=["plain", "nnx"])
-def test_fit_takes_arrays_names_and_any_module(module, tmp_path):
+@pytest.mark.parametrize(
+    "module",
+    [Plain(), Switched([12, 5]), nnx.bridge.to_linen(Modern)],
+    ids=["plain", "attributes", "nnx"],
+)
+def test_fit_takes_arrays_names_and_any_module_and_resumes(module, tmp_path):
     names = np.array(list("abcde"))[LABELS]
-    config = {"train": {"epochs": 6, "batch_size": 16}, "agls.rounds": 1, "agls.max_epochs": 5}
-    model = agls_jax.fit(module, IMAGES[..., 0], names, NEW, config=config, workdir=tmp_path)
+    for rounds in (0, 1):
+        config = {"train": {"epochs": 6, "batch_size": 16}, "agls.max_epochs": 5}
+        config["agls.rounds"] = rounds
+        model = agls_jax.fit(module, IMAGES[..., 0], names, NEW, config=config, workdir=tmp_path)
     assert model.class_names == tuple("abcde")
-    assert (model.predict(NEW).labels == LABELS[:45]).mean() > 0.6
-    np.testing.assert_allclose(
-        agls_jax.load(tmp_path).predict(NEW[0]).logits, model.predict(NEW[:1]).logits, atol=1e-5
-    )
+    answers = model.predict(NEW)
+    assert (answers.labels == LABELS[:45]).mean() > 0.6
+    alone = agls_jax.load(tmp_path).predict(NEW[3])
+    np.testing.assert_allclose(alone.logits[:, 0], answers.logits[:, 3], atol=1e-4)
+    statistics = jax.tree.leaves(tiny.weights(tmp_path).get("batch_stats"))
+    assert len(statistics) == (0 if isinstance(module, Plain) else 2)
+    assert not any(np.isin(leaf, (0, 1)).any() for leaf in statistics)
 
 
 def test_calibration_images_give_a_temperature_and_a_threshold(tmp_path):

@@ -14,9 +14,14 @@ NEEDS_MODULE = "pass the module that it was trained with, as agls_jax.load(workd
 
 def serialise(classifier: Classifier, variables: Variables) -> bytes | None:
     """The evaluation of one of these members, for any batch size; None if JAX cannot export it."""
-    member = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), variables)
+    leaves, structure = jax.tree.flatten(variables)
+    member = [jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in leaves]
     shape = (*jax.export.symbolic_shape("batch"), *classifier.architecture.image_shape)
-    logits = jax.jit(lambda variables, pixels: classifier.forward(variables, pixels)[0].logits)
+
+    @jax.jit
+    def logits(leaves: list[jax.Array], pixels: jax.Array) -> jax.Array:
+        return classifier.forward(jax.tree.unflatten(structure, leaves), pixels)[0].logits
+
     try:
         export = jax.export.export(logits, platforms=("cpu", "cuda", "tpu"))
         return bytes(export(member, jax.ShapeDtypeStruct(shape, jnp.uint8)).serialize())
@@ -48,4 +53,4 @@ class Exported:
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
         call = jax.custom_batching.sequential_vmap(lambda *arguments: self.program.call(*arguments))
-        return Outputs(call(variables, pixels)), {}
+        return Outputs(call(jax.tree.leaves(variables), pixels)), {}

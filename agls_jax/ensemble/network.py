@@ -1,7 +1,6 @@
 """One member's network as two pure functions: `init` and `forward`."""
 
 import dataclasses
-import inspect
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol
 
@@ -10,20 +9,12 @@ import jax
 import jax.numpy as jnp
 
 from agls_jax import models
+from agls_jax.ensemble.modes import in_mode
 from agls_jax.errors import InputError
 from agls_jax.runs.model_files import Architecture
 
 # Flax collections by name. In a stack, every leaf has the member axis first.
 Variables = dict[str, Any]
-
-# How Flax modules commonly ask for their mode, and the value that means training.
-_MODE_ARGUMENTS = {
-    "train": True,
-    "training": True,
-    "is_training": True,
-    "deterministic": False,
-    "use_running_average": False,
-}
 
 
 class Outputs(NamedTuple):
@@ -60,13 +51,13 @@ class Classifier:
 
     architecture: Architecture
     lowering: str
-    own: nn.Module | None = None
+    own: nn.Module | None = dataclasses.field(default=None, hash=False)  # It may hold lists.
 
     def init(self, key: jax.Array) -> Variables:
-        module = self._module()
+        module, options = in_mode(self._module(), train=False)
         images = jnp.zeros((2, *self.architecture.image_shape))
         keys = dict(zip(("params", "dropout"), jax.random.split(key), strict=True))
-        logits, variables = module.init_with_output(keys, images, **_mode(module, train=False))
+        logits, variables = module.init_with_output(keys, images, **options)
         classes = len(self.architecture.class_names)
         if getattr(logits, "shape", None) != (2, classes) or "params" not in variables:
             raise InputError(
@@ -82,13 +73,14 @@ class Classifier:
         key: jax.Array | None = None,
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
-        module, train = self._module(axis_name), key is not None
+        train = key is not None
+        module, options = in_mode(self._module(axis_name), train)
         logits, changed = module.apply(
             variables,
             self._normalise(pixels),
             rngs={} if key is None else {"dropout": key, "params": jax.random.fold_in(key, 1)},
             mutable=[name for name in variables if train and name != "params"],
-            **_mode(module, train),
+            **options,
         )
         return Outputs(logits.astype(jnp.float32)), dict(changed)
 
@@ -125,8 +117,3 @@ def count_members(variables: Variables) -> int:
 def member_shapes(variables: Variables) -> Any:
     """The shapes in a stack, less the member axis."""
     return jax.tree.map(lambda leaf: leaf.shape[1:], variables)
-
-
-def _mode(module: nn.Module, train: bool) -> dict[str, Any]:
-    parameters = inspect.signature(module.__call__).parameters
-    return {name: train == value for name, value in _MODE_ARGUMENTS.items() if name in parameters}

@@ -31,8 +31,8 @@ class Recipe:
     methods: frozenset[Method]
     adam: bool = False
 
-    def optimizer(self, rate: Any, decay: Any) -> optax.GradientTransformation:
-        descent = optax.adam(rate) if self.adam else optax.sgd(rate, self.train.momentum)
+    def optimizer(self, rate: Any, decay: Any, momentum: Any = 0.0) -> optax.GradientTransformation:
+        descent = optax.adam(rate) if self.adam else optax.sgd(rate, momentum)
         return optax.chain(optax.add_decayed_weights(decay), descent)
 
 
@@ -104,22 +104,39 @@ def train_step(
     (loss, (outputs, changed)), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
     if axis_name:
         gradients = jax.lax.pmean(gradients, axis_name)
-    optimizer = recipe.optimizer(plan.rate, plan.decay)
-    updates, optimizer_state = optimizer.update(gradients, state.optimizer, params)
+    active = count > 0
+    params, optimizer_state = _descend(recipe, plan, active, gradients, state.optimizer, params)
 
     right = batch.real & (outputs.logits.argmax(axis=-1) == batch.labels)
     times_right = state.times_right
     if "crl" in recipe.methods:
         times_right = times_right.at[batch.rows].add(right.astype(times_right.dtype))
+    changed = optax.tree.where(active, changed, {name: state.variables[name] for name in changed})
     stepped = State(
-        variables=state.variables | changed | {"params": optax.apply_updates(params, updates)},
+        variables=state.variables | changed | {"params": params},
         optimizer=optimizer_state,
-        step=state.step + 1,
+        step=state.step + active,
         loss_sum=state.loss_sum + loss * count,
         right=state.right + right.sum(dtype=state.right.dtype),
         times_right=times_right,
     )
-    return jax.tree.map(lambda new, old: jnp.where(count > 0, new, old), stepped, state), loss
+    return stepped, loss
+
+
+def _descend(
+    recipe: Recipe, plan: Plan, active: jax.Array, gradients: Any, state: Any, params: Any
+) -> tuple[Any, Any]:
+    """Returns the new parameters and optimiser state: the old ones, unless `active`.
+
+    SGD is halted by its coefficients, since choosing between old and new would copy every weight.
+    """
+    rate, decay = active * plan.rate, active * plan.decay
+    optimizer = recipe.optimizer(rate, decay, jnp.where(active, recipe.train.momentum, 1))
+    gradients = jax.tree.map(lambda gradient: jnp.where(active, gradient, 0), gradients)
+    updates, stepped = optimizer.update(gradients, state, params)
+    if recipe.adam:
+        stepped = optax.tree.where(active, stepped, state)
+    return optax.apply_updates(params, updates), stepped
 
 
 def _draw_batch(

@@ -12,6 +12,7 @@ import orbax.checkpoint as ocp
 from agls_jax.errors import InputError
 
 _ARRAY = "__array__"
+_PAIRS = "__pairs__"  # A dict, which may have integer keys that JSON would turn into text.
 
 
 def save(folder: Path, nest: dict[str, Any]) -> None:
@@ -19,14 +20,18 @@ def save(folder: Path, nest: dict[str, Any]) -> None:
     arrays: dict[str, np.ndarray] = {}
     names: dict[int, str] = {}
 
-    def set_aside(value: Any) -> Any:
-        if isinstance(value, np.generic):
-            return value.item()
+    def encode(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {_PAIRS: [(key, encode(item)) for key, item in value.items()]}
+        if isinstance(value, list | tuple):
+            return [encode(item) for item in value]
+        if not isinstance(value, np.ndarray):
+            return value.item() if isinstance(value, np.generic) else value
         name = names.setdefault(id(value), str(len(names)))  # An array held twice is stored once.
         arrays[name] = value
         return {_ARRAY: name}
 
-    outline = json.dumps(nest, default=set_aside).encode()
+    outline = json.dumps(encode(nest)).encode()
     arrays["outline"] = np.frombuffer(outline, np.uint8)
     target = folder.resolve() / str(max(_numbers(folder), default=0) + 1)
     folder.mkdir(exist_ok=True)
@@ -55,7 +60,9 @@ def restore(folder: Path) -> dict[str, Any] | None:
             arrays = checkpointer.restore(path)
         return json.loads(
             arrays["outline"].tobytes(),
-            object_hook=lambda value: arrays[value[_ARRAY]] if _ARRAY in value else value,
+            object_hook=lambda value: (
+                arrays[value[_ARRAY]] if _ARRAY in value else dict(value[_PAIRS])
+            ),
         )
     except Exception as error:  # Orbax raises bare Exceptions for unreadable arrays.
         raise InputError(

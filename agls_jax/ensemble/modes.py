@@ -1,0 +1,34 @@
+"""Tells any Flax module whether it is training, in whichever way it expects to be told."""
+
+import inspect
+from collections.abc import Iterable
+from typing import Any
+
+import flax.linen as nn
+
+# The usual names of the switch, each with the value that means training.
+_SWITCHES = {
+    "train": True,
+    "training": True,
+    "is_training": True,
+    "deterministic": False,
+    "use_running_average": False,
+}
+
+
+def in_mode(module: nn.Module, train: bool) -> tuple[nn.Module, dict[str, Any]]:
+    """Returns the module with its attributes set, and the keyword arguments to call it with."""
+
+    def switches(names: Iterable[str]) -> dict[str, Any]:
+        return {name: train == _SWITCHES[name] for name in names if name in _SWITCHES}
+
+    def call_nnx(inner: Any, images: Any) -> Any:
+        (inner.train if train else inner.eval)()
+        return inner(images, **switches(inspect.signature(inner.__call__).parameters))
+
+    if hasattr(module, "nnx_class"):
+        return module, {"nnx_method": call_nnx}
+    arguments = switches(inspect.signature(module.__call__).parameters)
+    # Flax refuses a switch that is given both as an attribute and as an argument.
+    attributes = switches(name for name in vars(module) if name not in arguments)
+    return module.clone(**attributes) if attributes else module, arguments
