@@ -16,11 +16,11 @@ from agls_jax.ensemble.members import ensemble
 from agls_jax.ensemble.trainer import Stack, Trainer
 from agls_jax.experiment import choose_layout, make_recipe
 from agls_jax.inputs import Inputs
+from agls_jax.studies.parts import STACK_BYTES
 
 _WARM_UP_STEPS = 3
 _TIMED_SECONDS = 2.0
 _EVALUATIONS_IN_A_STEP = 3  # A backward pass costs about two forward ones.
-_COPIES_OF_WEIGHTS = 6  # Weights and momentum on the host and the device, the last and the kept.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,37 +37,43 @@ class Cost:
 
 
 def estimate(inputs: Inputs) -> Cost:
+    """Times one slice of the run's tallest stack."""
     config, data = inputs.config, inputs.data
-    members = [
-        dataclasses.replace(
-            member, min_epochs=sys.maxsize, max_epochs=sys.maxsize, shares=1, share=0
-        )
-        for member in ensemble(config)
-    ]
-    recipe = make_recipe(inputs, members, inputs.classifier)
-    layout = choose_layout(inputs, len(members), recipe.batch_size)
-    trainer = Trainer(recipe, data.train, layout, config.data.stream)
-    timed = members[: layout.height]
     shapes = jax.eval_shape(inputs.classifier.init, jax.random.key(0))
-    zeros = jax.tree.map(lambda leaf: np.zeros((len(timed), *leaf.shape), leaf.dtype), shapes)
-    step_seconds = _time_step(Stack(trainer, zeros, timed, round_index=0))
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes["params"]))
+    weights, height = 4 * parameters, config.ensemble.size
+    if config.is_study:
+        tallest = studies.STUDIES[config.task].tallest_stack(config, studies.shard_items(config))
+        height = min(tallest, max(STACK_BYTES // weights, height))
+    endless = dataclasses.replace(
+        ensemble(config)[0], min_epochs=sys.maxsize, max_epochs=sys.maxsize, shares=1
+    )
+    batch_size = max(config.study.batch_sizes) if config.task == "ggde" else None
+    recipe = make_recipe(inputs, [endless], inputs.classifier, batch_size)
+    layout = choose_layout(inputs, height, recipe.batch_size)
+    trainer = Trainer(recipe, data.train, layout, config.data.stream)
+    timed = min(height, layout.height)
+    zeros = jax.tree.map(lambda leaf: np.zeros((timed, *leaf.shape), leaf.dtype), shapes)
+    step_seconds = _time_step(Stack(trainer, zeros, [endless] * timed, round_index=0))
 
-    per_epoch = step_seconds * math.ceil(len(data.train) / recipe.batch_size) / len(timed)
+    steps = math.ceil(len(data.train) / recipe.batch_size)
+    per_epoch = step_seconds * steps * math.ceil(height / timed) / height
     epochs = _member_epochs(inputs)
     read = sum(len(split) for split in {data.unlabeled, data.test} if split is not None)
-    readings = len(members) * (1 + config.agls.rounds * config.runs_agls)
+    readings = height + config.ensemble.size * config.agls.rounds * config.runs_agls
     reading_epochs = readings * read / len(data.train) / _EVALUATIONS_IN_A_STEP
-    parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes["params"]))
-    # The steps above held four copies of a slice's weights.
-    untimed_copies = _COPIES_OF_WEIGHTS * len(members) - 4 * len(timed)
+    # Each member that was not timed has weights and momentum, on the host and on a device.
+    others = 2 * weights * (height - timed)
+    kept = 2 * weights * config.ensemble.size * config.runs_agls
+    device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     return Cost(
         placement=trainer.describe(),
         parameters=parameters,
         member_epochs=epochs,
         seconds_per_member_epoch=per_epoch,
         seconds=per_epoch * (epochs + reading_epochs),
-        host_bytes=_peak_host_bytes() + 4 * parameters * untimed_copies,
-        device_bytes=(jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use"),
+        host_bytes=_peak_host_bytes() + kept + others * (1 if device else 2),
+        device_bytes=device and device + others // layout.member_devices,
     )
 
 

@@ -24,6 +24,8 @@ from agls_jax.runs.journal import Journal
 
 T = TypeVar("T")
 
+_TRAINERS_KEPT = 2  # Each holds the train set on the devices. No task alternates among more.
+
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
@@ -55,7 +57,7 @@ class Experiment:
         self.config, self.data = inputs.config, inputs.data
         lowering = journal.recorded(f"{jax.default_backend()} lowering", inputs.classifier.lowering)
         self.classifier = dataclasses.replace(inputs.classifier, lowering=lowering)
-        self._trainer = functools.cache(self._make_trainer)
+        self._trainer = functools.lru_cache(_TRAINERS_KEPT)(self._make_trainer)
         self._predictor = functools.cache(Predictor)
         self._jit = functools.cache(_jit_for_few_calls)
         self._devices = 0
@@ -194,6 +196,8 @@ class Experiment:
         devices = f"{jax.device_count()} {jax.default_backend()} in {jax.process_count()} processes"
         work = f"batch {batch_size}" if batch_size else "evaluation"
         name = f"{devices}, {members} members, {work}"
+        if most := self.config.ensemble.members_per_device:
+            name += f", at most {most} a device"
         return Layout(**self.journal.recorded(name, dataclasses.asdict(chosen)))
 
 

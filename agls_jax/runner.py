@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable
 
 import flax.linen as nn
+import jax
 
 from agls_jax import inputs, report, studies, tasks
 from agls_jax.config import Config
 from agls_jax.data.dataset import Dataset
+from agls_jax.errors import InputError
 from agls_jax.experiment import Experiment
 from agls_jax.progress import Message, Progress
 from agls_jax.results import Summary
@@ -46,14 +48,24 @@ def run(
             progress(Message(f"resumed the run in {folder.path}, which is finished already"))
             return folder.read_summary()
         log.resume()
-        summary = _describe(prepared) | _TASKS.get(config.task, studies.run)(
-            Experiment(prepared, log)
-        )
+        summary = _describe(prepared) | _run_task(Experiment(prepared, log))
         summary["warnings"] = log.memory.get("warnings", [])
         hosts.on_writer(lambda: folder.write_summary(summary))
         hosts.on_writer(lambda: report.write_run_report(folder.path))
         log.note(finished=True)
         return folder.read_summary()
+
+
+def _run_task(experiment: Experiment) -> Summary:
+    try:
+        return _TASKS.get(experiment.config.task, studies.run)(experiment)
+    except jax.errors.JaxRuntimeError as error:
+        if "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        raise InputError(
+            "a device ran out of memory. Resume with a lower ensemble.members_per_device or with "
+            "data.stream=True, or start afresh with a lower train.batch_size"
+        ) from error
 
 
 def _describe(prepared: inputs.Inputs) -> Summary:

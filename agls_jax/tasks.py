@@ -16,7 +16,10 @@ def train(experiment: Experiment) -> Summary:
     variables = fit["variables"]
     if config.train.method == "confidnet":
         variables = experiment.add_confidnet("ConfidNet", members, variables)
-    summary = results.finish(experiment, variables, {}, "baseline") | {"epochs": max(fit["epochs"])}
+    experiment.journal.save()
+    summary: Summary = results.finish(experiment, variables, {}, "baseline") | {
+        "epochs": max(fit["epochs"])
+    }
     if text := published.baseline_warning(config, (summary["baseline"] or {}).get("accuracy")):
         experiment.journal.warn(text)
     return summary
@@ -65,8 +68,9 @@ def _earlier_ensemble(experiment: Experiment) -> Fit:
     if earlier.reference["train_fingerprint"] != inputs.fingerprint["train"]:
         experiment.journal.warn(
             "The earlier ensemble learnt from other images than this run's train set. If V or the "
-            "test set holds any of them, agreement and accuracy are overstated: divide the data "
-            "as that run did, with the same seed, data.unlabeled_size and data.train_size."
+            "test set holds any of them, agreement and accuracy are overstated. Give "
+            "data.unlabeled and a test set of its own, or set data.unlabeled_size to one number in "
+            "both runs, under one seed: task train holds nothing out unless it is told to."
         )
     return Fit(variables=earlier.variables, epochs=[0] * inputs.config.ensemble.size)
 

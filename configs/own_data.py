@@ -27,13 +27,14 @@ def get_config(start: str = "scratch") -> ml_collections.ConfigDict:
     elif start == "pretrained":
         config.model.name = "resnet18"
         config.model.init = "timm/resnet18.a1_in1k"
-        config.data.image_size = 96
-        config.train.epochs = 8
-        config.train.lr_drop_epochs = (6,)
-        config.train.learning_rate = 0.03
+        config.data.image_size = 160
+        config.train.epochs = 7
+        config.train.lr_drop_epochs = (5,)
+        config.train.optimizer = "adam"
+        config.train.learning_rate = 0.002
         config.agls.rounds = 2
-        config.agls.min_epochs = config.agls.max_epochs = 2
-        config.agls.lr_drop_epochs = (1,)
+        config.agls.min_epochs = config.agls.max_epochs = 1
+        config.agls.lr_drop_epochs = (0,)
     else:
         raise InputError(f"own_data starts from 'scratch' or 'pretrained', not '{start}'")
     return config

@@ -83,8 +83,6 @@ def _describe_cost(cost: "Cost", config: Config) -> str:
     memory = f"about {cost.host_bytes / 1e9:.1f} GB on the host"
     if cost.device_bytes:
         memory += f" and {cost.device_bytes / 1e9:.1f} GB on a device"
-    if config.is_study:
-        memory += "; a study's tallest stack can add up to 9 GB"
     return (
         f"Network: {config.model.name}, {cost.parameters:,} parameters; {cost.placement}\n"
         f"Time:    at most about {_duration(cost.seconds)}, for at most {cost.member_epochs:,.0f} "

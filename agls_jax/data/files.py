@@ -25,6 +25,7 @@ IMAGE_SUFFIXES = (
 _TEXT_SUFFIXES = (".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".ini")
 _SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _SYSTEM_NAMES = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found", "thumbs.db"}
+_RUN_FILES = {"config.json", "history.jsonl"}  # A run folder's plots are not data.
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -121,6 +122,8 @@ def _walk(folder: str, folders: tuple[str, ...], above: frozenset[str]) -> Itera
             entries = [(entry, entry.is_dir()) for entry in scan if not _is_hidden(entry.name)]
     except OSError as error:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from None
+    if folders and {entry.name for entry, _ in entries} >= _RUN_FILES:
+        return
     for entry, is_folder in entries:
         if is_folder:
             yield from _walk(entry.path, (*folders, _printable(entry.name)), above | {real})

@@ -66,7 +66,8 @@ def _smoothing(summary: Result) -> list[Section]:
     note = (
         f"{_SPREAD} gain is over the same seed's baseline, and epochs are those after it. An "
         "oracle figure was chosen with the test labels. The controls, restarts and fixed_epsilon, "
-        "get AGLS's epochs and select a round as it does; _last is the last round instead."
+        "get AGLS's epochs and select a round as it does; _last is the last round instead. "
+        f"The best fixed epsilon, by seed: {', '.join(map(str, summary['best_epsilons']))}."
     )
     return [Section("Results", plots=plots, tables=[table_of_records(summary["table"], note=note)])]
 

@@ -162,7 +162,13 @@ def _claim(folder: RunFolder, description: dict[str, Any], held: contextlib.Exit
     if folder.config.exists():
         state = folder.read_config()
         record.check_resumable(state, description, folder.path)
-        state["finished"] &= not record.adds_rounds(state, description)
+        if state["finished"] and record.adds_rounds(state, description):
+            if not any(folder.checkpoints.glob("*")):
+                raise InputError(
+                    f"{folder.path} has no checkpoint to add rounds to. In another --workdir, "
+                    "agls.start_from can start from its model"
+                )
+            state["finished"] = False
     elif found := folder.existing():
         raise InputError(
             f"{folder.path} is not a run folder, and a run would overwrite its {found[0].name}: "

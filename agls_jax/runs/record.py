@@ -11,7 +11,9 @@ from agls_jax.errors import InputError
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 # Where files lie may change, since the fingerprint vouches for their contents.
-_LOCATIONS = ("data.source", "data.dir", "data.unlabeled", "agls.start_from")
+_LOCATIONS = ("data.source", "data.dir", "data.unlabeled", "model.init", "agls.start_from")
+# These change no result beyond rounding, and are the way out when memory runs short.
+_PLACEMENT = ("data.stream", "ensemble.members_per_device")
 
 
 def describe(config: Config, fingerprint: dict[str, str]) -> dict[str, Any]:
@@ -28,10 +30,11 @@ def differences(
 ) -> list[str]:
     """Names each setting, and each part of the data, in which two records differ."""
     before, after = (settings.flatten(settings.resolve(each["config"])) for each in (old, new))
+    free = (*_LOCATIONS, *_PLACEMENT, *ignore)
     found = [
         f"{key} was {before[key]!r} and is now {after[key]!r}"
         for key in after
-        if before[key] != after[key] and not key.startswith(("checkpoint.", *_LOCATIONS, *ignore))
+        if before[key] != after[key] and key not in free and not key.startswith("checkpoint.")
     ]
     parts = sorted(old["fingerprint"] | new["fingerprint"])
     changed = [key for key in parts if old["fingerprint"].get(key) != new["fingerprint"].get(key)]

@@ -1,7 +1,8 @@
 """The studies: which members to train, and what to tabulate.
 
 A study is a list of items that do not depend on one another, so that shards can divide it. Each
-study's module has `items`, `run`, which turns items into records, and `tabulate`.
+study's module has `items`, `run`, which turns items into records, and `tabulate`; and for estimates
+of cost, `member_epochs` and `tallest_stack`.
 """
 
 from collections.abc import Sequence
@@ -33,6 +34,7 @@ def run(experiment: Experiment) -> dict[str, Any]:
     """Runs this job's share of the study, and returns its part of the summary."""
     config = experiment.config
     records = STUDIES[config.task].run(experiment, shard_items(config))
+    experiment.journal.save()
     summary = _summarise(config, records)
     hosts.on_writer(lambda: _write_table(experiment.journal.folder, summary["table"]))
     return summary
@@ -46,7 +48,7 @@ def merge(shards: Sequence[RunFolder], out: RunFolder) -> None:
             raise InputError(f"{shards[0].path} and {shard.path} are not one study: {found[0]}")
     _check_complete([settings.resolve(config["config"]) for config in configs])
     whole = settings.resolve(configs[0]["config"], {"study.shard": 0, "study.num_shards": 1})
-    merged = configs[0] | record.describe(whole, configs[0]["fingerprint"])
+    merged = configs[0] | record.describe(whole, configs[0]["fingerprint"]) | {"merged": True}
     _check_free(out, merged)
 
     summaries = [shard.read_summary() for shard in shards]
@@ -86,7 +88,6 @@ def _check_complete(configs: list[Config]) -> None:
 
 def _check_free(out: RunFolder, merged: dict[str, Any]) -> None:
     """Only an earlier merge of the same study may be overwritten."""
-    if out.existing() and (
-        not out.config.exists() or record.differences(out.read_config(), merged)
-    ):
+    found = out.read_config() if out.config.exists() else {}
+    if out.existing() and (not found.get("merged") or record.differences(found, merged)):
         raise InputError(f"{out.path} holds other results: choose another --out")

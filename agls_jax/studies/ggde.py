@@ -56,6 +56,10 @@ def member_epochs(config: Config, pairs: Sequence[Pair]) -> float:
     return sum(each.max_epochs / each.shares for pair in pairs for each in pair.members(config))
 
 
+def tallest_stack(config: Config, pairs: Sequence[Pair]) -> int:
+    return 2 * max(collections.Counter(pair.batch_size for pair in pairs).values())
+
+
 def run(experiment: Experiment, pairs: Sequence[Pair]) -> list[Record]:
     """Only the batch size shapes the step, so pairs that share it share a stack."""
     by_batch = collections.defaultdict(list)

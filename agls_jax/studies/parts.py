@@ -13,13 +13,13 @@ from agls_jax.experiment import Experiment
 T = TypeVar("T")
 Record = dict[str, Any]
 
-_STACK_BYTES = 2**31  # Of weights; momentum doubles it.
+STACK_BYTES = 2**31  # Of weights; momentum doubles it.
 
 
 def in_stacks(experiment: Experiment, items: Sequence[T], members: int) -> list[Sequence[T]]:
     """Divides items of `members` members each among the fewest stacks that fit in memory."""
     shapes = jax.tree.leaves(experiment.classifier.shapes(), is_leaf=lambda x: isinstance(x, tuple))
-    most = max(1, _STACK_BYTES // (4 * members * sum(map(math.prod, shapes))))
+    most = max(1, STACK_BYTES // (4 * members * sum(map(math.prod, shapes))))
     size = math.ceil(len(items) / math.ceil(len(items) / most))
     return [items[at : at + size] for at in range(0, len(items), size)]
 

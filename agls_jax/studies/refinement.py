@@ -49,6 +49,10 @@ def member_epochs(config: Config, trials: Sequence[Trial]) -> float:
     )
 
 
+def tallest_stack(config: Config, trials: Sequence[Trial]) -> int:
+    return len({trial.member(config) for trial in trials})
+
+
 def run(experiment: Experiment, trials: Sequence[Trial]) -> list[Record]:
     records = []
     for stack in in_stacks(experiment, trials, members=1):

@@ -32,6 +32,10 @@ def member_epochs(config: Config, seeds: Sequence[int]) -> float:
     return len(seeds) * passes * (config.train.epochs + epochs)
 
 
+def tallest_stack(config: Config, seeds: Sequence[int]) -> int:
+    return config.ensemble.size * len(config.study.epsilons) * config.study.repeats
+
+
 def run(experiment: Experiment, seeds: Sequence[int]) -> list[Record]:
     return [
         record
@@ -107,12 +111,10 @@ def _outcomes(config: Config, record: Record) -> dict[str, Record]:
 
     rows = record["runs"]["agls"]["rounds"]
     outcomes = {"baseline": rows[0] | {"epochs": 0}}
-    tuned = [
-        {key: np.mean([each[key] for each in repeats]) for key in ("accuracy", "ecce")}
-        for repeats in (
-            list(group) for _, group in itertools.groupby(record["opt_ls"], lambda t: t["epsilon"])
-        )
-    ]
+    tuned = []
+    for epsilon, group in itertools.groupby(record["opt_ls"], lambda trial: trial["epsilon"]):
+        accuracy, ecce = np.mean([(trial["accuracy"], trial["ecce"]) for trial in group], axis=0)
+        tuned.append({"best_epsilon": epsilon, "accuracy": accuracy, "ecce": ecce})
     if tuned:
         outcomes["opt_ls"] = max(tuned, key=lambda t: t["accuracy"]) | spent(record["opt_ls"])
     for method, each in record["runs"].items():
@@ -139,4 +141,5 @@ def tabulate(config: Config, records: list[Record]) -> Record:
             | {"epochs": round(np.mean([seed[method]["epochs"] for seed in ran]))}
             | published.cells(config, method)
         )
-    return {"table": table}
+    best = [seed["opt_ls"]["best_epsilon"] for seed in seeds if "opt_ls" in seed]
+    return {"table": table, "best_epsilons": best}

@@ -42,6 +42,13 @@ def test_litter_is_neither_a_class_nor_an_image(root):
     assert "Passed over 2 files" in dataset.notes[0]
 
 
+def test_a_run_folder_among_the_classes_is_not_one(root):
+    tree(root, "ant/a.png", "bee/a.png", "runs/own_data/plots/reliability.png")
+    for name in ("config.json", "history.jsonl"):
+        (root / "runs/own_data" / name).write_text("")
+    assert load(root).class_names == ("ant", "bee")
+
+
 def test_odd_names_stay_text(root):
     decomposed = unicodedata.normalize("NFD", "café")
     tree(root, "train/<b>x/=1+1.png", "train/=1+1/a.png", "train/café/a.png")

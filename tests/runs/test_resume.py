@@ -5,6 +5,7 @@ import shutil
 import signal
 
 import chex
+import jax
 import numpy as np
 import pytest
 
@@ -111,17 +112,35 @@ def test_a_finished_run_is_not_trained_again(source, finished, tmp_path):
     workdir = shutil.copytree(finished.workdir, tmp_path / "run")
     shutil.rmtree(workdir / "checkpoints")
     assert tiny.run(source, workdir, progress=at_step(1, kill)) == finished.summary
+    with pytest.raises(InputError, match="no checkpoint to add rounds to"):
+        tiny.run(source, workdir, {"agls.rounds": 4})
+
+
+def test_a_run_out_of_memory_resumes_with_less(source, finished, tmp_path):
+    def exhaust():
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    with pytest.raises(InputError, match="members_per_device"):
+        tiny.run(source, tmp_path, EVERY_EPOCH, at_step(5, exhaust))
+    less = {"data.stream": True, "ensemble.members_per_device": 1}
+    assert_ends_as(finished, source, tmp_path, less)
 
 
 def test_another_config_or_other_data_is_refused_by_name(source, finished, tmp_path):
     workdir = shutil.copytree(finished.workdir, tmp_path / "run")
     before = (workdir / "config.json").read_bytes()
-    for key, value in (("train.learning_rate", 0.2), ("agls.rounds", 2)):
+    for key, value in (
+        ("train.learning_rate", 0.2),
+        ("agls.rounds", 2),
+        ("data.unlabeled_size", 9),
+    ):
         with pytest.raises(InputError, match=f"{key} was .* and is now {value}"):
             tiny.run(source, workdir, {key: value})
     other = tiny.write_data(tmp_path / "other.npz", test_images=tiny.examples(45, seed=7)[0])
     with pytest.raises(InputError, match=r"data differs \(test\)"):
         tiny.run(other, workdir)
+    with pytest.raises(InputError, match=r"differs \(module\)"):
+        tiny.run(source, workdir, module=tiny.Net(dropout=0.5))
     assert (workdir / "config.json").read_bytes() == before
 
 

@@ -61,7 +61,8 @@ def test_ggde_in_shards_equals_ggde_whole(source, tmp_path):
         assert ours == pytest.approx(expected, abs=1e-4)
     assert (tmp_path / "merged/plots/soft_error_against_disagreement.png").exists()
     assert main(["report", shards[0], shards[0], f"--out={tmp_path / 'twice'}"]) == 2
-    assert main(["report", *shards, f"--out={shards[0]}"]) == 2
+    for taken in (shards[0], tmp_path / "whole"):
+        assert main(["report", *shards, f"--out={taken}"]) == 2
 
 
 def test_a_grid_marks_what_diverges_and_goes_on(source, tmp_path):
