@@ -14,8 +14,8 @@ from typing import Any
 
 from benchmarks.workload import Result, Workload, cores
 
-# Steps in an epoch, which then takes a second or more on a CPU core.
-_CPU_STEPS = {"resnet18": 10, "resnet18_cifar": 3, "vgg16_bn": 3, "wrn22_2": 3, "convnet": 50}
+# Steps in an epoch, which then takes about a second on a CPU core.
+_CPU_STEPS = {"resnet18": 6, "resnet18_cifar": 2, "vgg16_bn": 2, "wrn22_2": 2, "convnet": 40}
 _ACCELERATOR_STEPS = 100
 _COLUMNS = (
     "network",
