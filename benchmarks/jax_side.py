@@ -92,8 +92,9 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
         raise RuntimeError("a member diverged and stopped, so the timing would be too good")
     images_per_second = None
     if evaluate:
-        predictor = Predictor(network, layout)
-        images_per_second = work.examples / work.time(lambda: predictor(variables, data))[0]
+        # Every call copies the weights to the devices, which a tiny set of images would overstate.
+        predictor, test = Predictor(network, layout), data.take(np.tile(data.rows, 4))
+        images_per_second = len(test) / work.time(lambda: predictor(variables, test))[0]
     return Result(seconds / work.steps, compiling, images_per_second, _peak_bytes())
 
 
