@@ -87,9 +87,9 @@ class TrainConfig:
 @dataclasses.dataclass(frozen=True)
 class AglsConfig:
     rounds: int = _at_least(0, 10)
-    min_epochs: int = _at_least(1, 1)
+    min_epochs: int = _at_least(1, 5)
     max_epochs: int = _at_least(1, 100)
-    lr_drop_epochs: tuple[int, ...] | None = _at_least(0, None)
+    lr_drop_epochs: tuple[int, ...] | None = _at_least(0, (3,))
     agreement: Literal["pairs", "self"] = "pairs"
     keep_baseline: bool = True
     start_from: str = ""

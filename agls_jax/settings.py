@@ -155,9 +155,6 @@ def _check_together(config: Config) -> None:
         "agls.rounds=0 leaves no ensemble to return unless agls.keep_baseline=True": (
             config.runs_agls and agls.rounds == 0 and not agls.keep_baseline
         ),
-        f"agls.min_epochs={agls.min_epochs} is above agls.max_epochs={agls.max_epochs}": (
-            config.runs_agls and agls.min_epochs > agls.max_epochs
-        ),
         f"agls.start_from is for task=agls, not task={config.task}": (
             bool(agls.start_from) and config.task != "agls"
         ),

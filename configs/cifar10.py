@@ -19,5 +19,6 @@ def get_config() -> ml_collections.ConfigDict:
     config.train.learning_rate = 0.1
     config.agls.rounds = 200
     config.agls.min_epochs = 1
+    config.agls.lr_drop_epochs = None
     config.agls.keep_baseline = False
     return config

@@ -22,8 +22,7 @@ def get_config(start: str = "scratch") -> ml_collections.ConfigDict:
         config.train.epochs = 40
         config.train.lr_drop_epochs = (30,)
         config.agls.rounds = 4
-        config.agls.min_epochs = config.agls.max_epochs = 5
-        config.agls.lr_drop_epochs = (3,)
+        config.agls.max_epochs = 5
     elif start == "pretrained":
         config.model.name = "resnet18"
         config.model.init = "timm/resnet18.a1_in1k"
@@ -33,7 +32,7 @@ def get_config(start: str = "scratch") -> ml_collections.ConfigDict:
         config.train.optimizer = "adam"
         config.train.learning_rate = 0.002
         config.agls.rounds = 2
-        config.agls.min_epochs = config.agls.max_epochs = 1
+        config.agls.max_epochs = 1
         config.agls.lr_drop_epochs = (0,)
     else:
         raise InputError(f"own_data starts from 'scratch' or 'pretrained', not '{start}'")

@@ -1,4 +1,4 @@
-"""The smoothing study, scaled to a laptop: convnet, 3,663 images, six short rounds, three seeds.
+"""The smoothing study, scaled to a laptop: convnet, 3,663 images, four short rounds, three seeds.
 
     agls --config=small_smoothing:svhn|cifar10
 
@@ -17,6 +17,7 @@ def get_config(data: str = "svhn") -> ml_collections.ConfigDict:
     config.data.train_size = 3663
     config.data.unlabeled_size = 1337
     config.train.epochs = 40
-    config.agls.rounds = 6
-    config.agls.max_epochs = 8
+    config.agls.rounds = 4
+    config.agls.max_epochs = 6
+    config.study.epsilons = (0.1, 0.3, 0.5)
     return config
