@@ -23,8 +23,8 @@ from agls_jax.metrics.outputs import as_scores
 from agls_jax.runs.model_files import OWN_MODULE, StoredModel
 
 CORRELATED = (
-    "These members did not start from independent weights, so they share mistakes, and their "
-    "agreement overstates their accuracy."
+    "These members did not start from independent weights. They may share mistakes, and then "
+    "agreement overstates their accuracy: trust it only as far as it matched on labelled images."
 )
 
 

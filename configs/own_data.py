@@ -4,7 +4,7 @@
     agls --config=own_data:pretrained ...
 
 The first trains a small network from scratch, in minutes. The second fine-tunes ImageNet weights,
-which it downloads once (47 MB); it takes about 15 minutes for 800 photographs on two CPU cores.
+which it downloads once (47 MB); 800 photographs take about 20 CPU minutes, a core a member.
 """
 
 import ml_collections

@@ -45,7 +45,10 @@ def temperature(summary: Result, before: float | None) -> Iterator[Finding]:
             after = summary["calibrated"]["ece"]
             tone = "good" if after < before else "plain"
             effect = "lowers" if after < before else "raises"
-            details.append(f"It {effect} test ECE, from {before:.3f} to {after:.3f}.")
+            change = f"{effect} test ECE, from {before:.3f} to"
+            if round(before, 3) == round(after, 3):
+                tone, change = "plain", "leaves test ECE at"
+            details.append(f"It {change} {after:.3f}.")
     if tried and tried["declined"]:
         details.append(f"The agreement temperature declined: {tried['declined']}.")
     elif tried and chosen["method"] != "agreement":
