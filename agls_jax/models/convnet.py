@@ -9,6 +9,7 @@ from agls_jax.models.pooling import global_mean
 
 class ConvNet(Network):
     smallest_image = 8
+    kernel_scaling = (1 / 3, "fan_in", "uniform")  # Within 1 / sqrt(fan_in): PyTorch's default.
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:

@@ -1,6 +1,6 @@
 """What the networks share: their options, their layers and the head, all as PyTorch has them."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -10,6 +10,8 @@ from jax import lax
 from agls_jax.models.batch_norm import BatchNorm
 from agls_jax.models.conv import conv
 
+Scaling = tuple[float, Any, Any]  # The arguments of `variance_scaling`.
+
 
 class Conv(nn.Module):
     features: int
@@ -17,11 +19,12 @@ class Conv(nn.Module):
     stride: int
     lowering: str
     use_bias: bool
+    scaling: Scaling
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        he_normal = nn.initializers.variance_scaling(2.0, "fan_out", "normal")
-        kernel = self.param("kernel", he_normal, (self.size, self.size, x.shape[-1], self.features))
+        draw = nn.initializers.variance_scaling(*self.scaling)
+        kernel = self.param("kernel", draw, (self.size, self.size, x.shape[-1], self.features))
         x = conv(x, kernel.astype(x.dtype), self.stride, self.lowering)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
@@ -52,6 +55,7 @@ class Network(nn.Module):
     dropout: float
 
     smallest_image: ClassVar[int]
+    kernel_scaling: ClassVar[Scaling] = (2.0, "fan_out", "normal")  # He et al. (2015)
 
     def setup(self) -> None:
         self.head = Dense(self.num_classes)
@@ -80,7 +84,7 @@ class Network(nn.Module):
         stride: int = 1,
         bias: bool = False,
     ) -> jax.Array:
-        return Conv(width, size, stride, self.lowering, bias, name=name)(x)
+        return Conv(width, size, stride, self.lowering, bias, self.kernel_scaling, name=name)(x)
 
     @nn.nowrap
     def norm(self, name: str, x: jax.Array, train: bool, pool: int = 0) -> jax.Array:

@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 from agls_jax import models
 from agls_jax.errors import InputError
-from agls_jax.models.network import Network
+from agls_jax.models.network import Conv, Network
 from agls_jax.models.pooling import global_mean
 from tests.models.helpers import assert_close, normal, torch_network, variables_of
 
@@ -74,7 +74,10 @@ def test_variables_depend_on_neither_lowering_nor_dtype(lowering):
 
 def test_initial_weights_are_drawn_as_pytorch_draws_them(convnet_variables):
     params = convnet_variables["params"]
-    kernel = params["conv4"]["kernel"] / np.sqrt(2 / (9 * 128))
+    assert 0.99 < abs(params["conv4"]["kernel"]).max() * np.sqrt(9 * 64) <= 1
+    layer = Conv(128, 3, 1, "grouped", False, Network.kernel_scaling)
+    kernel = layer.init(jax.random.key(0), normal(4, 4, 1, 64))["params"]["kernel"]
+    kernel /= np.sqrt(2 / (9 * 128))
     assert kernel.std() == pytest.approx(1, abs=0.01)
     assert abs(kernel).max() > 3.5  # not truncated
     assert 0.98 < abs(params["head"]["kernel"]).max() * np.sqrt(128) <= 1
