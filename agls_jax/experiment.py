@@ -4,13 +4,13 @@ import dataclasses
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, TypeVar
+from typing import Any, TypedDict
 
 import jax
 import numpy as np
 
 from agls_jax.data.dataset import Split
-from agls_jax.ensemble import confidnet, mesh, randomness
+from agls_jax.ensemble import compiling, confidnet, mesh, randomness
 from agls_jax.ensemble.members import Member
 from agls_jax.ensemble.mesh import Layout
 from agls_jax.ensemble.network import Network, Outputs, Variables, count_members
@@ -21,8 +21,6 @@ from agls_jax.errors import InputError
 from agls_jax.inputs import Inputs
 from agls_jax.progress import Advance, Message
 from agls_jax.runs.journal import Journal
-
-T = TypeVar("T")
 
 _TRAINERS_KEPT = 2  # Each holds the train set on the devices. No task alternates among more.
 
@@ -59,7 +57,9 @@ class Experiment:
         self.classifier = dataclasses.replace(inputs.classifier, lowering=lowering)
         self._trainer = functools.lru_cache(_TRAINERS_KEPT)(self._make_trainer)
         self._predictor = functools.cache(Predictor)
-        self._jit = functools.cache(_jit_for_few_calls)
+        self._jit = functools.cache(
+            functools.partial(jax.jit, compiler_options=compiling.for_few_calls())
+        )
         self._devices = 0
 
     @property
@@ -223,12 +223,6 @@ def choose_layout(inputs: Inputs, members: int, batch_size: int | None) -> Layou
     """A user's module knows nothing of our batch axis, so its batch is never split."""
     divisible = 1 if inputs.classifier.own is not None else batch_size or jax.device_count()
     return Layout.choose(members, divisible, inputs.config.ensemble.members_per_device)
-
-
-def _jit_for_few_calls(function: Callable[..., T]) -> Callable[..., T]:
-    """On a CPU, optimising ResNet-18's initialiser takes several times as long as it saves."""
-    quick = {"xla_backend_optimization_level": 0} if jax.default_backend() == "cpu" else None
-    return jax.jit(function, compiler_options=quick)
 
 
 def _refuse_divergence(stack: Stack, stage: Stage) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from agls_jax import models
 from agls_jax.config import Config, DataConfig, EnsembleConfig, TrainConfig
 from agls_jax.data.dataset import Split
-from agls_jax.ensemble import mesh
+from agls_jax.ensemble import compiling, mesh
 from agls_jax.ensemble.members import ensemble
 from agls_jax.ensemble.mesh import MEMBERS, Layout
 from agls_jax.ensemble.network import Classifier
@@ -83,11 +83,11 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
     )
     data, network = Split.from_arrays(*work.data()), _classifier(work, lowering)
     recipe = Recipe(network, train, work.batch, flip=True, methods=frozenset([train.method]))
-    init = jax.jit(network.init, compiler_options={"xla_backend_optimization_level": 0})
+    init = jax.jit(network.init, compiler_options=compiling.for_few_calls())
     variables = mesh.stack([jax.device_get(init(jax.random.key(m))) for m in range(work.members)])
     stack = Stack(Trainer(recipe, data, layout), variables, ensemble(config), round_index=0)
 
-    seconds, compiling = work.time(lambda: list(stack.train_epoch()))
+    seconds, to_compile = work.time(lambda: list(stack.train_epoch()))
     if stack.standing.stopped.any():
         raise RuntimeError("a member diverged and stopped, so the timing would be too good")
     images_per_second = None
@@ -95,7 +95,7 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
         # Every call copies the weights to the devices, which a tiny set of images would overstate.
         predictor, test = Predictor(network, layout), data.take(np.tile(data.rows, 4))
         images_per_second = len(test) / work.time(lambda: predictor(variables, test))[0]
-    return Result(seconds / work.steps, compiling, images_per_second, _peak_bytes())
+    return Result(seconds / work.steps, to_compile, images_per_second, _peak_bytes())
 
 
 def _classifier(work: Workload, lowering: str) -> Classifier:

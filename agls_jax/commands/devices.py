@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 
 from agls_jax import models
+from agls_jax.ensemble.compiling import cores
 from agls_jax.errors import InputError
 from agls_jax.progress import Message, Progress
 
@@ -23,7 +24,7 @@ def start(members: int | None, progress: Progress, args: argparse.Namespace | No
         "XLA_FLAGS", ""
     ):
         try:
-            jax.config.update("jax_num_cpu_devices", min(members or _cores(), _cores()))
+            jax.config.update("jax_num_cpu_devices", min(members or cores(), cores()))
         except RuntimeError:
             progress(Message("JAX has started already: using the devices that it has"))
     if args is not None:
@@ -36,10 +37,6 @@ def start(members: int | None, progress: Progress, args: argparse.Namespace | No
                 "warning",
             )
         )
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _keep_compiled_programs() -> None:

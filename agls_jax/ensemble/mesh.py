@@ -11,6 +11,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from agls_jax.ensemble import compiling
+
 MEMBERS = PartitionSpec("member")
 EXAMPLES = PartitionSpec("batch")
 MEMBERS_EXAMPLES = PartitionSpec("member", "batch")
@@ -90,6 +92,7 @@ class Layout:
             sharded,
             out_shardings=NamedSharding(self.mesh, outputs),
             donate_argnums=(0,) if donate_first else (),
+            compiler_options=compiling.for_devices(len(self.mesh.local_devices)),
         )
 
     def place(self, tree: Any, spec: PartitionSpec) -> Any:

@@ -1,6 +1,5 @@
 """A run's page: how training and the rounds went, and an audit of the ensemble that it returns."""
 
-
 from agls_jax.audit import analysis
 from agls_jax.audit.verdict import Finding, Result, finding
 from agls_jax.data.wording import count

@@ -1,0 +1,39 @@
+"""Compiler options that were measured to help on a CPU. They change speed alone."""
+
+import functools
+import os
+from typing import Any
+
+import jax
+
+Options = dict[str, Any]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def for_devices(devices: int) -> Options:
+    """Once each core has a device, splitting an operation over threads only adds waiting."""
+    if devices < cores():
+        return {}
+    return _if_known(
+        xla_disable_hlo_passes="cpu-parallel-task-assigner", xla_cpu_multi_thread_eigen=False
+    )
+
+
+def for_few_calls() -> Options:
+    """Optimising ResNet-18's initialiser takes several times as long as it saves."""
+    return _if_known(xla_backend_optimization_level=0)
+
+
+@functools.cache
+def _if_known(**options: Any) -> Options:
+    """XLA may drop an option in any release, and must not then stop a run."""
+    if jax.default_backend() != "cpu":
+        return {}
+    try:
+        jax.jit(lambda: 0, compiler_options=options).lower().compile()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
