@@ -122,7 +122,9 @@ def _check_module(module: Any, config: Config) -> None:
 
 def _describe(module: nn.Module) -> str:
     """The module's class and attributes, less the addresses that differ between processes."""
-    return re.sub(r" at 0x[0-9a-f]+", "", repr(module))
+    names = (field.name for field in dataclasses.fields(module))
+    attributes = {name: getattr(module, name) for name in names if name not in ("parent", "name")}
+    return re.sub(r" at 0x[0-9a-f]+", "", f"{type(module).__name__}{attributes}")
 
 
 def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config) -> None:
