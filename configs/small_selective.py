@@ -1,8 +1,8 @@
-"""Selective classification, scaled to a laptop: ten convnet members, 3,663 images.
+"""Selective classification, scaled to a laptop: ten convnet members, 2,000 images.
 
     agls --config=small_selective:cifar10|svhn
 
-About 6 CPU minutes.
+About 5 CPU minutes.
 """
 
 import ml_collections
@@ -14,7 +14,7 @@ def get_config(data: str = "cifar10") -> ml_collections.ConfigDict:
     config = defaults.get_config()
     config.task = "train"
     config.data.source = data
-    config.data.train_size = 3663
+    config.data.train_size = 2000
     config.ensemble.size = 10
     config.train.epochs = 40
     return config
