@@ -2,7 +2,7 @@
 
     agls --config=small_ggde:svhn|cifar10
 
-About 25 CPU minutes.
+About 20 CPU minutes.
 """
 
 import ml_collections
