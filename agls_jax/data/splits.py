@@ -96,8 +96,8 @@ def divide(dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: 
     elif (test := pool.hold_out(round(config.test_fraction * len(pool)))) is not None:
         origins["test"] = "held out of the labelled images, by class"
         notes.append(
-            f"The source has no test set, so the run holds out {count(len(test), 'labelled image')} "
-            "by class to test on (data.test_fraction)."
+            "The source has no test set, so the run holds out "
+            f"{count(len(test), 'labelled image')} by class to test on (data.test_fraction)."
         )
     else:
         notes.append("There is no test set, so accuracy and calibration cannot be measured.")
