@@ -124,6 +124,7 @@ def _abstention(experiment: Experiment, outputs: dict[str, Outputs], temperature
     """Fits the threshold on the calibration set, and tries the resulting rule on the test set."""
     data, risk = experiment.data, experiment.config.calibration.risk
     rule: Summary = {"risk": risk, "threshold": None, "declined": "there is no calibration set"}
+    rule["members"] = experiment.config.ensemble.size
     if data.calibration is not None:
         answers = interpret(outputs["calibration"], temperature, None)
         right = answers.labels == data.calibration.labels

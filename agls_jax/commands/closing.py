@@ -51,10 +51,10 @@ def _tables(summary: Result) -> list[Table]:
         recalls = [(row["class"], row["examples"], row["recall"]) for row in summary["classes"]]
         tables.append(table_of(("class", "test images", "recall"), recalls))
     rows = []
-    for name in ("baseline", "selected", "calibrated") if "test" in summary["data"] else ():
-        if figures := summary.get(name):
-            label = f"{name} (round {figures['round']})" if name == "selected" else name
-            rows.append([label, *(figures[metric] for metric in _METRICS)])
+    for name in run_findings.stages(summary):
+        figures = summary[name]
+        label = f"{name} (round {figures['round']})" if name == "selected" else name
+        rows.append([label, *(figures[metric] for metric in _METRICS)])
         if cells := summary.get("published", {}).get(name):
             rows.append(["  published", *(cells.get(f"published_{each}") for each in _METRICS)])
     return [*tables, table_of(("test set", *_METRICS.values()), rows)] if rows else tables

@@ -13,6 +13,14 @@ def warnings(summary: Result) -> list[Finding]:
     return [finding("warning", "bad", "Warning.", text) for text in summary.get("warnings", [])]
 
 
+def stages(summary: Result) -> list[str]:
+    """The summary's sets of test metrics. With no temperature, `calibrated` is a repeat."""
+    names = ["baseline", "selected"]
+    if summary.get("temperature", {}).get("method"):
+        names.append("calibrated")
+    return [name for name in names if "accuracy" in (summary.get(name) or {})]
+
+
 def selection(summary: Result) -> Iterator[Finding]:
     if "verdict" not in summary:
         return
@@ -62,7 +70,11 @@ def abstention(summary: Result) -> Iterator[Finding]:
     risk, seen = f"{100 * rule['risk']:g}%", rule.get("test_risk")
     if rule["threshold"] is None:
         headline = f"The saved model has no threshold for at most {risk} errors."
-        detail = sentence(rule["declined"]) + " It abstains only where members disagree."
+        detail = sentence(rule["declined"]) + (
+            " With one member, it never abstains."
+            if rule.get("members") == 1
+            else " It abstains only where members disagree."
+        )
     else:
         headline = (
             f"For at most {risk} errors, the saved model abstains under a confidence of "

@@ -15,9 +15,8 @@ HEADLINE_METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "ecc
 
 def _results(summary: Result) -> list[Table]:
     rows = [
-        [label, *(number(summary[stage].get(name)) for name in HEADLINE_METRICS)]
-        for stage, label in _STAGES.items()
-        if "accuracy" in (summary.get(stage) or {})
+        [_STAGES[stage], *(number(summary[stage].get(name)) for name in HEADLINE_METRICS)]
+        for stage in run_findings.stages(summary)
     ]
     tables = [Table(["on the test set", *HEADLINE_METRICS], rows)] if rows else []
     if published := summary.get("published"):

@@ -117,9 +117,11 @@ def test_check_shows_the_data_and_what_would_stop_the_run(pictures, tmp_path, ca
 
 
 @pytest.mark.usefixtures("no_reports")
-def test_a_confidnet_model_predicts_with_its_head(source, tmp_path):
+def test_a_confidnet_model_predicts_with_its_head(source, tmp_path, capsys):
     changes = {"task": "train", "train.method": "confidnet", "train.confidnet_epochs": 4}
     assert main(tiny.flags(source, tmp_path, changes)) == 0
+    rows = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line.strip()]
+    assert "baseline" in rows and "calibrated" not in rows  # It applies no temperature.
     losses = [row["loss"] for row in tiny.history(tmp_path) if row["stage"] == "ConfidNet"]
     assert len(losses) == 4 and losses[-1] < losses[0]
     answers = agls_jax.load(tmp_path).predict(tiny.examples(45, seed=1)[0])

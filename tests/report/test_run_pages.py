@@ -6,7 +6,7 @@ import pytest
 
 from agls_jax.main import main
 from agls_jax.metrics import evaluate
-from agls_jax.report import write_run_report
+from agls_jax.report import run_findings, write_run_report
 from agls_jax.report.runs import run_page
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.runs.folder import RunFolder
@@ -55,6 +55,12 @@ def make_run(path, rounds=2, part="test", seed=0, **extra):
 
 def text_of(path):
     return html.unescape(path.read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize(("members", "words"), [(1, "never abstains"), (2, "members disagree")])
+def test_without_a_threshold_only_an_ensemble_abstains(members, words):
+    rule = {"risk": 0.1, "threshold": None, "declined": "no labels", "members": members}
+    assert words in next(run_findings.abstention({"abstention": rule}))["detail"]
 
 
 def test_a_page_is_made_from_the_saved_files_alone(tmp_path):
