@@ -5,6 +5,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from agls_jax import metrics
 from agls_jax.audit import breakdown, estimates, remedies, verdict
 from agls_jax.audit.curves import curves
@@ -14,6 +16,7 @@ from agls_jax.data.writing import to_plain
 from agls_jax.errors import InputError
 from agls_jax.metrics.calibration import BINS
 from agls_jax.metrics.inputs import check_fraction
+from agls_jax.metrics.outputs import Scores
 from agls_jax.metrics.summary import summarise
 
 FORMAT_VERSION = 1
@@ -34,13 +37,22 @@ class Options:
             raise InputError(f"--bins must be from 1 to {MAX_BINS}, not {self.bins}")
 
 
+def _count_classes(sample: Sample) -> int | None:
+    """Where neither scores nor names tell, counts those that occur, however they are numbered."""
+    if not sample.has_classes:
+        return None
+    if isinstance(sample.outputs, Scores) or sample.class_names:
+        return sample.outputs.num_classes
+    return len(np.union1d(sample.outputs.member_predicted, sample.labels[sample.labels >= 0]))
+
+
 def describe(sample: Sample) -> dict[str, Any]:
     return {
         "kind": sample.kind,
         "members": sample.outputs.members,
         "examples": len(sample.labels),
         "labelled": int((sample.labels >= 0).sum()),
-        "classes": sample.outputs.num_classes,
+        "classes": _count_classes(sample),
         "notes": list(sample.notes),
     }
 
@@ -65,6 +77,9 @@ def _calibration(sample: Sample, bins: int) -> dict[str, Any] | None:
 def measure(sample: Sample, bins: int) -> dict[str, Any]:
     """The part of an audit that fits nothing."""
     figures = summarise(sample.outputs, sample.labels, bins=bins)
+    if not sample.has_classes:
+        figures["balanced_accuracy"] = None
+        figures.reasons["balanced_accuracy"] = "the input names no classes"
     return to_plain(
         {
             "input": describe(sample),

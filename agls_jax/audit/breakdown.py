@@ -35,6 +35,8 @@ def _rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
 
 def by_class(sample: Sample) -> list[dict[str, Any]]:
     """A row for each class that occurs. `confidence` is the mean where the class is predicted."""
+    if not sample.has_classes:
+        return []
     known = sample.labelled if sample.has_labels else sample
     holds = _rows_by_value(known.labels) if sample.has_labels else {}
     named = _rows_by_value(known.outputs.predicted)

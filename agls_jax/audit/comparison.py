@@ -10,6 +10,7 @@ from agls_jax.audit import analysis, verdict
 from agls_jax.audit.intervals import Interval, Statistic, bootstrap, statistics
 from agls_jax.audit.sample import Sample
 from agls_jax.audit.verdict import Finding, Result, Tone, finding, points
+from agls_jax.data.wording import count
 from agls_jax.data.writing import to_plain
 
 _CLASS_LEVEL = 0.95
@@ -61,6 +62,7 @@ def _classes_hurt(first: Sample, rival: Sample) -> list[dict[str, Any]]:
 
 def _against(first: Sample, rival: Sample, old: Result, new: Result, bins: int) -> Result:
     labelled = first.has_labels
+    by_class = labelled and first.has_classes
     before, after = old["metrics"], new["metrics"]
     return {
         "changes": {
@@ -71,7 +73,7 @@ def _against(first: Sample, rival: Sample, old: Result, new: Result, bins: int) 
         "changed": np.count_nonzero(first.outputs.predicted != rival.outputs.predicted),
         "fixed": _examples(first, rival, rival.correct & ~first.correct) if labelled else None,
         "broken": _examples(first, rival, first.correct & ~rival.correct) if labelled else None,
-        "classes_hurt": _classes_hurt(first.labelled, rival.labelled) if labelled else [],
+        "classes_hurt": _classes_hurt(first.labelled, rival.labelled) if by_class else [],
     }
 
 
@@ -109,7 +111,7 @@ def _findings(first: Result, model: Result) -> Iterator[Finding]:
         yield finding("calibration", tone, f"{name} is {word} calibrated.", detail)
     if hurt := versus["classes_hurt"]:
         detail = ", ".join(f"'{row['class']}' ({points(row['change'], '+')})" for row in hurt[:5])
-        headline = f"{name} is clearly worse on {len(hurt)} class{'es' * (len(hurt) > 1)}."
+        headline = f"{name} is clearly worse on {count(len(hurt), 'class')}."
         yield finding("class", "bad", headline, f"Recall falls most for {detail}.")
 
 

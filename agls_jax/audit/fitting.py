@@ -58,6 +58,9 @@ def _calibrate(fitted: posthoc.Calibrator, target: Sample) -> Applied:
 
 
 def _predictions(target: Sample) -> dict[str, np.ndarray]:
+    if not target.has_classes:
+        correct = np.where(target.labels < 0, target.labels, target.correct)
+        return {"correct": correct, "confidence": target.confidence}
     return {"predicted": target.outputs.predicted, "confidence": target.confidence}
 
 

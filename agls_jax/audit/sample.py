@@ -63,6 +63,11 @@ class Sample:
         return bool((self.labels != UNLABELLED).any())
 
     @property
+    def has_classes(self) -> bool:
+        """False if the input says only which predictions are right."""
+        return self.kind != "outcomes"
+
+    @property
     def scores(self) -> Scores:
         if not isinstance(self.outputs, Scores):
             raise Unavailable("the input has no score for every class")

@@ -1,5 +1,6 @@
 """What `agls calibrate` reads and writes besides its inputs: saved fits, and their results."""
 
+import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,6 +12,7 @@ from agls_jax import posthoc
 from agls_jax.audit.sample import Sample
 from agls_jax.data.writing import atomic, write_csv, write_json, write_npz
 from agls_jax.errors import InputError
+from agls_jax.metrics.inputs import UNLABELLED
 from agls_jax.posthoc.fitted import Fitted
 
 SUFFIXES = (".npz", ".npy", ".csv")
@@ -68,6 +70,9 @@ def _write_table(path: Path, sample: Sample, arrays: dict[str, np.ndarray]) -> N
 def write_results(path: Path, sample: Sample, arrays: dict[str, np.ndarray]) -> None:
     """Writes arrays with a row an example. An .npy file gets the last of them, and no labels."""
     suffix = path.suffix.lower()
+    if not sample.has_classes:  # Its labels and their names are stand-ins.
+        unknown = np.full_like(sample.labels, UNLABELLED)
+        sample = dataclasses.replace(sample, labels=unknown, class_names=None)
     if suffix == ".csv":
         _write_table(path, sample, arrays)
     elif suffix == ".npy":

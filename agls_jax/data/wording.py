@@ -10,8 +10,9 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 
 def count(number: int, noun: str) -> str:
-    """For example "1 image" or "1,200 images"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """For example "1 image", "1,200 images" or "2 classes"."""
+    plural = "es" if noun.endswith("s") else "s"
+    return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
 def dimensions(shape: Sequence[int]) -> str:

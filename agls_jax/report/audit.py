@@ -12,7 +12,8 @@ def describe_examples(facts: Result) -> str:
     labelled = {0: "no labels", facts["examples"]: "all labelled"}.get(
         facts["labelled"], f"{facts['labelled']:,} labelled"
     )
-    return f"{count(facts['examples'], 'example')} ({labelled}), {facts['classes']:,} classes"
+    classes = f", {count(facts['classes'], 'class')}" if facts["classes"] else ""
+    return f"{count(facts['examples'], 'example')} ({labelled}){classes}"
 
 
 def tiles(result: Result) -> list[Tile]:

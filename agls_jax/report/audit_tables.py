@@ -114,7 +114,8 @@ def members(result: Result) -> list[Table]:
 
 
 def classes(result: Result) -> list[Table]:
-    found = result["classes"]
+    if not (found := result["classes"]):
+        return []
     if not result["input"]["labelled"]:
         found = sorted(found, key=lambda row: -row["predicted"])[:MAX_CLASS_ROWS]
         rows = [[r["class"], f"{r['predicted']:,}", number(r["confidence"], 3)] for r in found]

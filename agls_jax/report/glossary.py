@@ -37,4 +37,5 @@ KINDS = {
     "probs": "probabilities",
     "top1": "top classes with confidences",
     "classes": "predicted classes only",
+    "outcomes": "confidences with their outcomes",
 }

@@ -35,6 +35,12 @@ def test_json_is_one_object_with_the_librarys_figures(files, capsys):
     assert [member["name"] for member in result["members"]] == ["a.npz", "b.npz"]
 
 
+def test_classes_that_count_from_1_are_not_one_too_many(files, capsys):
+    np.savez("from1.npz", predicted=files[0][0].argmax(-1) + 1, labels=files[1] + 1)
+    assert main(["audit", "from1.npz", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["input"]["classes"] == 5
+
+
 def test_the_page_and_the_text_keep_names_as_text(capsys):
     assert main(["audit", "a.npz", "b.npz", "--out=out"]) == 0
     text, page = capsys.readouterr().out, Path("out/report.html").read_text(encoding="utf-8")

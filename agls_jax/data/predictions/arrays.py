@@ -37,6 +37,8 @@ def predictions_of(
     label = _chosen(path, rest, labels_key) if labels_key else _find_labels(path, rest, main)
     if label:
         saved.labels = Labels(path, values=rest.pop(label).load(), title=f"'{label}'")
+    elif len(saved.shape) == 1 and (correct := _first(rest, names.CORRECT)):
+        saved.correct = Labels(path, values=rest[correct].load().reshape(-1), title=f"'{correct}'")
     saved.unused = [name for name in rest if key(name) not in (*names.ALL, *names.CLASS_NAMES)]
     return saved
 
@@ -75,7 +77,8 @@ def _find_scores(path: Path, entries: Entries) -> str:
     """Prefers a score for every class to less, and a usual name to an unusual one."""
     usual = (*names.LOGITS, *names.PROBS, "predictions", *names.SCORES, *names.PREDICTED)
     full = {n: e for n, e in entries.items() if len(e.shape) > 1 and e.dtype.kind == "f"}
-    if name := _first(full, usual) or _first(entries, (*names.SCORES, *names.PREDICTED)):
+    single = (*names.SCORES, *names.PREDICTED, *names.CONFIDENCE)
+    if name := _first(full, usual) or _first(entries, single):
         return name
     others = [name for name in entries if key(name) not in names.ALL]
     for candidates in (

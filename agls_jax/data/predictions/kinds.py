@@ -24,6 +24,8 @@ def decide(saved: Saved, stated: str | None) -> None:
     elif saved.scores.shape[-1] == 1:
         saved.scores = _two_classes(saved, saved.scores[..., 0], stated)
         what = f"the {'logit' if saved.kind == 'logits' else 'probability'} of class 1, of two"
+        if (parts := names.split(saved.title)) and parts[0] and parts[1] == "0":
+            saved.warn(f"{title} alone is read as class 1's: if it is class 0's, add the other")
     else:
         saved.scores = _all_classes(saved, saved.scores, stated)
         what = f"{_WORDS[saved.kind]} of {saved.scores.shape[-1]:,} classes"

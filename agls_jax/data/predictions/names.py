@@ -50,8 +50,9 @@ IDS = (*ID_ARRAYS, *_names("image img sample example name"))
 ROW_NUMBERS = _names("index indices idx row unnamed_0 unnamed_0_1")
 CLASS_NAMES = _names("class_names classes classnames label_names target_names")
 MEMBER_NAMES = _names("member_names members models model_names member model")
-OTHER = _names(
-    "correct is_correct loss nll entropy margin uncertainty agreement abstain weight sample_weight "
+CORRECT = _names("correct is_correct correctness is_right")
+OTHER = CORRECT + _names(
+    "loss nll entropy margin uncertainty agreement abstain weight sample_weight "
     "epoch step fold seed split batch time timestamp latency note notes comment comments usage"
 )
 ALL = frozenset(

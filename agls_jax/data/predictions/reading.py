@@ -7,23 +7,24 @@ from pathlib import Path
 
 import numpy as np
 
-from agls_jax.data.predictions import classes, joining, loading, names
+from agls_jax.data.predictions import classes, joining, loading, names, outcomes
 from agls_jax.data.predictions.saved import Saved, check_size, is_text
 from agls_jax.errors import InputError, suggest
 
 Files = Sequence[str | Path]
 
-_KINDS = ("classes", "top1", "probs", "logits")  # Each can be had from those after it.
+_SCORES = ("probs", "logits")
+_KINDS = ("outcomes", "classes", "top1", *_SCORES)  # From what tells the least to the most.
 
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
     """The predictions of one model or ensemble, checked and in one form."""
 
-    kind: str  # 'logits', 'probs', 'top1' or 'classes'.
+    kind: str  # 'logits', 'probs', 'top1', 'classes' or 'outcomes' (see `outcomes.adopt`).
     scores: np.ndarray | None  # [members, examples, classes], float32 or float64.
     predicted: np.ndarray  # [members, examples].
-    confidence: np.ndarray | None  # [members, examples], for 'top1' only.
+    confidence: np.ndarray | None  # [members, examples], for 'top1' and 'outcomes' only.
     labels: np.ndarray | None  # [examples]; -1 where there is no label.
     num_classes: int
     class_names: tuple[str, ...] | None
@@ -50,9 +51,8 @@ def read(
       scores_key: the array, the column, or the columns' prefix, that holds the predictions.
       labels_key: the array or column that holds the labels.
     """
-    group = _Group(files, labels, scores, scores_key, labels_key)
-    have_ids = all(file.ids is not None for file in group.files)
-    if group.labels is None or not (have_ids or all(file.labels for file in group.files)):
+    group = _Group(files, labels, scores, scores_key, labels_key, rivals=False)
+    if group.labels is None or not (group.has_ids or all(file.labels for file in group.files)):
         joining.check_related(group.files)
     return group.predictions(group.files)
 
@@ -66,8 +66,8 @@ def read_rivals(
     labels_key: str | None = None,
 ) -> list[Predictions]:
     """Reads each file as a model of its own, with rows and classes aligned. See `read`."""
-    group = _Group(files, labels, scores, scores_key, labels_key)
-    if group.labels is None:
+    group = _Group(files, labels, scores, scores_key, labels_key, rivals=True)
+    if group.labels is None or (group.files[0].kind == "outcomes" and not group.has_ids):
         joining.check_related(group.files)
     return [group.predictions([file]) for file in group.files]
 
@@ -82,6 +82,7 @@ class _Group:
         stated: str | None,
         scores_key: str | None,
         labels_key: str | None,
+        rivals: bool,
     ) -> None:
         _check_arguments(paths, label_paths, stated)
         given = [loading.load_labels(Path(path), labels_key) for path in label_paths]
@@ -94,6 +95,8 @@ class _Group:
         if len(given) == 1:
             for file in self.files[1:]:
                 file.labels = None
+        outcomes.check_alone(self.files, rivals)
+        self.has_ids = all(file.ids is not None for file in self.files)
         _name_members(self.files)
         self._align()
 
@@ -169,8 +172,8 @@ def _check_arguments(paths: Files, label_paths: Files, stated: str | None) -> No
             f"there are {len(label_paths)} files of labels for {len(paths)} of predictions: "
             "give one for all, or one for each"
         )
-    if stated not in (None, "logits", "probs"):
-        raise InputError(f"scores cannot be '{stated}': {suggest(stated or '', _KINDS[2:])}")
+    if stated not in (None, *_SCORES):
+        raise InputError(f"scores cannot be '{stated}': {suggest(stated or '', _SCORES)}")
 
 
 def _names_from_values(files: list[Saved]) -> list[str] | None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from agls_jax.data.predictions import cells, names
 from agls_jax.data.predictions.columns import Columns, in_class_order
-from agls_jax.data.predictions.saved import Saved, is_whole
+from agls_jax.data.predictions.saved import Labels, Saved, is_whole
 from agls_jax.errors import InputError
 
 
@@ -42,6 +42,10 @@ def predictions_of(path: Path, scores_key: str | None, labels_key: str | None) -
         saved.labels = columns.labels(labels)
         saved.labels.ids = None  # They share their rows with the scores.
         saved.labels.title = columns.titles(labels)
+    elif len(saved.shape) == 1 and (correct := columns.take(names.CORRECT)) is not None:
+        saved.correct = Labels(
+            path, values=columns.values(correct), title=columns.titles([correct])
+        )
     saved.unused = [columns.name(i) for i in columns.free if i not in (*scores, *labels)]
     return saved
 

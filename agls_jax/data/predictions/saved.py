@@ -46,6 +46,7 @@ class Saved(Source):
     predicted: np.ndarray | None = None
     confidence: np.ndarray | None = None
     labels: Labels | None = None
+    correct: Labels | None = None  # Whether each prediction is right, beside one score for each.
     columns: list[str] | None = None  # The headers of the score columns.
     class_names: list[str] | None = None
     member_names: list[str] | None = None

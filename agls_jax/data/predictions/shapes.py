@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agls_jax.data.predictions import classes, names
+from agls_jax.data.predictions import classes, names, outcomes
 from agls_jax.data.predictions.saved import Saved, is_text, is_whole
 from agls_jax.data.table_layout import key
 from agls_jax.errors import InputError
@@ -22,7 +22,10 @@ def arrange(saved: Saved, rows: int | None, stated: str | None) -> None:
         raise InputError(f"{saved.path} holds no predictions: its array has shape {values.shape}")
     while values.ndim > 1 and values.shape[-1] == 1 and (values.ndim > 2 or rows != 1):
         values = values[..., 0]
-    if saved.predicted is not None and _is_top1(saved, values):
+    top1 = saved.predicted is not None and _is_top1(saved, values)
+    if _has_outcomes(saved, values) and (top1 or saved.predicted is None):
+        outcomes.adopt(saved, _numbers(saved, values))
+    elif saved.predicted is not None and top1:
         saved.kind, saved.scores = "top1", None
         saved.confidence = _examples_last(saved, _numbers(saved, values), rows)
         saved.predicted = _examples_last(saved, saved.predicted.reshape(values.shape), rows)
@@ -41,6 +44,13 @@ def _numbers(saved: Saved, values: np.ndarray) -> np.ndarray:
         raise InputError(f"{saved.path} has text such as '{values.flat[0]}' in place of scores")
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
     return values.astype(np.float32 if single else np.float64, copy=False)
+
+
+def _has_outcomes(saved: Saved, values: np.ndarray) -> bool:
+    """Whether these are scores, each beside its outcome, which is all that says how good it is."""
+    if saved.labels or saved.correct is None or saved.correct.values.shape != values.shape:
+        return False
+    return key(saved.title) not in names.PREDICTED and names.kind_of(saved.title) != "logits"
 
 
 def _is_top1(saved: Saved, values: np.ndarray) -> bool:
@@ -118,7 +128,8 @@ def _as_stack(saved: Saved, values: np.ndarray, rows: int | None, stated: str | 
         if key(saved.title) in names.CONFIDENCE and not stated and not binary:
             raise InputError(
                 f"{saved.path} has '{saved.title}' but no predicted class: add a column "
-                "'prediction', or pass --scores=probs if it is the probability of class 1"
+                "'prediction' (or 'correct', in place of the labels), or pass --scores=probs if "
+                "it is the probability of class 1"
             )
         return values[None, :, None]
     if values.ndim == 2:

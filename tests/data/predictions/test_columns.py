@@ -154,6 +154,13 @@ def test_one_column_is_the_probability_of_class_1(columns):
     assert_array_equal(found.labels, BINARY)
 
 
+@pytest.mark.parametrize(("header", "warns"), [("prob_0", True), ("p_1", False), ("0", False)])
+def test_a_lone_column_named_for_class_0_gets_a_warning(header, warns):
+    found = read([table(f"id,{header}", IDS, POSITIVE)])
+    assert_allclose(found.scores[0, :, 1], POSITIVE)
+    assert any("if it is class 0's" in text for text in found.warnings) == warns
+
+
 def test_a_model_that_predicts_two_of_three_classes_keeps_its_confidence():
     found = read([table("label,pred,score", [0, 1, 2], [0, 1, 1], [0.4, 0.8, 0.9])])
     assert (found.kind, found.confidence.tolist()) == ("top1", [[0.4, 0.8, 0.9]])
@@ -220,7 +227,6 @@ def test_empty_labels_are_counted():
         (("label,a,b,a", LABELS, PROBS), "column 'a' twice"),
         (("label,label,a,b,c", LABELS, PREDICTED, PROBS), "column 'label' twice"),
         (("true_label,confidence", LABELS, CONFIDENCE), "no predicted class"),
-        (("correct,confidence", 1 * (LABELS == PREDICTED), CONFIDENCE), "no predicted class"),
         (("true_label", LABELS), "name the predictions"),
         (("y,pred,conf", LABELS, PREDICTED, 100 * CONFIDENCE), "percentages"),
         (("y,pred,conf", LABELS, changed(PREDICTED, 1, ""), CONFIDENCE), "line 3: no class"),
