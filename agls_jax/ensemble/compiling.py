@@ -1,4 +1,4 @@
-"""Compiler options that were measured to help on a CPU. They change speed alone."""
+"""Compiler options that were measured to help on a CPU. They change results only in rounding."""
 
 import functools
 import os
@@ -15,9 +15,10 @@ def cores() -> int:
 
 def for_devices(devices: int) -> Options:
     """Once each core has a device, splitting an operation over threads only adds waiting."""
+    vectors = _if_known(xla_cpu_prefer_vector_width=512)  # XLA leaves half of AVX-512 unused.
     if devices < cores():
-        return {}
-    return _if_known(
+        return vectors
+    return vectors | _if_known(
         xla_disable_hlo_passes="cpu-parallel-task-assigner", xla_cpu_multi_thread_eigen=False
     )
 

@@ -7,7 +7,7 @@ from agls_jax.ensemble import compiling
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the options are for CPUs")
 def test_threads_are_given_up_only_when_every_core_has_a_device():
     assert compiling.for_devices(compiling.cores())["xla_cpu_multi_thread_eigen"] is False
-    assert compiling.for_devices(compiling.cores() - 1) == {}
+    assert compiling.for_devices(compiling.cores() - 1) == {"xla_cpu_prefer_vector_width": 512}
 
 
 def test_an_option_that_xla_has_dropped_is_left_out():
