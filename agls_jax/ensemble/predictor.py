@@ -10,6 +10,7 @@ from agls_jax.data.dataset import Split
 from agls_jax.ensemble import mesh
 from agls_jax.ensemble.mesh import EXAMPLES, MEMBERS, MEMBERS_EXAMPLES, Layout
 from agls_jax.ensemble.network import Network, Outputs, Variables, count_members
+from agls_jax.models import tidy_heap
 
 _CPU_PIXELS = 64 * 32 * 32
 _ACCELERATOR_PIXELS = 512 * 32 * 32
@@ -46,6 +47,7 @@ class Predictor:
             for start in starts:
                 batches.append(self._forward(placed, self._read_batch(data, start)))
                 jax.block_until_ready(batches[-2:-1])
+                tidy_heap()
                 if on_batch:
                     on_batch((done + len(batches) / len(starts)) / len(slices))
             results.append(_join(mesh.fetch(batches), axis=1))

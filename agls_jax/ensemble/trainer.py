@@ -16,6 +16,7 @@ from agls_jax.ensemble.members import Member
 from agls_jax.ensemble.mesh import EVERYWHERE, MEMBERS, Layout
 from agls_jax.ensemble.network import Variables
 from agls_jax.ensemble.step import METHODS, Plan, Recipe, State, train_step
+from agls_jax.models import tidy_heap
 
 _CPU_DATA_BYTES = 2**30
 
@@ -160,6 +161,7 @@ class Stack:
             # One step stays queued: the devices never wait, and a signal never waits long.
             jax.block_until_ready(running)
             running = loss
+            tidy_heap()
             yield 1 - (steps - step - 1) / total.max()
 
     def _plan(self, index: int) -> Plan:

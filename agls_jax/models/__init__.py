@@ -1,7 +1,7 @@
 """The built-in networks. Their parameters are the same under every lowering and dtype."""
 
 from agls_jax.errors import InputError, suggest
-from agls_jax.models.allocator import keep_freed_memory
+from agls_jax.models.allocator import keep_freed_memory, tidy_heap
 from agls_jax.models.conv import LOWERINGS, default_lowering
 from agls_jax.models.convnet import ConvNet
 from agls_jax.models.network import Network
@@ -17,6 +17,7 @@ __all__ = [
     "check_image_size",
     "default_lowering",
     "keep_freed_memory",
+    "tidy_heap",
 ]
 
 _NETWORKS: dict[str, type[Network]] = {

@@ -1,9 +1,14 @@
-"""A setting of the C allocator that makes a training step on a CPU markedly faster."""
+"""Settings of the C allocator that make a training step on a CPU markedly faster."""
 
 import ctypes
 import platform
+import sys
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+_GROWTH_TO_TIDY = 2**24
+
+_libc: ctypes.CDLL | None = None  # once its settings have been changed
+_tidied_end = 0
 
 
 def keep_freed_memory() -> None:
@@ -13,9 +18,24 @@ def keep_freed_memory() -> None:
     Threads share the main arena, since any other arena maps blocks above 64 MB regardless.
     This holds for the whole process, so call it before JAX starts. Off glibc it does nothing.
     """
+    global _libc
     if platform.libc_ver()[0] != "glibc":
         return
-    mallopt = ctypes.CDLL(None).mallopt
-    mallopt(_M_MMAP_MAX, 0)
-    mallopt(_M_TRIM_THRESHOLD, -1)  # never
-    mallopt(_M_ARENA_MAX, 1)
+    _libc = ctypes.CDLL(None)
+    _libc.sbrk.argtypes, _libc.sbrk.restype = [ctypes.c_ssize_t], ctypes.c_size_t
+    _libc.malloc_trim.argtypes = [ctypes.c_size_t]
+    _libc.mallopt(_M_MMAP_MAX, 0)
+    _libc.mallopt(_M_TRIM_THRESHOLD, -1)  # never
+    _libc.mallopt(_M_ARENA_MAX, 1)
+
+
+def tidy_heap() -> None:
+    """Hands free blocks back if the heap has grown. Call it after each step.
+
+    The hole that an aligned block leaves is often a few bytes too small for glibc to put the next
+    one in. Under `keep_freed_memory`, a long run would hold many dead copies of its scratch space.
+    """
+    global _tidied_end
+    if _libc is not None and (end := _libc.sbrk(0)) - _tidied_end >= _GROWTH_TO_TIDY:
+        _libc.malloc_trim(sys.maxsize)  # With this much padding, the heap's end stays where it is.
+        _tidied_end = end

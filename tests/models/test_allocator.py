@@ -1,3 +1,4 @@
+import json
 import platform
 import subprocess
 import sys
@@ -6,23 +7,33 @@ import pytest
 
 from agls_jax.models import allocator
 
-PROBE = """
+BLOCK = 2**27
+PROBE = f"""
 import os, runpy, sys
-runpy.run_path(sys.argv[1])["keep_freed_memory"]()
-pages = lambda: int(open("/proc/self/statm").read().split()[0])
-before = pages()
-bytearray(2**27)
-print((pages() - before) * os.sysconf("SC_PAGE_SIZE"))
+allocator = runpy.run_path(sys.argv[1])
+allocator["keep_freed_memory"]()
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+before, held = resident(), []
+block, neighbour = b"x" * {BLOCK}, b"x" * 2**20
+for _ in range(2):
+    del block
+    held.append(resident() - before)
+    allocator["tidy_heap"]()
+    held.append(resident() - before)
+    block = b"x" * {BLOCK}
+print(held)
 """
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
-def test_a_large_freed_block_stays_with_the_process():
-    kept = subprocess.check_output([sys.executable, "-c", PROBE, allocator.__file__])
-    assert int(kept) > 2**26
+def test_a_freed_block_stays_with_the_process_unless_the_heap_has_grown():
+    held = json.loads(subprocess.check_output([sys.executable, "-c", PROBE, allocator.__file__]))
+    assert [round(size / BLOCK) for size in held] == [1, 0, 1, 1]
 
 
 def test_other_c_libraries_are_left_alone(monkeypatch):
     monkeypatch.setattr(platform, "libc_ver", lambda: ("", ""))
+    monkeypatch.setattr(allocator, "_libc", None)
     monkeypatch.setattr(allocator.ctypes, "CDLL", lambda _: pytest.fail("loaded the C library"))
     allocator.keep_freed_memory()
+    allocator.tidy_heap()
