@@ -1,14 +1,16 @@
 """Settings of the C allocator that make a training step on a CPU markedly faster."""
 
 import ctypes
+import mmap
 import platform
-import sys
+from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
-_GROWTH_TO_TIDY = 2**24
+_GROWTH_TO_TIDY = 2**26
+_STATM = Path("/proc/self/statm")
 
 _libc: ctypes.CDLL | None = None  # once its settings have been changed
-_tidied_end = 0
+_settled: int | None = None  # bytes resident one step after the heap was last tidied
 
 
 def keep_freed_memory() -> None:
@@ -19,10 +21,9 @@ def keep_freed_memory() -> None:
     This holds for the whole process, so call it before JAX starts. Off glibc it does nothing.
     """
     global _libc
-    if platform.libc_ver()[0] != "glibc":
+    if platform.libc_ver()[0] != "glibc" or not _STATM.exists():
         return
     _libc = ctypes.CDLL(None)
-    _libc.sbrk.argtypes, _libc.sbrk.restype = [ctypes.c_ssize_t], ctypes.c_size_t
     _libc.malloc_trim.argtypes = [ctypes.c_size_t]
     _libc.mallopt(_M_MMAP_MAX, 0)
     _libc.mallopt(_M_TRIM_THRESHOLD, -1)  # never
@@ -30,12 +31,25 @@ def keep_freed_memory() -> None:
 
 
 def tidy_heap() -> None:
-    """Hands free blocks back if the heap has grown. Call it after each step.
+    """Hands free blocks back if the process has grown. Call it after each step.
 
     The hole that an aligned block leaves is often a few bytes too small for glibc to put the next
     one in. Under `keep_freed_memory`, a long run would hold many dead copies of its scratch space.
     """
-    global _tidied_end
-    if _libc is not None and (end := _libc.sbrk(0)) - _tidied_end >= _GROWTH_TO_TIDY:
-        _libc.malloc_trim(sys.maxsize)  # With this much padding, the heap's end stays where it is.
-        _tidied_end = end
+    global _settled
+    if _libc is None:
+        return
+    resident = _resident_bytes()
+    if _settled is None:
+        _settled = resident
+    elif resident - _settled >= _GROWTH_TO_TIDY:
+        _libc.malloc_trim(0)
+        _settled = None
+    else:
+        _settled = min(_settled, resident)
+
+
+def _resident_bytes() -> int:
+    """Leaves out mapped files, such as a cache of decoded images."""
+    _, resident, of_files, *_ = map(int, _STATM.read_text().split())
+    return (resident - of_files) * mmap.PAGESIZE
