@@ -4,7 +4,7 @@
     agls --config=own_data:pretrained ...
 
 The first trains a small network from scratch, in minutes. The second fine-tunes ImageNet weights,
-which it downloads once (47 MB); 800 photographs take about 20 CPU minutes, a core a member.
+which it downloads once (47 MB); 800 photographs take about 12 minutes on two CPU cores.
 """
 
 import ml_collections
@@ -27,10 +27,10 @@ def get_config(start: str = "scratch") -> ml_collections.ConfigDict:
         config.model.name = "resnet18"
         config.model.init = "timm/resnet18.a1_in1k"
         config.data.image_size = 160
-        config.train.epochs = 7
-        config.train.lr_drop_epochs = (5,)
+        config.train.epochs = 10
+        config.train.lr_drop_epochs = (7,)
         config.train.optimizer = "adam"
-        config.train.learning_rate = 0.002
+        config.train.learning_rate = 0.001
         config.agls.rounds = 2
         config.agls.max_epochs = 1
         config.agls.lr_drop_epochs = (0,)
