@@ -6,6 +6,7 @@ from typing import Self
 
 from tqdm import tqdm
 
+from agls_jax.data.wording import count
 from agls_jax.progress import Advance, Event, Message
 
 _SECONDS_BETWEEN_LINES = 30
@@ -36,7 +37,7 @@ class Display:
             row = event.fields
             self._write(
                 f"{row['stage']} round {row['round']}: epsilon {row['epsilon']:.3f}, "
-                f"{row['epochs']} epochs, agreement on V {row['hard_agreement']:.4f}"
+                f"{count(row['epochs'], 'epoch')}, agreement on V {row['hard_agreement']:.4f}"
                 + (f", ETA {self._eta}" if row["round"] else "")
             )
 
