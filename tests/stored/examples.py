@@ -1,0 +1,139 @@
+"""The stored examples, and the program that writes them for a new format version.
+
+    JAX_TRACEBACK_IN_LOCATIONS_LIMIT=0 JAX_NUM_CPU_DEVICES=4 python -m tests.stored.examples DIR
+
+DIR is tests/stored/formatN. Run it once, when that format is made, and never again for that folder.
+"""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from agls_jax import Stopped, load
+from agls_jax.main import main
+from agls_jax.progress import Advance, Row
+from tests import tiny
+
+CALIBRATORS = (
+    *("temperature", "platt", "vector", "matrix", "histogram", "isotonic"),
+    *("agreement", "lac", "aps", "abstain", "pnorm"),
+)
+
+
+class Example(NamedTuple):
+    """A run of `tiny.Net`, or of convnet if `built_in`, stopped a step after row `stop_after`."""
+
+    changes: dict
+    built_in: bool = False
+    stop_after: int | None = None
+    data: str = "data.npz"
+
+    @property
+    def module(self):
+        return None if self.built_in else tiny.Net()
+
+    def run(self, folder, workdir, progress=lambda event: None):
+        return tiny.run(folder / self.data, workdir, self.changes, progress, self.module)
+
+
+ALONE = {"task": "train", "ensemble.size": 1}
+FINISHED = {
+    "finished": Example({}),
+    "exported": Example({"task": "train"}),
+    "convnet": Example(
+        {"data.calibration_fraction": 0.4, "calibration.risk": 0.3, "agls.rounds": 1},
+        built_in=True,
+        data="large.npz",
+    ),
+    "confidnet": Example(
+        ALONE | {"train.method": "confidnet", "train.confidnet_epochs": 2}, built_in=True
+    ),
+}
+STOPPED = {
+    "stopped": Example({}, stop_after=6),
+    "stopped_adam": Example(
+        ALONE | {"train.optimizer": "adam", "train.learning_rate": 1e-3, "data.augment": True},
+        built_in=True,
+        stop_after=1,
+    ),
+    "stopped_refinement": Example(
+        {
+            "task": "refinement",
+            "study.seeds": 1,
+            "study.methods": "cross_entropy,label_smoothing,entropy,mixup,focal,crl",
+            "train.lr_drop_epochs": (2,),
+        },
+        stop_after=1,
+    ),
+    "stopped_smoothing": Example(
+        {"task": "smoothing", "study.seeds": 2, "study.epsilons": (0.1, 0.3)}, stop_after=53
+    ),
+}
+
+
+def _stop_after(row):
+    seen = []
+
+    def progress(event):
+        if isinstance(event, Row):
+            seen.append(event.index)
+        elif isinstance(event, Advance) and row in seen:
+            signal.raise_signal(signal.SIGTERM)
+
+    return progress
+
+
+def _write_runs(here):
+    if not Path("data.npz").exists():
+        tiny.write_data("data.npz")
+    images, labels = tiny.examples(400)
+    tiny.write_data("large.npz", train_images=images, train_labels=labels)
+    for name, example in (FINISHED | STOPPED).items():
+        if not Path(name).exists():
+            with contextlib.suppress(Stopped):
+                example.run(here, name, _stop_after(example.stop_after))
+    for name, example in FINISHED.items():
+        prediction = load(name, example.module).predict(np.load("data.npz")["test_images"])
+        np.savez(f"{name}.predicted.npz", **vars(prediction))
+    for name, example in STOPPED.items():
+        summary = example.run(here, "unbroken")
+        ending = {"history": tiny.history(Path("unbroken")), "summary": summary}
+        Path(f"{name}.unbroken.json").write_text(json.dumps(ending) + "\n")
+        shutil.rmtree("unbroken")
+    for pattern in ("*/plots", *(f"{name}/checkpoints" for name in FINISHED)):
+        for folder in here.glob(pattern):
+            shutil.rmtree(folder)
+    for path in (*here.glob("*/report.html"), *here.glob("*/.lock")):
+        path.unlink()
+    for path in here.glob("*/checkpoints/*/commit_success.txt"):  # Orbax puts its path there.
+        path.write_text("Checkpoint commit was successful\n")
+
+
+def _write_calibrators():
+    """Each fit, with what it made of the first rows of its reference."""
+    Path("calibrators").mkdir()
+    for method in CALIBRATORS:
+        rng, classes = np.random.default_rng(0), 2 if method == "platt" else 4
+        labels = rng.integers(classes, size=700)
+        logits = 2 * np.eye(classes)[labels] + rng.normal(size=(2, 700, classes))
+        logits = (logits * rng.uniform(1, 8, (700, 1))).astype(np.float32)
+        np.savez("reference.npz", logits=logits, labels=labels)
+        scores, out = f"calibrators/{method}.input.npz", f"calibrators/{method}.npz"
+        np.savez(scores, logits=logits[:, :30], labels=labels[:30])
+        flags = ["--reference=reference.npz", f"--method={method}", "--risk=0.04"]
+        assert main(["calibrate", scores, *flags, f"--out={out}"]) == 0
+    Path("reference.npz").unlink()
+
+
+if __name__ == "__main__":
+    os.makedirs(sys.argv[1], exist_ok=True)
+    os.chdir(sys.argv[1])  # So that no path of this machine is stored.
+    _write_runs(Path())
+    _write_calibrators()
