@@ -8,12 +8,13 @@ from typing import Any
 import flax.linen as nn
 from numpy.typing import ArrayLike
 
-from agls_jax import runner, settings
-from agls_jax.data import sources
+from agls_jax import settings
+from agls_jax.datasets import sources
 from agls_jax.errors import InputError
-from agls_jax.model import Model
+from agls_jax.inference.model import Model
 from agls_jax.progress import Event, Message, Row
 from agls_jax.runs import model_files
+from agls_jax.tasks import runner
 
 _log = logging.getLogger("agls_jax")
 

@@ -9,24 +9,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from agls_jax import models
+from agls_jax import networks
 from agls_jax.config import Config, DataConfig, EnsembleConfig, TrainConfig
-from agls_jax.data.dataset import Split
-from agls_jax.ensemble import compiling, mesh
-from agls_jax.ensemble.members import ensemble
-from agls_jax.ensemble.mesh import MEMBERS, Layout
-from agls_jax.ensemble.network import Classifier
-from agls_jax.ensemble.predictor import Predictor
-from agls_jax.ensemble.step import Recipe
-from agls_jax.ensemble.trainer import Stack, Trainer
+from agls_jax.datasets.dataset import Split
+from agls_jax.inference.predictor import Predictor
+from agls_jax.networks.classifier import Classifier
 from agls_jax.runs.model_files import Architecture
+from agls_jax.runtime import compiler_options, mesh
+from agls_jax.runtime.mesh import MEMBERS, Layout
+from agls_jax.training.members import ensemble
+from agls_jax.training.stack import Stack, Trainer
+from agls_jax.training.step import Recipe
 from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
 
 
 def ours(work: Workload, lowering: str | None) -> Result:
     """Trains and evaluates as a run does. The lowering is the default one unless given."""
     _start(cpu_devices=min(work.members, cores()))
-    lowering = lowering or models.default_lowering(jax.default_backend(), work.dtype)
+    lowering = lowering or networks.default_lowering(jax.default_backend(), work.dtype)
     return _measure(work, lowering, Layout.choose(work.members, work.batch), evaluate=True)
 
 
@@ -52,7 +52,7 @@ def describe_machine(dtype: str) -> tuple[str, str, float]:
 
 def step_flops(work: Workload) -> float:
     """Counts a step's arithmetic with direct convolutions, less the products with padding."""
-    network = models.build(work.network, CLASSES, lowering="grouped")
+    network = networks.build(work.network, CLASSES, lowering="grouped")
     images = jax.ShapeDtypeStruct((work.batch, work.size, work.size, 3), jnp.float32)
 
     def loss(variables, images):
@@ -65,7 +65,7 @@ def step_flops(work: Workload) -> float:
 
 
 def _start(cpu_devices: int) -> None:
-    models.keep_freed_memory()
+    networks.keep_freed_memory()
     jax.config.update("jax_num_cpu_devices", cpu_devices)
     jax.config.update("jax_enable_compilation_cache", False)
 
@@ -83,7 +83,7 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
     )
     data, network = Split.from_arrays(*work.data()), _classifier(work, lowering)
     recipe = Recipe(network, train, work.batch, flip=True, methods=frozenset([train.method]))
-    init = jax.jit(network.init, compiler_options=compiling.for_few_calls())
+    init = jax.jit(network.init, compiler_options=compiler_options.for_few_calls())
     variables = mesh.stack([jax.device_get(init(jax.random.key(m))) for m in range(work.members)])
     stack = Stack(Trainer(recipe, data, layout), variables, ensemble(config), round_index=0)
 

@@ -6,15 +6,17 @@ import flax.linen as nn
 import jax
 import numpy as np
 
-from agls_jax import runner, settings
-from agls_jax.data.dataset import Split
-from agls_jax.ensemble import mesh, randomness
-from agls_jax.ensemble.members import ensemble
-from agls_jax.ensemble.network import Classifier
-from agls_jax.ensemble.step import Recipe
-from agls_jax.ensemble.trainer import Stack, Trainer
+from agls_jax import settings
+from agls_jax.datasets.dataset import Split
+from agls_jax.networks.classifier import Classifier
 from agls_jax.progress import silent
 from agls_jax.runs import model_files
+from agls_jax.runtime import mesh
+from agls_jax.tasks import runner
+from agls_jax.training import randomness
+from agls_jax.training.members import ensemble
+from agls_jax.training.stack import Stack, Trainer
+from agls_jax.training.step import Recipe
 
 CLASSES = 5
 SHAPE = (8, 8, 1)

@@ -13,19 +13,19 @@ import json
 import sys
 from pathlib import Path
 
-from agls_jax.audit import analysis, comparison, requirements
-from agls_jax.audit.sample import Sample
-from agls_jax.audit.verdict import Result
+from agls_jax import predictions
+from agls_jax.auditing import analysis, comparison, requirements
+from agls_jax.auditing.sample import Sample
+from agls_jax.auditing.verdict import Result
 from agls_jax.commands import prediction_files
-from agls_jax.commands.tables import format_page
-from agls_jax.data import predictions
-from agls_jax.data.wording import some
-from agls_jax.data.writing import write_csv, write_json
 from agls_jax.errors import InputError
+from agls_jax.files.writing import write_csv, write_json
 from agls_jax.report.audit import audit_page
 from agls_jax.report.comparison import comparison_page
 from agls_jax.report.html import write_page
 from agls_jax.report.page import Page
+from agls_jax.report.text import format_page
+from agls_jax.wording import some
 
 REQUIREMENT_FAILED = 1
 

@@ -18,20 +18,20 @@ import os
 import sys
 from pathlib import Path
 
-from agls_jax.audit import fitting
-from agls_jax.audit.analysis import input_warnings
-from agls_jax.audit.sample import (
+from agls_jax.auditing import calibrator_files, fitting
+from agls_jax.auditing.analysis import input_warnings
+from agls_jax.auditing.sample import (
     Sample,
     Unavailable,
     check_same_model,
     in_class_order,
     same_examples,
 )
-from agls_jax.commands import calibrated_files, prediction_files
-from agls_jax.commands.tables import format_page
+from agls_jax.commands import prediction_files
 from agls_jax.errors import InputError, suggest
 from agls_jax.posthoc.fitted import Fitted
 from agls_jax.report.page import Page, Section, Table, number
+from agls_jax.report.text import format_page
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def _paths(out: Path) -> tuple[Path, Path]:
     """Where the results go, and where a new fit does."""
     if out.is_dir() or not (out.suffix or out.exists()):
         return out / "calibrated.npz", out / "calibrator.json"
-    if out.suffix.lower() not in calibrated_files.SUFFIXES:
+    if out.suffix.lower() not in calibrator_files.SUFFIXES:
         raise InputError(f"--out must end in .npz, .npy or .csv, or be a folder, not {out}")
     return out, out.with_suffix(".calibrator.json")
 
@@ -80,7 +80,7 @@ def _fit(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
 def _load(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
     if args.reference or args.method:
         raise InputError("--calibrator applies a saved fit: leave out --reference and --method")
-    fitted, members, class_names = calibrated_files.load_fit(Path(args.calibrator))
+    fitted, members, class_names = calibrator_files.load_fit(Path(args.calibrator))
     target = Sample.of(in_class_order(prediction_files.read_target(args), class_names))
     if members not in (None, target.outputs.members):
         _warn(f"this was fitted on {members} member(s), and there are {target.outputs.members}")
@@ -99,9 +99,9 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"this method cannot be used: {reason}") from None
     for warning in (*input_warnings(*samples), *fitted.warnings):
         _warn(warning)
-    calibrated_files.write_results(results, target, applied.arrays)
+    calibrator_files.write_results(results, target, applied.arrays)
     if not args.calibrator:
-        calibrated_files.save_fit(saved, fitted, target)
+        calibrator_files.save_fit(saved, fitted, target)
 
     rows = [[name, *map(number, values)] for name, values in applied.figures.items()]
     notes = list(dict.fromkeys(note for sample in samples for note in sample.notes))

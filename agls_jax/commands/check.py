@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 
 from agls_jax.commands import options
 from agls_jax.commands.display import Display
-from agls_jax.commands.tables import format_table
 from agls_jax.config import Config
-from agls_jax.data import survey
-from agls_jax.data.splits import Splits
-from agls_jax.data.wording import count, dimensions
+from agls_jax.datasets import survey
+from agls_jax.datasets.splits import Splits
 from agls_jax.errors import InputError
 from agls_jax.report.cells import table_of
+from agls_jax.report.text import format_table
+from agls_jax.wording import count, dimensions
 
 if TYPE_CHECKING:
-    from agls_jax.cost import Cost
+    from agls_jax.tasks.cost import Cost
 
 rewrite_arguments = options.gather_overrides
 
@@ -34,14 +34,15 @@ def run(args: argparse.Namespace) -> int:
     config = options.read(args)
 
     # These import JAX, which --help and a misspelt key should not wait for.
-    from agls_jax import cost, inputs, published
-    from agls_jax.commands import devices
+    from agls_jax import published
+    from agls_jax.runtime import devices
+    from agls_jax.tasks import cost, setup
 
     with Display() as display:
         devices.start(None if config.is_study else config.ensemble.size, display)
         data = dataclasses.replace(config.data, skip_unreadable=True)
-        dataset = inputs.load_dataset(dataclasses.replace(config, data=data), display)
-    prepared = inputs.prepare(config, dataset)
+        dataset = setup.load_dataset(dataclasses.replace(config, data=data), display)
+    prepared = setup.prepare(config, dataset)
     facts = survey.survey(dataset, prepared.data)
     print(*_describe_data(facts, prepared.data), sep="\n\n", end="\n\n", flush=True)
     if facts.unreadable and not config.data.skip_unreadable:

@@ -6,8 +6,8 @@ from typing import Self
 
 from tqdm import tqdm
 
-from agls_jax.data.wording import count
 from agls_jax.progress import Advance, Event, Message
+from agls_jax.wording import count
 
 _SECONDS_BETWEEN_LINES = 30
 _FIRST_LINE_AFTER = 2

@@ -5,18 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
-from agls_jax import model as prediction
-from agls_jax.commands import devices
 from agls_jax.commands.display import Display
-from agls_jax.data.inputs import Inputs, read_inputs
-from agls_jax.data.wording import count
-from agls_jax.data.writing import write_csv, write_npz
-from agls_jax.ensemble.network import count_members
+from agls_jax.datasets.unlabeled_images import Inputs, read_inputs
 from agls_jax.errors import InputError
-from agls_jax.model import Model, Prediction
+from agls_jax.files.writing import write_csv, write_npz
+from agls_jax.inference import model as prediction
+from agls_jax.inference.model import Model, Prediction
+from agls_jax.networks.classifier import count_members
 from agls_jax.progress import Advance, Message
 from agls_jax.runs import model_files
 from agls_jax.runs.model_files import StoredModel
+from agls_jax.runtime import devices
+from agls_jax.wording import count
 
 _COLUMNS = ("path", "class", "confidence", "agreement", "abstain")
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from agls_jax.audit.analysis import Options
-from agls_jax.audit.sample import in_class_order
-from agls_jax.data import predictions
-from agls_jax.data.predictions import Predictions
+from agls_jax import predictions
+from agls_jax.auditing.analysis import Options
+from agls_jax.auditing.sample import in_class_order
 from agls_jax.errors import InputError
+from agls_jax.predictions import Predictions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

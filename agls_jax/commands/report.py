@@ -8,13 +8,12 @@ agls report runs/a runs/b --out=comparison.html
 import argparse
 from pathlib import Path
 
-from agls_jax.commands import closing
-from agls_jax.commands.tables import format_page
 from agls_jax.errors import InputError
-from agls_jax.report import write_run_report
+from agls_jax.report import terminal_summary, write_run_report
 from agls_jax.report.html import write_page
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.side_by_side import side_by_side_page
+from agls_jax.report.text import format_page
 from agls_jax.runs.folder import RunFolder
 
 _SIDE_BY_SIDE = "comparison.html"
@@ -55,10 +54,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _merge(shards: list[RunFolder], merged: RunFolder, page: Path | None) -> None:
-    from agls_jax import studies  # Imports JAX, which other reports need not wait for.
+    from agls_jax.tasks import studies
 
     studies.merge(shards, merged)
     write_run_report(merged.path)
     if page:
         write_run_report(merged.path, page)
-    print(closing.describe(merged.read_summary(), merged.path))
+    print(terminal_summary.describe(merged.read_summary(), merged.path))

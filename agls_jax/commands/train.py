@@ -30,9 +30,10 @@ def run(args: argparse.Namespace) -> int:
     workdir = Path(args.workdir or _default_workdir(args.config, config.study)).expanduser()
 
     # These import JAX, which --help and a misspelt key should not wait for.
-    from agls_jax import runner
-    from agls_jax.commands import closing, devices, tensorboard
-    from agls_jax.runs import hosts
+    from agls_jax.commands import tensorboard
+    from agls_jax.report import terminal_summary
+    from agls_jax.runtime import devices, hosts
+    from agls_jax.tasks import runner
 
     with contextlib.ExitStack() as held:
         listeners: list[Progress] = [held.enter_context(Display())]
@@ -46,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
 
         summary = runner.run(config, workdir, progress)
     if hosts.is_writer():
-        print(closing.describe(summary, workdir))
+        print(terminal_summary.describe(summary, workdir))
     return 0
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.metrics.inputs import UNLABELLED, as_labels, as_probs, as_stack
+from agls_jax.metrics.checks import UNLABELLED, as_labels, as_probs, as_stack
 
 
 def _on_device(x: Any) -> bool:

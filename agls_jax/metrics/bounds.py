@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.errors import InputError
-from agls_jax.metrics.inputs import as_fractions
+from agls_jax.metrics.checks import as_fractions
 
 
 def _when_right(s: np.ndarray, classes: int) -> np.ndarray:

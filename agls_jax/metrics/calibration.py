@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.errors import InputError
-from agls_jax.metrics.inputs import as_correct, as_fractions
+from agls_jax.metrics.checks import as_correct, as_fractions
 
 BINS = 15
 

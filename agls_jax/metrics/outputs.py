@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.errors import InputError
-from agls_jax.metrics import agreement, inputs
+from agls_jax.metrics import agreement, checks
 
 _BLOCK = 2**17  # Scores converted at a time: scratch space stays in the processor's cache.
 # Sums that are equal on paper differ in their last bits with the order of their terms. Rounding
@@ -150,12 +150,12 @@ def from_classes(
 def as_scores(logits: ArrayLike | None, probs: ArrayLike | Scores | None) -> Scores:
     """Checks and summarises whichever of the two a user gave."""
     if logits is not None and probs is None:
-        return from_stack(inputs.as_logits(logits), are_logits=True)
+        return from_stack(checks.as_logits(logits), are_logits=True)
     if logits is not None or probs is None:
         raise InputError("give either logits= or probs=, and not both")
     if isinstance(probs, Scores):
         return probs
-    return from_stack(inputs.as_probs(probs), are_logits=False)
+    return from_stack(checks.as_probs(probs), are_logits=False)
 
 
 def take(outputs: AnyOutputs, rows: np.ndarray) -> AnyOutputs:
@@ -170,8 +170,8 @@ def take(outputs: AnyOutputs, rows: np.ndarray) -> AnyOutputs:
 
 def labelled(outputs: AnyOutputs, labels: ArrayLike) -> tuple[AnyOutputs, np.ndarray]:
     """Checks the labels, and leaves out the examples that have none."""
-    labels = inputs.as_labels(labels, len(outputs), outputs.num_classes)
-    known = labels != inputs.UNLABELLED
+    labels = checks.as_labels(labels, len(outputs), outputs.num_classes)
+    known = labels != checks.UNLABELLED
     if not known.any():
         raise InputError("every label is -1 (unlabelled), and this needs labels")
     return (outputs, labels) if known.all() else (take(outputs, known), labels[known])

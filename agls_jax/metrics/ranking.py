@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agls_jax.metrics.inputs import as_correct, as_fractions, as_vector
+from agls_jax.metrics.checks import as_correct, as_fractions, as_vector
 
 
 class Groups(NamedTuple):

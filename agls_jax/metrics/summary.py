@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from agls_jax.metrics import calibration, ranking, scoring
 from agls_jax.metrics.agreement import pair_matches
-from agls_jax.metrics.inputs import UNLABELLED, as_fractions, as_labels
+from agls_jax.metrics.checks import UNLABELLED, as_fractions, as_labels
 from agls_jax.metrics.outputs import Outputs, Scores, as_scores, labelled, pick
 
 _LABELS = "there are no labels"

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from agls_jax.metrics.inputs import as_vector, check_fraction
+from agls_jax.metrics.checks import as_vector, check_fraction
 from agls_jax.metrics.ranking import tie_groups
 from agls_jax.posthoc.fitted import Fitted
 

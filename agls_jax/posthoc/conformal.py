@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.errors import InputError, suggest
-from agls_jax.metrics.inputs import check_fraction
+from agls_jax.metrics.checks import check_fraction
 from agls_jax.metrics.outputs import as_scores, labelled, pick
 from agls_jax.metrics.scoring import Probs
 from agls_jax.posthoc.fitted import FittedOnScores

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from agls_jax.errors import InputError
-from agls_jax.metrics.inputs import UNLABELLED, as_correct, as_numbers, as_vector
+from agls_jax.metrics.checks import UNLABELLED, as_correct, as_numbers, as_vector
 
 _LINEAR_RANGE = (0.05, 0.98)
 _CLEAR_DROP = 0.02

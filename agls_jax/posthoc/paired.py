@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from agls_jax.metrics.inputs import as_correct, check_fraction
+from agls_jax.metrics.checks import as_correct, check_fraction
 
 
 class AccuracyDifference(NamedTuple):

@@ -1,11 +1,11 @@
 """The page of an audit. A run's page borrows its tiles and sections."""
 
-from agls_jax.audit.verdict import Finding, Result, finding
-from agls_jax.data.wording import count
+from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.report import audit_tables as tables
 from agls_jax.report.audit_plots import plots
 from agls_jax.report.glossary import KINDS
 from agls_jax.report.page import Page, Section, Tile, number, percent, span
+from agls_jax.wording import count
 
 
 def describe_examples(facts: Result) -> str:

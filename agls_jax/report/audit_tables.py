@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from agls_jax.audit.verdict import Result, sentence
+from agls_jax.auditing.verdict import Result, sentence
 from agls_jax.report.glossary import MEANINGS
 from agls_jax.report.page import MISSING, Table, number, percent, span
 

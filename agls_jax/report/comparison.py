@@ -1,10 +1,10 @@
 """The page that sets rival models side by side."""
 
-from agls_jax.audit.verdict import Result
-from agls_jax.data.wording import some
+from agls_jax.auditing.verdict import Result
 from agls_jax.report import audit, audit_tables
 from agls_jax.report.audit_plots import rival_plots
 from agls_jax.report.page import Page, Section, Table, Tile, number, percent, span
+from agls_jax.wording import some
 
 _EXAMPLE_ROWS = 200
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import jinja2
 
 from agls_jax import __version__
-from agls_jax.data.writing import atomic
+from agls_jax.files.writing import atomic
 from agls_jax.report import drawing
 from agls_jax.report.page import Page
 

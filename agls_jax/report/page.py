@@ -7,7 +7,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
-from agls_jax.audit.verdict import Finding
+from agls_jax.auditing.verdict import Finding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from agls_jax.audit.verdict import Finding, Result, Tone, finding, sentence, threshold_text
-from agls_jax.data.wording import some
+from agls_jax.auditing.verdict import Finding, Result, Tone, finding, sentence, threshold_text
+from agls_jax.wording import some
 
 _TONES: dict[str, Tone] = {"helped": "good", "hurt": "bad"}
 _SOURCES = {"agreement": "from agreement, with no labels", "labels": "fitted on held-out labels"}

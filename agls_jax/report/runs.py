@@ -1,11 +1,11 @@
 """A run's page: how training and the rounds went, and an audit of the ensemble that it returns."""
 
-from agls_jax.audit import analysis
-from agls_jax.audit.verdict import Finding, Result, finding
-from agls_jax.data.wording import count
+from agls_jax.auditing import analysis
+from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.report import audit, audit_tables, run_findings, run_plots
 from agls_jax.report.page import Page, Section, Table, number
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.wording import count
 
 # The audit is of the first of these that the run has.
 _AUDITED = {"test": "the test set", "calibration": "the calibration set", "unlabeled": "V"}

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.audit.sample import Sample
+from agls_jax.auditing.sample import Sample
 from agls_jax.errors import InputError
-from agls_jax.metrics.inputs import UNLABELLED
+from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.metrics.outputs import as_scores
 from agls_jax.runs.folder import RunFolder
 from agls_jax.settings import flatten

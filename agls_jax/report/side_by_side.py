@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from agls_jax.audit.comparison import compare
-from agls_jax.audit.verdict import Finding, Result, finding
-from agls_jax.data.wording import some
+from agls_jax.auditing.comparison import compare
+from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.metrics.calibration import BINS
 from agls_jax.report import comparison, run_plots
 from agls_jax.report.page import MISSING, Page, Section, Table, number
 from agls_jax.report.runs import HEADLINE_METRICS
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.wording import some
 
 Runs = Mapping[str, SavedRun]
 

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from agls_jax.audit.verdict import Result, finding
+from agls_jax.auditing.verdict import Result, finding
 from agls_jax.report import run_findings, study_plots
 from agls_jax.report.cells import table_of_records
 from agls_jax.report.page import Page, Plot, Section

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.data.writing import to_plain, write_json, write_npz
 from agls_jax.errors import InputError
-from agls_jax.runs.versions import read_versioned
+from agls_jax.files.versioned import read_versioned
+from agls_jax.files.writing import to_plain, write_json, write_npz
 
 FORMAT_VERSION = 1
 

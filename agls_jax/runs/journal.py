@@ -11,8 +11,9 @@ import jax
 from agls_jax.config import CheckpointConfig
 from agls_jax.errors import InputError, Stopped
 from agls_jax.progress import Message, Progress, Row
-from agls_jax.runs import checkpoints, hosts, record, signals
+from agls_jax.runs import checkpoints, record
 from agls_jax.runs.folder import RunFolder
+from agls_jax.runtime import hosts, signals
 
 T = TypeVar("T")
 

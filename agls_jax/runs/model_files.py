@@ -6,9 +6,9 @@ from typing import Any
 
 from flax import serialization
 
-from agls_jax.data.writing import atomic, write_json
 from agls_jax.errors import InputError
-from agls_jax.runs.versions import read_versioned
+from agls_jax.files.versioned import read_versioned
+from agls_jax.files.writing import atomic, write_json
 
 FORMAT_VERSION = 1
 OWN_MODULE = "own"
@@ -20,7 +20,7 @@ class Architecture:
 
     name: str
     class_names: tuple[str, ...]
-    image_shape: tuple[int, int, int]
+    image_shape: tuple[int, ...]
     resize: str
     mean: tuple[float, ...]
     std: tuple[float, ...]

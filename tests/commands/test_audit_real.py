@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agls_jax.audit import analysis, intervals
+from agls_jax.auditing import analysis, intervals
 from agls_jax.main import main
 
 

@@ -5,9 +5,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agls_jax import posthoc
-from agls_jax.audit.fitting import METHODS
-from agls_jax.data import predictions
+from agls_jax import posthoc, predictions
+from agls_jax.auditing.fitting import METHODS
 from agls_jax.main import main
 from tests.metrics.samples import ensemble
 

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import agls_jax
-from agls_jax.commands import devices
 from agls_jax.main import main
+from agls_jax.runtime import devices
 from tests import tiny
 
 NAMES = ("=1+1", "<b>x", "été", "10", "2")

@@ -1,0 +1,137 @@
+"""The whole audit of one model or ensemble, as data that is ready for JSON."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from agls_jax import metrics
+from agls_jax.auditing import breakdown, estimates, remedies, verdict
+from agls_jax.auditing.curves import curves
+from agls_jax.auditing.intervals import intervals
+from agls_jax.auditing.sample import Sample, Unavailable, check_same_model, same_examples
+from agls_jax.errors import InputError
+from agls_jax.files.writing import to_plain
+from agls_jax.metrics.calibration import BINS
+from agls_jax.metrics.checks import check_fraction
+from agls_jax.metrics.outputs import Scores
+from agls_jax.metrics.summary import summarise
+
+FORMAT_VERSION = 1
+MAX_BINS = 200
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    risk: float = 0.05
+    coverage: float = 0.95
+    bins: int = BINS
+    agreement_temperature: bool = False
+
+    def __post_init__(self) -> None:
+        check_fraction(self.risk, "--risk")
+        check_fraction(self.coverage, "--coverage")
+        if not 1 <= self.bins <= MAX_BINS:
+            raise InputError(f"--bins must be from 1 to {MAX_BINS}, not {self.bins}")
+
+
+def _count_classes(sample: Sample) -> int | None:
+    """Where neither scores nor names tell, counts those that occur, however they are numbered."""
+    if not sample.has_classes:
+        return None
+    if isinstance(sample.outputs, Scores) or sample.class_names:
+        return sample.outputs.num_classes
+    return len(np.union1d(sample.outputs.member_predicted, sample.labels[sample.labels >= 0]))
+
+
+def describe(sample: Sample) -> dict[str, Any]:
+    return {
+        "kind": sample.kind,
+        "members": sample.outputs.members,
+        "examples": len(sample.labels),
+        "labelled": int((sample.labels >= 0).sum()),
+        "classes": _count_classes(sample),
+        "notes": list(sample.notes),
+    }
+
+
+def input_warnings(*samples: Sample | None) -> list[str]:
+    return list(dict.fromkeys(text for sample in samples if sample for text in sample.warnings))
+
+
+def _calibration(sample: Sample, bins: int) -> dict[str, Any] | None:
+    if not sample.has_labels or sample.outputs.confidence is None:
+        return None
+    known = sample.labelled
+    floor = metrics.ece_noise_floor(known.confidence, bins=bins)
+    return {
+        "bins": bins,
+        "confidence_gap": known.confidence.mean() - known.correct.mean(),
+        "noise_floor": floor.mean,
+        "noise_limit": floor.high,
+    }
+
+
+def measure(sample: Sample, bins: int) -> dict[str, Any]:
+    """The part of an audit that fits nothing."""
+    figures = summarise(sample.outputs, sample.labels, bins=bins)
+    if not sample.has_classes:
+        figures["balanced_accuracy"] = None
+        figures.reasons["balanced_accuracy"] = "the input names no classes"
+    return to_plain(
+        {
+            "input": describe(sample),
+            "metrics": figures,
+            "reasons": figures.reasons,
+            "intervals": intervals(sample, bins),
+            "calibration": _calibration(sample, bins),
+            "members": breakdown.by_member(sample),
+            "classes": breakdown.by_class(sample),
+            "curves": curves(sample, bins),
+        }
+    )
+
+
+def _fitted_parts(target: Sample, reference: Sample | None, options: Options) -> dict[str, Any]:
+    """Each part, or None and an entry in `left_out` that says why."""
+    trial = functools.cache(lambda: remedies.plan(target, reference))
+    parts: dict[str, Callable[[], Any]] = {
+        "calibrators": lambda: remedies.calibrators(trial(), options.bins),
+        "abstention": lambda: remedies.abstention(target, reference, options.risk),
+        "conformal": lambda: remedies.conformal(trial(), options.coverage),
+        "pnorm": lambda: remedies.pnorm(trial()),
+        "estimates": lambda: estimates.estimates(target, reference),
+    }
+    if options.agreement_temperature:
+        parts["agreement_temperature"] = lambda: remedies.agreement_temperature(
+            target, options.bins
+        )
+    found: dict[str, Any] = {"agreement_temperature": None, "left_out": {}}
+    for name, part in parts.items():
+        try:
+            found[name] = part()
+        except Unavailable as reason:
+            found[name], found["left_out"][name] = None, str(reason)
+    return found
+
+
+def audit(target: Sample, reference: Sample | None, options: Options) -> dict[str, Any]:
+    """Audits `target`. A labelled `reference` is what everything is fitted on, where given."""
+    warnings = input_warnings(target, reference)
+    if reference:
+        check_same_model(target, reference)
+        if not reference.has_labels:
+            raise InputError("the reference has no labels: give them with --reference-labels")
+        if target.has_labels and same_examples(target, reference):
+            warnings.append("the reference is the audited data itself, so it was not used")
+            reference = None
+    result = {
+        "format_version": FORMAT_VERSION,
+        **measure(target, options.bins),
+        "reference": describe(reference) if reference else None,
+        **_fitted_parts(target, reference, options),
+        "warnings": warnings + estimates.warnings(target, reference),
+    }
+    return to_plain(result | {"verdict": verdict.findings(result)})

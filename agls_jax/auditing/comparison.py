@@ -1,0 +1,134 @@
+"""Rival models on the same examples: each later one against the first."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from agls_jax import posthoc
+from agls_jax.auditing import analysis, verdict
+from agls_jax.auditing.intervals import Interval, Statistic, bootstrap, statistics
+from agls_jax.auditing.sample import Sample
+from agls_jax.auditing.verdict import Finding, Result, Tone, finding, points
+from agls_jax.files.writing import to_plain
+from agls_jax.wording import count
+
+_CLASS_LEVEL = 0.95
+
+
+def _difference(before: Statistic, after: Statistic) -> Statistic:
+    def statistic(rows: np.ndarray) -> float | None:
+        old, new = before(rows), after(rows)
+        return None if old is None or new is None else new - old
+
+    return statistic
+
+
+def _paired_intervals(first: Sample, rival: Sample, bins: int) -> dict[str, Interval]:
+    """Both models are scored on the same resamples, so the examples' own difficulty cancels."""
+    accuracy = posthoc.accuracy_difference(first.correct, rival.correct)
+    found: dict[str, Interval | None] = {"accuracy": [accuracy.low, accuracy.high]}
+    before, after = statistics(first, bins), statistics(rival, bins)
+    for name in filter(after.__contains__, before):
+        found[name] = bootstrap(_difference(before[name], after[name]), first.shuffled)
+    return {name: interval for name, interval in found.items() if interval}
+
+
+def _examples(first: Sample, rival: Sample, chosen: np.ndarray) -> list[dict[str, Any]]:
+    return [
+        {
+            "row": row,
+            "id": None if first.ids is None else str(first.ids[row]),
+            "label": first.class_name(first.labels[row]),
+            "before": first.class_name(first.outputs.predicted[row]),
+            "after": rival.class_name(rival.outputs.predicted[row]),
+        }
+        for row in np.flatnonzero(chosen).tolist()
+    ]
+
+
+def _classes_hurt(first: Sample, rival: Sample) -> list[dict[str, Any]]:
+    """The classes whose recall clearly fell, allowing for how many classes are looked at."""
+    classes, before, after = np.unique(first.labels), first.correct, rival.correct
+    level = 1 - (1 - _CLASS_LEVEL) / len(classes)
+    hurt = []
+    for index in classes:
+        rows = first.labels == index
+        change = posthoc.accuracy_difference(before[rows], after[rows], level=level)
+        if change.verdict == "hurt":
+            hurt.append({"class": first.class_name(index), "change": change.difference})
+    return sorted(hurt, key=lambda row: row["change"])
+
+
+def _against(first: Sample, rival: Sample, old: Result, new: Result, bins: int) -> Result:
+    labelled = first.has_labels
+    by_class = labelled and first.has_classes
+    before, after = old["metrics"], new["metrics"]
+    return {
+        "changes": {
+            name: None if None in (before[name], value) else value - before[name]
+            for name, value in after.items()
+        },
+        "intervals": _paired_intervals(first.labelled, rival.labelled, bins) if labelled else {},
+        "changed": np.count_nonzero(first.outputs.predicted != rival.outputs.predicted),
+        "fixed": _examples(first, rival, rival.correct & ~first.correct) if labelled else None,
+        "broken": _examples(first, rival, first.correct & ~rival.correct) if labelled else None,
+        "classes_hurt": _classes_hurt(first.labelled, rival.labelled) if by_class else [],
+    }
+
+
+def _judge(interval: Interval, rises: Tone, falls: Tone) -> Tone:
+    return rises if interval[0] > 0 else falls if interval[1] < 0 else "plain"
+
+
+def _findings(first: Result, model: Result) -> Iterator[Finding]:
+    name, versus = model["name"], model["versus_first"]
+    if versus["fixed"] is None:
+        headline = f"{name} changes {versus['changed']:,} of the predictions of {first['name']}."
+        yield finding(
+            "accuracy", "plain", headline, "Without labels, neither can be called better."
+        )
+        return
+    low, high = versus["intervals"]["accuracy"]
+    tone = _judge([low, high], "good", "bad")
+    word = {"good": "more accurate than", "bad": "less accurate than"}.get(
+        tone, "not clearly more or less accurate than"
+    )
+    detail = (
+        f"{model['metrics']['accuracy']:.1%} against {first['metrics']['accuracy']:.1%}: "
+        f"{points(versus['changes']['accuracy'], '+')} (95% interval {100 * low:+.1f} to "
+        f"{100 * high:+.1f}). It fixes {len(versus['fixed']):,} examples and breaks "
+        f"{len(versus['broken']):,}."
+    )
+    yield finding("accuracy", tone, f"{name} is {word} {first['name']}.", detail)
+    if "ece" in versus["intervals"]:
+        tone = _judge(versus["intervals"]["ece"], "bad", "good")
+        word = {"good": "better", "bad": "worse"}.get(tone, "not clearly better or worse")
+        own = next(verdict.calibration(model))["headline"]
+        detail = (
+            f"ECE is {model['metrics']['ece']:.3f} against {first['metrics']['ece']:.3f}. {own}"
+        )
+        yield finding("calibration", tone, f"{name} is {word} calibrated.", detail)
+    if hurt := versus["classes_hurt"]:
+        detail = ", ".join(f"'{row['class']}' ({points(row['change'], '+')})" for row in hurt[:5])
+        headline = f"{name} is clearly worse on {count(len(hurt), 'class')}."
+        yield finding("class", "bad", headline, f"Recall falls most for {detail}.")
+
+
+def compare(names: Sequence[str], samples: Sequence[Sample], bins: int) -> Result:
+    """Compares samples whose rows and labels are aligned. `metrics` are the last model's."""
+    models = [
+        {"name": name, **analysis.measure(sample, bins), "versus_first": None}
+        for name, sample in zip(names, samples, strict=True)
+    ]
+    for model, sample in zip(models[1:], samples[1:], strict=True):
+        model["versus_first"] = to_plain(_against(samples[0], sample, models[0], model, bins))
+    warnings = analysis.input_warnings(*samples)
+    findings = [found for model in models[1:] for found in _findings(models[0], model)]
+    return {
+        "format_version": analysis.FORMAT_VERSION,
+        "metrics": models[-1]["metrics"],
+        "models": models,
+        "warnings": warnings,
+        "verdict": verdict.warnings(warnings) + findings,
+    }

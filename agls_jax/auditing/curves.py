@@ -1,0 +1,71 @@
+"""The numbers behind the plots, thinned so that their size does not grow with the input's."""
+
+import contextlib
+from typing import Any
+
+import numpy as np
+
+from agls_jax import metrics
+from agls_jax.auditing.intervals import wilson
+from agls_jax.auditing.sample import Sample, Unavailable
+
+_CURVE_POINTS = 250
+_SCATTER_POINTS = 2500
+_HISTOGRAM_BINS = 25
+
+
+def _histogram(sample: Sample) -> dict[str, Any]:
+    edges = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
+    groups = {"all": sample.confidence}
+    if sample.has_labels:
+        known = sample.labelled
+        groups = {
+            "right": known.confidence[known.correct],
+            "wrong": known.confidence[~known.correct],
+        }
+    counts = {name: np.histogram(values.clip(max=1), edges)[0] for name, values in groups.items()}
+    return {"edges": edges, "counts": counts}
+
+
+def _reliability(known: Sample, bins: int) -> dict[str, Any]:
+    table = metrics.reliability(known.confidence.clip(max=1), known.correct, bins=bins)
+    hits = (table.accuracy * table.examples).round()
+    return table._asdict() | {"interval": list(map(wilson, hits, table.examples))}
+
+
+def _risk(known: Sample, gain: np.ndarray) -> dict[str, Any]:
+    orders = {"confidence": known.rank}
+    with contextlib.suppress(Unavailable):
+        orders["agreement"] = known.scores.self_products
+    orders["ideal"] = gain
+    points = np.unique(np.linspace(0, len(gain) - 1, _CURVE_POINTS + 1).astype(int))
+    points = points[1:] if len(gain) > _CURVE_POINTS else points  # One example's risk is noise.
+    risks = {name: metrics.risk_coverage(order, gain) for name, order in orders.items()}
+    return {
+        "coverage": (points + 1) / len(gain),
+        "risk": {name: risk[points] for name, risk in risks.items()},
+        "aurc": {name: risk.mean() for name, risk in risks.items()},
+    }
+
+
+def _agreement_cloud(known: Sample) -> dict[str, Any]:
+    rows = known.shuffled[:_SCATTER_POINTS]
+    return {
+        "classes": known.scores.num_classes,
+        "true_prob": known.true_prob[rows],
+        "agreement": known.scores.self_products[rows],
+        "correct": known.correct[rows],
+    }
+
+
+def curves(sample: Sample, bins: int) -> dict[str, Any]:
+    """Those that the input allows. Each needs all that the one before it does."""
+    found = {}
+    with contextlib.suppress(Unavailable):
+        found["confidence"] = _histogram(sample)
+        known = sample.labelled
+        found["reliability"] = _reliability(known, bins)
+        found["hard_risk"] = _risk(known, known.correct)
+        found["soft_risk"] = _risk(known, known.true_prob)
+        found["agreement"] = _agreement_cloud(known)
+    return found

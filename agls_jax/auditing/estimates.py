@@ -1,0 +1,102 @@
+"""Accuracy estimated without the target's labels, beside the errors seen where there are labels."""
+
+from typing import Any
+
+import numpy as np
+
+from agls_jax import metrics, posthoc
+from agls_jax.auditing.intervals import Interval, share_interval
+from agls_jax.auditing.sample import Sample, Unavailable
+from agls_jax.metrics.agreement import pair_matches
+
+_MOST_PAIRED_MEMBERS = 200  # The line reads every pair, so its cost is quadratic.
+
+
+def _agreement(sample: Sample) -> np.ndarray:
+    return pair_matches(sample.outputs.member_predicted)
+
+
+def _truth(sample: Sample, name: str) -> float:
+    return getattr(metrics, name)(sample.labelled.outputs, sample.labelled.labels)
+
+
+def _row(
+    target: Sample, method: str, of: str, value: float, interval: Interval | None = None
+) -> dict[str, Any]:
+    return {
+        "method": method,
+        "estimates": of,
+        "value": value,
+        "interval": interval,
+        "reference_bias": None,
+        "error": value - _truth(target, of) if target.has_labels else None,
+    }
+
+
+def _from_agreement(target: Sample, reference: Sample | None) -> dict[str, Any]:
+    matches = _agreement(target)
+    value, interval = float(matches.mean()), share_interval(matches)
+    row = _row(target, "hard_agreement", "member_accuracy", value, interval)
+    if reference:
+        seen = float(_agreement(reference.labelled).mean())
+        row["reference_bias"] = seen - _truth(reference, "member_accuracy")
+    return row
+
+
+def _from_confidence(target: Sample, source: Sample) -> list[dict[str, Any]]:
+    confidence = target.confidence
+    mean = _row(
+        target, "mean_confidence", "accuracy", float(confidence.mean()), share_interval(confidence)
+    )
+    mean["reference_bias"] = float(source.confidence.mean() - source.correct.mean())
+    # Logits and probabilities rank on different scales.
+    alike = target.kind == source.kind
+    seen, new = (source.rank, target.rank) if alike else (source.confidence, confidence)
+    return [_row(target, "atc", "accuracy", posthoc.atc(seen, source.correct, new)), mean]
+
+
+def _from_the_line(target: Sample, reference: Sample) -> list[dict[str, Any]]:
+    if target.outputs.members > _MOST_PAIRED_MEMBERS:
+        return []
+    members = posthoc.agreement_on_the_line(
+        reference.outputs.member_predicted, reference.labels, target.outputs.member_predicted
+    )
+    if members is None:
+        return []
+    row = _row(target, "agreement_on_the_line", "member_accuracy", float(members.mean()))
+    row |= {"members": members.tolist(), "mean_member_error": None}
+    if target.has_labels:
+        known = target.labelled
+        truth = (known.outputs.member_predicted == known.labels).mean(-1)
+        row["mean_member_error"] = float(abs(members - truth).mean())
+    return [row]
+
+
+def estimates(target: Sample, reference: Sample | None) -> list[dict[str, Any]]:
+    """A row for each estimator that the input allows, the best founded first.
+
+    `reference_bias` and `error` are the estimate minus the truth, on the reference and the target.
+    """
+    rows = _from_the_line(target, reference) if reference else []
+    if reference and all(s.outputs.confidence is not None for s in (target, reference)):
+        rows += _from_confidence(target, reference.labelled)
+    if target.outputs.members > 1:
+        rows.append(_from_agreement(target, reference))
+    if not rows:
+        raise Unavailable("it takes two or more members, or confidences and a labelled reference")
+    return rows
+
+
+def warnings(target: Sample, reference: Sample | None) -> list[str]:
+    """What the members' agreement shows to be amiss."""
+    if target.outputs.members < 2:
+        return []
+    agreement = float(_agreement(target).mean())
+    if agreement == 1:
+        return ["the members never disagree: if they are copies, their agreement says nothing"]
+    if reference is None:
+        return []
+    shift = posthoc.shift_warning(
+        float(_agreement(reference).mean()), len(reference.labels), agreement, len(target.labels)
+    )
+    return [shift] if shift else []

@@ -1,0 +1,168 @@
+"""A model's predictions on one set of examples, ready for analysis."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from agls_jax.errors import InputError
+from agls_jax.metrics.checks import UNLABELLED
+from agls_jax.metrics.outputs import Outputs, Scores, from_classes, from_stack, pick, take
+from agls_jax.predictions import Predictions
+from agls_jax.wording import some
+
+MAX_EXAMPLES = 20_000_000
+
+
+class Unavailable(Exception):
+    """The input cannot give this part of the analysis. The message says why."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Sample:
+    """Outputs with their labels, `[examples]` and -1 where there is none, and their names."""
+
+    kind: str
+    outputs: Outputs
+    labels: np.ndarray
+    member_names: Sequence[str]
+    class_names: Sequence[str] | None = None
+    ids: np.ndarray | None = None
+    notes: Sequence[str] = ()
+    warnings: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, predictions: Predictions) -> "Sample":
+        if (examples := predictions.predicted.shape[1]) > MAX_EXAMPLES:
+            raise InputError(
+                f"an audit takes up to {MAX_EXAMPLES:,} examples, not {examples:,}: "
+                "use a random sample of the rows"
+            )
+        outputs: Outputs
+        if predictions.scores is None:
+            outputs = from_classes(
+                predictions.predicted, predictions.num_classes, predictions.confidence
+            )
+        else:
+            outputs = from_stack(predictions.scores, are_logits=predictions.kind == "logits")
+        labels = predictions.labels
+        return cls(
+            kind=predictions.kind,
+            outputs=outputs,
+            labels=np.full(len(outputs), UNLABELLED) if labels is None else labels.astype(np.int64),
+            member_names=predictions.member_names,
+            class_names=predictions.class_names,
+            ids=predictions.ids,
+            notes=predictions.notes,
+            warnings=predictions.warnings,
+        )
+
+    @property
+    def has_labels(self) -> bool:
+        return bool((self.labels != UNLABELLED).any())
+
+    @property
+    def has_classes(self) -> bool:
+        """False if the input says only which predictions are right."""
+        return self.kind != "outcomes"
+
+    @property
+    def scores(self) -> Scores:
+        if not isinstance(self.outputs, Scores):
+            raise Unavailable("the input has no score for every class")
+        return self.outputs
+
+    @property
+    def confidence(self) -> np.ndarray:
+        if self.outputs.confidence is None:
+            raise Unavailable("the input gives no confidence for the prediction")
+        return self.outputs.confidence
+
+    @property
+    def rank(self) -> np.ndarray:
+        return self.confidence if self.outputs.rank is None else self.outputs.rank
+
+    @property
+    def correct(self) -> np.ndarray:
+        return self.outputs.predicted == self.labels
+
+    @property
+    def true_prob(self) -> np.ndarray:
+        return pick(self.scores.probs, self.labels).clip(max=1)
+
+    def class_name(self, index: int) -> str:
+        return str(index if self.class_names is None else self.class_names[index])
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        outputs, labels = take(self.outputs, rows), self.labels[rows]
+        return dataclasses.replace(self, outputs=outputs, labels=labels, ids=None)
+
+    @property
+    def labelled(self) -> "Sample":
+        """The examples that have a label."""
+        if not self.has_labels:
+            raise Unavailable("there are no labels")
+        return self._labelled_part if (self.labels == UNLABELLED).any() else self
+
+    @functools.cached_property
+    def _labelled_part(self) -> "Sample":
+        return self.take(self.labels != UNLABELLED)
+
+    @functools.cached_property
+    def shuffled(self) -> np.ndarray:
+        """A random order of the rows that is the same whatever order they were saved in."""
+        keys = [self.correct]
+        if self.outputs.members > 1:
+            keys.append((self.outputs.member_predicted == self.labels).sum(0))
+        if isinstance(self.outputs, Scores):
+            keys += [self.outputs.self_products.round(9), self.true_prob]
+        if self.outputs.rank is not None:
+            keys.append(self.outputs.rank)
+        return np.random.default_rng(0).permutation(np.lexsort(keys))
+
+
+def in_class_order(predictions: Predictions, names: Sequence[str] | None) -> Predictions:
+    """Puts score columns that are named after their classes in the order of `names`."""
+    own = predictions.class_names
+    if predictions.scores is None or not own or not names or list(own) == list(names):
+        return predictions
+    if sorted(own) != sorted(names):
+        raise InputError(
+            f"the classes {some(own)} are not the classes {some(names)}: a fit applies only to "
+            "the same model, with the same class names"
+        )
+    scores = predictions.scores[..., [own.index(name) for name in names]]
+    renumber = np.array([*map(names.index, own), UNLABELLED])
+    return dataclasses.replace(
+        predictions,
+        scores=scores,
+        predicted=scores.argmax(-1),
+        labels=None if predictions.labels is None else renumber[predictions.labels],
+        class_names=tuple(names),
+        notes=(*predictions.notes, "Its classes were matched by name, as their order differs."),
+    )
+
+
+def check_same_model(target: Sample, reference: Sample) -> None:
+    """Refuses a reference that cannot have come from the model that gave the target."""
+    ours, theirs = target.outputs, reference.outputs
+    if ours.members != theirs.members:
+        raise InputError(
+            f"the predictions have {ours.members} member(s) and the reference {theirs.members}: "
+            "give --reference once for each member, in the same order"
+        )
+    scored = isinstance(ours, Scores) and isinstance(theirs, Scores)
+    if scored and ours.num_classes != theirs.num_classes:
+        raise InputError(
+            f"the predictions have {ours.num_classes} classes and the reference "
+            f"{theirs.num_classes}: the reference must come from the same model"
+        )
+
+
+def same_examples(first: Sample, second: Sample) -> bool:
+    """Whether two samples are one, as when a file is given as its own reference."""
+    a, b = first.outputs, second.outputs
+    return np.array_equal(a.member_predicted, b.member_predicted) and (
+        a.rank is None or b.rank is None or np.array_equal(a.rank, b.rank)
+    )

@@ -1,1 +1,0 @@
-"""Users' data: images to train on, and saved predictions to audit."""

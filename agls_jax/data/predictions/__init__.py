@@ -1,5 +1,0 @@
-"""Reads a model's saved predictions, whichever framework saved them."""
-
-from agls_jax.data.predictions.reading import Predictions, read, read_rivals
-
-__all__ = ["Predictions", "read", "read_rivals"]

@@ -1,0 +1,1 @@
+"""Data to train on and to predict: sources, splits and the decode cache."""

@@ -1,0 +1,129 @@
+"""Images with their labels and paths, and the parts that a data source provides."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+Shape = tuple[int, ...]
+Rows = slice | np.ndarray | Sequence[int]
+
+PARTS = ("train", "test", "validation", "unlabeled")
+_CHUNK_BYTES = 2**24
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Split:
+    """A selection of examples. Subsets share the array, which may be mapped from a file.
+
+    Attributes:
+      array: uint8 images `[stored, height, width, channels]`, or float32 `[stored, features]`.
+      rows: the row of `array` that holds each example, `[examples]`.
+      labels: int32 `[examples]`, or None.
+      paths: the file that each example came from, strings `[examples]`, or None.
+    """
+
+    array: np.ndarray = dataclasses.field(repr=False)
+    rows: np.ndarray
+    labels: np.ndarray | None = None
+    paths: np.ndarray | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        inputs: np.ndarray,
+        labels: ArrayLike | None = None,
+        paths: Sequence[str] | np.ndarray | None = None,
+    ) -> Self:
+        """Wraps images or vectors without copying them."""
+        if (inputs.dtype, inputs.ndim) not in ((np.uint8, 4), (np.float32, 2)):
+            raise ValueError(f"expected uint8 images or vectors, got {inputs.dtype} {inputs.shape}")
+        return cls(
+            inputs,
+            np.arange(len(inputs)),
+            None if labels is None else np.asarray(labels, np.int32),
+            None if paths is None else np.asarray(paths, object),
+        )
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def shape(self) -> Shape:
+        """Of one example."""
+        return self.array.shape[1:]
+
+    def inputs(self, rows: Rows = slice(None)) -> np.ndarray:
+        """Copies these rows' examples, `[*rows.shape, *shape]`."""
+        return np.asarray(self.array)[self.rows[rows]]
+
+    def chunks(self) -> Iterator[np.ndarray]:
+        """Yields all examples in order, a few megabytes at a time."""
+        step = max(1, _CHUNK_BYTES // int(np.prod(self.shape)))
+        for start in range(0, len(self), step):
+            yield self.inputs(slice(start, start + step))
+
+    def take(self, rows: Rows) -> Self:
+        """Selects rows without copying their examples."""
+        return dataclasses.replace(
+            self,
+            rows=self.rows[rows],
+            labels=None if self.labels is None else self.labels[rows],
+            paths=None if self.paths is None else self.paths[rows],
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class Unreadable:
+    """A file that should have been an image, and why it is not."""
+
+    path: str
+    reason: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Dataset:
+    """What a source provides, before anything is held out. All parts have one image shape.
+
+    `train`, `test` and `validation` have labels, which index `class_names`. `notes` tell the user
+    what was converted, assumed or left out; `unreadable` lists every file that was skipped.
+    """
+
+    train: Split
+    test: Split | None = None
+    validation: Split | None = None
+    unlabeled: Split | None = None
+    class_names: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+    unreadable: tuple[Unreadable, ...] = ()
+
+    @classmethod
+    def of(
+        cls,
+        parts: Mapping[str, Split],
+        class_names: Iterable[str],
+        notes: Iterable[str] = (),
+        unreadable: Iterable[Unreadable] = (),
+    ) -> Self:
+        """The inverse of `parts`."""
+        test, validation, unlabeled = map(parts.get, PARTS[1:])
+        return cls(
+            parts["train"],
+            test,
+            validation,
+            unlabeled,
+            tuple(class_names),
+            tuple(notes),
+            tuple(unreadable),
+        )
+
+    def parts(self) -> dict[str, Split]:
+        """The parts that exist, by name."""
+        parts = {name: getattr(self, name) for name in PARTS}
+        return {name: split for name, split in parts.items() if split is not None}
+
+    def noting(self, *notes: str) -> Self:
+        """The same data with more notes."""
+        return dataclasses.replace(self, notes=(*self.notes, *notes))

@@ -1,0 +1,153 @@
+"""Decodes image files to pixels of one shape."""
+
+import contextlib
+import dataclasses
+import os
+import warnings
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
+import numpy as np
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from agls_jax.datasets import limits, pixels
+from agls_jax.datasets.dataset import Shape, Unreadable
+from agls_jax.datasets.image_files import ImageFile
+from agls_jax.progress import Advance, Progress
+
+DEFAULT_SIZE = 64
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# A JPEG decodes faster at a fraction of its size. At four times the target it looks no different.
+_DRAFT_MARGIN = 4
+_MOST_THREADS = 16
+_FILES_PER_TASK = 16
+
+_Result = TypeVar("_Result")
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """The pixels wanted. A `size` (height, width) or `channels` of None is left to the images."""
+
+    size: tuple[int, int] | None
+    channels: int | None
+    resize: str
+
+    @classmethod
+    def exactly(cls, shape: Shape, resize: str) -> Self:
+        height, width, channels = shape
+        return cls((height, width), channels, resize)
+
+
+def choose_shape(
+    files: Sequence[ImageFile], target: Target, progress: Progress
+) -> tuple[Shape, list[str]]:
+    """Fills in what `target` leaves open from the files' headers; also returns notes."""
+    if target.size and target.channels:
+        return (*target.size, target.channels), []
+    headers = in_parallel(_peek, files, "Looking at images", progress)
+    shapes = {shape for shape in headers if not isinstance(shape, Unreadable)}
+    channels = target.channels or max((shape[2] for shape in shapes), default=3)
+    sizes = {target.size} if target.size else {shape[:2] for shape in shapes}
+    if len(sizes) == 1 and (target.size or max(next(iter(sizes))) <= DEFAULT_SIZE):
+        return (*sizes.pop(), channels), []
+    how = "cropped to their central square and resized" if target.resize == "crop" else "stretched"
+    note = (
+        f"The images are {'of mixed sizes' if len(sizes) > 1 else 'large'}, so they were {how} "
+        f"to {DEFAULT_SIZE}x{DEFAULT_SIZE} (data.image_size, data.resize)."
+    )
+    return (DEFAULT_SIZE, DEFAULT_SIZE, channels), [note]
+
+
+def _peek(file: ImageFile) -> Shape:
+    with _opened(file) as image:
+        channels = 1 if Image.getmodebase(image.mode) == "L" else 3
+        # Only a size that may be kept is worth turning upright, which needs a full decode.
+        turn = image.width != image.height and max(image.size) <= DEFAULT_SIZE
+        width, height = (_upright(image) if turn else image).size
+    return height, width, channels
+
+
+def decode(file: ImageFile, shape: Shape, resize: str) -> np.ndarray:
+    """Returns the file's first frame, upright, as uint8 `[height, width, channels]`."""
+    with _opened(file) as image:
+        image.draft(None, (_DRAFT_MARGIN * max(shape[:2]),) * 2)
+        return pixels.fit_image(_eight_bit(_upright(image)), shape, resize)
+
+
+@contextlib.contextmanager
+def _opened(file: ImageFile) -> Iterator[Image.Image]:
+    with file.open() as stream, Image.open(stream, formats=_formats()) as image:
+        if image.width * image.height > limits.MAX_IMAGE_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
+
+
+def _formats() -> list[str]:
+    Image.init()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()  # Turns a TIFF by itself, and clears its tag.
+    try:
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Damaged metadata leaves the pixels usable.
+        turn = None
+    return image if turn is None else image.transpose(turn)
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Scales deep images, which Pillow's own conversion would clip at 255."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.asarray(image)
+    sixteen_bit = image.mode != "F" and values.min() >= 0 and values.max() <= 65535
+    white = 65535 if sixteen_bit else pixels.white_level(values, "it")
+    return Image.fromarray(pixels.to_uint8(values, white))
+
+
+def in_parallel(
+    work: Callable[[ImageFile], _Result], files: Sequence[ImageFile], name: str, progress: Progress
+) -> Generator[_Result | Unreadable, None, None]:
+    """Yields `work(file)` for each file in order, or why it failed, holding few results at once."""
+
+    def attempt(file: ImageFile) -> _Result | Unreadable:
+        try:
+            return work(file)
+        except Exception as error:  # Pillow's decoders raise errors of every kind.
+            return Unreadable(file.path, _reason(error))
+
+    def task(start: int) -> list[_Result | Unreadable]:
+        return [attempt(file) for file in files[start : start + _FILES_PER_TASK]]
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    threads = min(cores or 1, _MOST_THREADS)
+    block = 4 * threads * _FILES_PER_TASK
+    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
+        warnings.filterwarnings("ignore", module="PIL")
+        for start in range(0, len(files), block):
+            stop = min(start + block, len(files))
+            for results in pool.map(task, range(start, stop, _FILES_PER_TASK)):
+                yield from results
+            progress(Advance(name, stop, len(files)))
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, UnidentifiedImageError):
+        return "damaged, or not in a supported format such as JPEG or PNG"
+    if isinstance(error, Image.DecompressionBombError):
+        return f"more than the limit of {limits.MAX_IMAGE_PIXELS // 10**6} megapixels"
+    reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return reason.split(". ")[0]

@@ -1,0 +1,161 @@
+"""Finds a data set's official files in `data.dir`, or downloads them and checks their checksum."""
+
+import contextlib
+import dataclasses
+import logging
+import tarfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+import pooch
+
+from agls_jax.errors import InputError
+from agls_jax.files.writing import atomic
+from agls_jax.progress import Advance, Message, Progress
+
+_TIMEOUT_SECONDS = 30
+
+
+@dataclasses.dataclass(frozen=True)
+class Download:
+    """An official file. The figures are those that TensorFlow Datasets publishes."""
+
+    url: str
+    size: int
+    sha256: str
+
+    @property
+    def name(self) -> str:
+        return self.url.rsplit("/", 1)[1]
+
+
+def find(root: Path, names: Iterable[str]) -> Path | None:
+    """The folder, `root` or one directly inside it, that holds all of these relative paths."""
+    names = list(names)
+    with contextlib.suppress(OSError):
+        for folder in (root, *sorted(root.iterdir())):
+            with contextlib.suppress(OSError):
+                if all((folder / name).is_file() for name in names):
+                    return folder
+    return None
+
+
+def fetch(download: Download, root: Path, progress: Progress) -> Path:
+    """Returns the file, downloading it into `root` if it is not there. Nothing is overwritten."""
+    if folder := find(root, [download.name]):
+        path = folder / download.name
+        if path.stat().st_size != download.size or pooch.file_hash(path) != download.sha256:
+            raise InputError(
+                f"{path} does not have the official checksum: it is cut off or altered. Remove "
+                f"it to download it again from {download.url}."
+            )
+        return path
+    progress(Message(f"Downloading {download.url} ({download.size / 1e6:,.0f} MB) into {root}."))
+    by_hand = f"Download {download.url} yourself and put it at {root / download.name}."
+    downloader = pooch.HTTPDownloader(_Bar(download, progress), 2**18, timeout=_TIMEOUT_SECONDS)
+    try:
+        with _quiet():
+            return Path(
+                pooch.retrieve(
+                    download.url, download.sha256, download.name, root, downloader=downloader
+                )
+            )
+    except OSError as error:  # The errors of `requests` are among these, and have no strerror.
+        cause = error.strerror or _network_cause(error)
+        raise InputError(f"Cannot download {download.name} ({cause}). {by_hand}") from None
+    except ValueError:
+        raise InputError(
+            f"The download of {download.name} was cut off or altered: its checksum is wrong, and "
+            f"nothing was kept. {by_hand}"
+        ) from None
+
+
+def _network_cause(error: OSError) -> str:
+    response = getattr(error, "response", None)
+    if response is not None:
+        return f"the server answered {response.status_code}"
+    return "no connection, or it broke off; nothing was kept"
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    logger = pooch.get_logger()
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+class _Bar:
+    """Passes on to our callback what pooch tells a progress bar."""
+
+    def __init__(self, download: Download, progress: Progress):
+        self._download, self._progress, self._done = download, progress, 0
+
+    def update(self, size: int) -> None:
+        name, total = self._download.name, self._download.size
+        if self._done < total:
+            self._done = min(self._done + size, total)
+            self._progress(Advance(f"Downloading {name} (MB)", self._done / 1e6, total / 1e6))
+
+    def reset(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
+
+
+def unpack(archive: Path, names: Sequence[str]) -> dict[str, bytes]:
+    """Reads these members of a tar archive, and no others."""
+    contents = {}
+    try:
+        with tarfile.open(archive, "r|*") as tar:
+            for member in tar:
+                name = str(PurePosixPath(member.name))
+                if name in names and member.isfile() and (stream := tar.extractfile(member)):
+                    contents[name] = stream.read()
+    except (OSError, EOFError, tarfile.TarError) as error:
+        raise InputError(f"{archive} is cut off or damaged ({error}); fetch it again.") from None
+    if missing := [name for name in names if name not in contents]:
+        raise InputError(f"{archive} lacks {missing[0]}; fetch it again.")
+    return contents
+
+
+def members(
+    download: Download, names: Sequence[str], root: Path, progress: Progress
+) -> tuple[Path, list[bytes]]:
+    """Returns where these members of an official archive lie, and their contents.
+
+    They are left unpacked in `root` for the next run, if it can be written to.
+    """
+    if folder := find(root, names):
+        return (folder / names[0]).parent, [(folder / name).read_bytes() for name in names]
+    archive = fetch(download, root, progress)
+    progress(Message(f"Unpacking {archive}."))
+    contents = unpack(archive, names)
+    with contextlib.suppress(OSError):
+        for name, content in contents.items():
+            if not (root / name).exists():
+                with atomic(root / name) as temporary:
+                    temporary.write_bytes(content)
+    return archive, [contents[name] for name in names]
+
+
+@contextlib.contextmanager
+def parsing(path: Path) -> Iterator[None]:
+    """Turns a failure to make sense of the official files at `path` into a message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:  # A cut-off pickle or .mat file can raise nearly anything.
+        raise InputError(
+            f"{path} is cut off or damaged ({error}). Remove it, and it is fetched again."
+        ) from None
+
+
+def lines(text: bytes) -> list[str]:
+    """The class names in a file that has one on each line."""
+    return [line.strip() for line in text.decode().splitlines() if line.strip()]

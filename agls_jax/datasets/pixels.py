@@ -1,0 +1,131 @@
+"""Brings pixels to the one form that networks see: uint8 NHWC of a given shape."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+from PIL import Image, ImageOps
+
+from agls_jax.datasets import limits
+from agls_jax.datasets.dataset import Shape
+from agls_jax.errors import InputError
+from agls_jax.wording import dimensions
+
+_FILTER = Image.Resampling.BICUBIC
+_CHUNK = 1024
+
+
+def as_images(array: ArrayLike, name: str) -> tuple[np.ndarray, list[str]]:
+    """Returns a user's array as uint8 `[images, height, width, channels]`, and notes on how."""
+    images, notes = _numeric(array, name), []
+    if images.ndim == 3:
+        images = images[..., None]
+    if images.ndim != 4:
+        raise InputError(
+            f"{name} has shape {images.shape}; reshape it to [images, height, width, channels] "
+            "or [images, height, width]."
+        )
+    if images.size == 0:
+        raise InputError(f"{name} holds no images: its shape is {images.shape}.")
+    if images.shape[1] in (1, 3) and images.shape[3] > 4:
+        images = images.transpose(0, 2, 3, 1)
+        notes.append(f"{name} has its channels first; they were moved last.")
+    if images.dtype != np.uint8:
+        white = white_level(images, name)
+        notes.append(f"{name} is {images.dtype}; its values were read as 0 to {white:,}.")
+        images = to_uint8(images, white)
+    return images, notes
+
+
+def _numeric(array: ArrayLike, name: str) -> np.ndarray:
+    try:
+        values = np.asarray(array)
+    except ValueError:
+        raise InputError(f"{name} holds images of different sizes; resize them to one.") from None
+    if values.dtype.kind not in "buif":
+        raise InputError(f"{name} must be an array of pixel values, not of {values.dtype}.")
+    return values
+
+
+def white_level(values: np.ndarray, name: str) -> int:
+    """The value that stands for white: 1, 255 or 65535. Refuses values on no clear scale."""
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        raise InputError(f"{name} holds NaN or infinity; replace those values.")
+    if values.dtype.kind in "ui":
+        if low >= 0 and high <= 255:
+            return 255
+        if values.dtype.kind == "u" and values.dtype.itemsize == 2:
+            return 65535
+    elif low >= -1e-3 and high <= 1 + 1e-3:
+        return 1
+    # Standardised images reach a few units, so small fractional values are on no clear scale.
+    elif low >= 0 and high < 255.5 and (high >= 16 or (values == np.round(values)).all()):
+        return 255
+    raise InputError(
+        f"{name} has values from {low:g} to {high:g}, which is neither 0 to 1 nor 0 to 255. "
+        "Give the pixels as uint8, without normalising them: training does that itself."
+    )
+
+
+def to_uint8(values: np.ndarray, white: int) -> np.ndarray:
+    """Scales 0..`white` to 0..255, without a full-size temporary."""
+    result = np.empty(values.shape, np.uint8)
+    for start in range(0, len(values), _CHUNK):
+        chunk = values[start : start + _CHUNK].astype(np.float32)
+        result[start : start + _CHUNK] = np.clip(np.rint(chunk * (255 / white)), 0, 255)
+    return result
+
+
+def fit_image(image: Image.Image, shape: Shape, resize: str) -> np.ndarray:
+    """An 8-bit image of any mode as `[height, width, channels]`, with 1 or 3 channels."""
+    height, width, channels = shape
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    mode = "L" if channels == 1 else "RGB"
+    if image.mode != mode:
+        image = image.convert("RGB").convert(mode)
+    if image.size != (width, height):
+        scale = ImageOps.fit if resize == "crop" else Image.Image.resize
+        image = scale(image, (width, height), _FILTER)
+    return np.asarray(image).reshape(shape)
+
+
+def fit_images(images: np.ndarray, shape: Shape, resize: str, name: str) -> np.ndarray:
+    """Resizes uint8 NHWC images to `shape`, as `fit_image` does; copies nothing if they fit."""
+    if images.shape[1:] == shape:
+        return images
+    given, wanted = images.shape[3], shape[2]
+    if given != wanted and not (given in (1, 3, 4) and wanted in (1, 3)):
+        raise InputError(f"{name} has {given} channels, and the model takes {wanted}.")
+    size = len(images) * int(np.prod(shape))
+    limits.require_memory(size, f"{name} at {dimensions(shape)}")
+    result = np.empty((len(images), *shape), np.uint8)
+    for row, image in enumerate(images):
+        result[row] = _fit_array(image, shape, resize)
+    return result
+
+
+def _fit_array(image: np.ndarray, shape: Shape, resize: str) -> np.ndarray:
+    if shape[2] in (1, 3):
+        plain = image[..., 0] if image.shape[2] == 1 else image
+        return fit_image(Image.fromarray(plain), shape, resize)
+    bands = [_fit_array(image[..., [band]], (*shape[:2], 1), resize) for band in range(shape[2])]
+    return np.concatenate(bands, axis=2)
+
+
+def as_batch(images: ArrayLike, shape: Shape, name: str) -> np.ndarray:
+    """Gives a single image an axis of images. `shape`, the model's, settles what is ambiguous."""
+    array, (height, width, channels) = _numeric(images, name), shape
+    channels_last = array.ndim == 3 and array.shape[2] in (1, 3, 4, channels)
+    channels_first = array.shape == (channels, height, width)
+    grey_batch = channels == 1 and array.shape[1:] == (height, width)
+    flattened = array.ndim == 2 and array.shape[1] == height * width * channels
+    single = array.ndim == 2 or channels_last or channels_first
+    return array[None] if single and not (grey_batch or flattened) else array
+
+
+def conform(images: ArrayLike, shape: Shape, resize: str) -> np.ndarray:
+    """Prepares one image or a batch as training did: uint8 `[images, *shape]`."""
+    height, width, channels = shape
+    batch, _ = as_images(as_batch(images, shape, "images"), "images")
+    return fit_images(batch, (height, width, channels), resize, "images")

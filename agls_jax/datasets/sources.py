@@ -1,0 +1,164 @@
+"""Finds what `data.source` names and brings all of its images to one shape."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from agls_jax.config import DataConfig
+from agls_jax.datasets import (
+    arrays,
+    cifar,
+    digits,
+    folders,
+    image_files,
+    listing,
+    manifests,
+    pixels,
+    stl10,
+    svhn,
+    tfds,
+)
+from agls_jax.datasets.dataset import Dataset
+from agls_jax.datasets.decoding import Target
+from agls_jax.datasets.labels import UNKNOWN
+from agls_jax.datasets.listing import Listing
+from agls_jax.datasets.unlabeled_images import read_inputs
+from agls_jax.errors import InputError, suggest
+from agls_jax.progress import Progress, silent
+from agls_jax.wording import count, dimensions
+
+
+@dataclasses.dataclass(frozen=True)
+class _Named:
+    """An official data set. `reader` has `is_present(root)` and `read(root, progress)`."""
+
+    reader: Any
+    tfds_name: str
+    sizes: tuple[int, int]  # Of the train and test sets.
+
+
+_NAMED = {
+    "cifar10": _Named(cifar.CIFAR10, "cifar10", (50_000, 10_000)),
+    "cifar100": _Named(cifar.CIFAR100, "cifar100", (50_000, 10_000)),
+    "svhn": _Named(svhn, "svhn_cropped", (73_257, 26_032)),
+    "stl10": _Named(stl10, "stl10", (5_000, 8_000)),
+}
+_NAMED_IMAGE_SIZE = 32
+
+
+def load(config: DataConfig, progress: Progress = silent, *, rgb: bool = False) -> Dataset:
+    """Reads `config.source` and `config.unlabeled`. With `rgb`, grey images get three channels."""
+    if config.unlabeled and not Path(config.unlabeled).expanduser().exists():
+        raise InputError(f"data.unlabeled: {config.unlabeled} does not exist.")
+    named = _NAMED.get(config.source)
+    if named and config.image_size is None:
+        config = dataclasses.replace(config, image_size=_NAMED_IMAGE_SIZE)
+    found = _open(config, progress)
+    if isinstance(found, Listing):
+        if config.unlabeled and "unlabeled" in found.files:
+            del found.files["unlabeled"]
+            found.notes.append("data.unlabeled takes the place of the source's unlabelled images.")
+        size = (config.image_size, config.image_size) if config.image_size else None
+        target = Target(size, 3 if rgb else None, config.resize)
+        found = listing.decode(found, target, config.dir, progress)
+    if named and (sizes := (len(found.train), len(found.test or ()))) != named.sizes:
+        found = found.noting(
+            f"This copy of {config.source} has {sizes[0]:,} train and {sizes[1]:,} test images; "
+            f"the official one has {named.sizes[0]:,} and {named.sizes[1]:,}."
+        )
+    return _finish(found, config, rgb, progress)
+
+
+def from_arrays(
+    images: ArrayLike,
+    labels: ArrayLike,
+    unlabeled: ArrayLike | None,
+    config: DataConfig,
+    *,
+    rgb: bool = False,
+) -> Dataset:
+    """Makes a data set of the user's arrays, which are checked as those of an .npz file are."""
+    given = {"train_images": images, "train_labels": labels, "unlabeled_images": unlabeled}
+    return _finish(arrays.build(given), config, rgb, silent)
+
+
+def _open(config: DataConfig, progress: Progress) -> Dataset | Listing:
+    source, root = config.source, Path(config.dir).expanduser()
+    if source == "digits":
+        return digits.read()
+    if named := _NAMED.get(source):
+        if not named.reader.is_present(root) and (builder := tfds.find(named.tfds_name, root)):
+            return tfds.read(builder, with_unlabeled=False)
+        return named.reader.read(root, progress)
+    if source.startswith("tfds:"):
+        name = source.removeprefix("tfds:")
+        builder = tfds.find(name, root) or tfds.prepare(name, root, progress)
+        return tfds.read(builder, with_unlabeled=True)
+    return _open_path(source, config.unlabeled)
+
+
+def _open_path(source: str, unlabeled: str) -> Dataset | Listing:
+    path = Path(source).expanduser()
+    kinds = "a folder of class folders, a .zip of one, a .csv of paths and labels, or an .npz"
+    if not source:
+        raise InputError(f"data.source is not set. Give --config.data.source=PATH: {kinds}.")
+    if not path.exists():
+        bare = path.name == source and not path.suffix
+        hint = f", and no data set has that name; {suggest(source, ['digits', *_NAMED])}"
+        raise InputError(f"data.source: {source} does not exist{hint if bare else '.'}")
+    if image_files.is_tree(path):
+        return folders.read(path, without=Path(unlabeled).expanduser() if unlabeled else None)
+    if path.name.lower().endswith(manifests.SUFFIXES):
+        return manifests.read(path)
+    if path.suffix.lower() == ".npz":
+        return arrays.read_npz(path)
+    raise InputError(f"data.source: cannot train on {source}. Give {kinds}.")
+
+
+def _finish(dataset: Dataset, config: DataConfig, rgb: bool, progress: Progress) -> Dataset:
+    dataset = _reshape(dataset, config, rgb)
+    if config.unlabeled:
+        dataset = _add_unlabeled(dataset, config, progress)
+    if not dataset.unreadable:
+        return dataset
+    number, names = count(len(dataset.unreadable), "image"), listing.describe(dataset.unreadable, 5)
+    if not config.skip_unreadable:
+        raise InputError(
+            f"Cannot read {number}: {names}. Mend or remove such files, or set "
+            "data.skip_unreadable=True; `agls check` lists them all."
+        )
+    return dataset.noting(f"Left out {number} that cannot be read: {names}.")
+
+
+def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:
+    height, width, channels = dataset.train.shape
+    shape = (config.image_size or height, config.image_size or width, 3 if rgb else channels)
+    parts, notes = dataset.parts(), list(dataset.notes)
+    for name, split in parts.items():
+        fitted = pixels.fit_images(split.array, shape, config.resize, f"The {name} set")
+        parts[name] = dataclasses.replace(split, array=fitted)
+        if split.shape != dataset.train.shape:
+            notes.append(
+                f"The {name} images are {dimensions(split.shape)}, unlike the train images; they "
+                f"were brought to {dimensions(shape)}."
+            )
+    return Dataset.of(parts, dataset.class_names, notes, dataset.unreadable)
+
+
+def _add_unlabeled(dataset: Dataset, config: DataConfig, progress: Progress) -> Dataset:
+    inputs = read_inputs(
+        config.unlabeled,
+        shape=dataset.train.shape,
+        resize=config.resize,
+        class_names=dataset.class_names,
+        data_dir=config.dir,
+        progress=progress,
+    )
+    split = inputs.split
+    if split.labels is not None and UNKNOWN in split.labels:
+        split = dataclasses.replace(split, labels=None)
+    unreadable = dataset.unreadable + inputs.unreadable
+    dataset = dataclasses.replace(dataset, unlabeled=split, unreadable=unreadable)
+    return dataset.noting(*inputs.notes)

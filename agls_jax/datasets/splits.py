@@ -1,0 +1,202 @@
+"""Divides a data set into its train, unlabelled, test and calibration sets."""
+
+import dataclasses
+import hashlib
+
+import numpy as np
+
+from agls_jax.config import DataConfig
+from agls_jax.datasets.dataset import Dataset, Split
+from agls_jax.errors import InputError
+from agls_jax.wording import count, some
+
+_NAMES = ("train", "unlabeled", "test", "calibration")
+_MOST_UNLABELED = 5000
+
+
+@dataclasses.dataclass(frozen=True)
+class Splits:
+    """The data of one run.
+
+    Where `unlabeled` has labels, they are for reporting only. `origins` says where each
+    of the four splits came from, and `notes` what else the user should know.
+    """
+
+    train: Split
+    unlabeled: Split | None
+    test: Split | None
+    calibration: Split | None
+    class_names: tuple[str, ...]
+    origins: dict[str, str]
+    notes: tuple[str, ...] = ()
+
+    def parts(self) -> dict[str, Split]:
+        """The splits that exist, by name."""
+        return {name: getattr(self, name) for name in _NAMES if getattr(self, name) is not None}
+
+
+class _Pool:
+    """The labelled images that no split has taken yet, in a random order."""
+
+    def __init__(self, split: Split, seed: int):
+        assert split.labels is not None
+        self._split, self._labels = split, split.labels
+        # RandomState's stream is frozen across NumPy versions, so a run resumes after an upgrade.
+        self._rows = np.random.RandomState(np.random.MT19937(seed)).permutation(len(split))
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def draw_blind(self, size: int) -> Split | None:
+        """Removes `size` images without looking at a label."""
+        return self._remove(np.arange(size))
+
+    def hold_out(self, size: int) -> Split | None:
+        """Removes up to `size` images, in proportion to the classes, but never a class's last."""
+        rank, total = self._ranks()
+        order = np.argsort((rank + 0.5) / total, kind="stable")
+        return self._remove(order[(rank < total - 1)[order]][:size])
+
+    def draw_train(self, size: int) -> Split:
+        """Takes one image of each class, then the rest of `size` in proportion to the classes."""
+        rank, total = self._ranks()
+        order = np.argsort(np.where(rank == 0, 0, (rank + 0.5) / total), kind="stable")
+        return self._split.take(np.sort(self._rows[order[:size]]))
+
+    def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each image's place within its class, and the size of that class."""
+        labels = self._labels[self._rows]
+        sizes = np.bincount(labels)
+        place = np.argsort(np.argsort(labels, kind="stable"))
+        return place - (np.cumsum(sizes) - sizes)[labels], sizes[labels]
+
+    def _remove(self, positions: np.ndarray) -> Split | None:
+        rows, self._rows = self._rows[positions], np.delete(self._rows, positions)
+        return self._split.take(np.sort(rows)) if len(rows) else None
+
+
+def divide(dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: bool) -> Splits:
+    """Draws the unlabelled set (blind to labels), then test, calibration and train (by class)."""
+    pool, notes = _Pool(dataset.train, seed), list(dataset.notes)
+    origins = dict.fromkeys(_NAMES, "none")
+    unlabeled, test, calibration = dataset.unlabeled, dataset.test, dataset.validation
+
+    if unlabeled is not None:
+        origins["unlabeled"] = config.unlabeled or "the source's unlabelled images"
+        if config.transductive or config.unlabeled_size:
+            unused = "transductive" if config.transductive else "unlabeled_size"
+            notes.append(
+                f"The unlabelled set is {origins['unlabeled']}, so data.{unused} has no effect."
+            )
+    elif not config.transductive:
+        unlabeled = pool.draw_blind(_unlabeled_size(dataset, config, needs_unlabeled))
+        if unlabeled is not None:
+            origins["unlabeled"] = "held out of the train set at random, labels unused"
+
+    if test is not None:
+        origins["test"] = "the source's test set"
+    elif (test := pool.hold_out(round(config.test_fraction * len(pool)))) is not None:
+        origins["test"] = "held out of the labelled images, by class"
+        notes.append(
+            "The source has no test set, so the run holds out "
+            f"{count(len(test), 'labelled image')} by class to test on (data.test_fraction)."
+        )
+    else:
+        notes.append("There is no test set, so accuracy and calibration cannot be measured.")
+
+    if unlabeled is None and config.transductive:
+        if test is None:
+            raise InputError(
+                "data.transductive=True takes the test images as the unlabelled set, but there are "
+                "none. Raise data.test_fraction, or give data.unlabeled."
+            )
+        unlabeled, origins["unlabeled"] = test, "the test images, labels unused (transductive)"
+
+    if (config.train_size or 0) > len(pool):
+        raise InputError(
+            f"data.train_size={config.train_size} does not fit: the source has "
+            f"{count(len(dataset.train), 'train image')}, and {len(pool):,} are left after holding "
+            "out the unlabelled and test sets. Lower data.train_size or data.unlabeled_size."
+        )
+
+    if calibration is not None:
+        origins["calibration"] = "the source's validation set"
+    elif wanted := round(config.calibration_fraction * (config.train_size or len(pool))):
+        calibration = pool.hold_out(min(wanted, len(pool) - (config.train_size or 0)))
+        if calibration is None:
+            notes.append("No labelled images are left to calibrate on; lower data.train_size.")
+        else:
+            origins["calibration"] = "held out of the labelled images, by class"
+
+    train = pool.draw_train(config.train_size or len(pool))
+    origins["train"] = "the source's train set"
+    if len(train) < len(dataset.train):
+        origins["train"] = f"{len(train):,} of the source's {len(dataset.train):,} train images"
+    notes += _check_classes(train, dataset.class_names)
+    return Splits(train, unlabeled, test, calibration, dataset.class_names, origins, tuple(notes))
+
+
+def _unlabeled_size(dataset: Dataset, config: DataConfig, needed: bool) -> int:
+    """How many train images to hold out as the unlabelled set."""
+    available, size = len(dataset.train), config.unlabeled_size
+    if size is None:
+        kept = config.train_size or 0
+        if dataset.test is None:
+            kept = int(np.ceil(kept / (1 - config.test_fraction)))
+        size = min(available // 5, _MOST_UNLABELED, max(available - kept, 0)) if needed else 0
+    if size >= available:
+        raise InputError(
+            f"data.unlabeled_size={size} leaves nothing to train on: the source has "
+            f"{count(available, 'train image')}. Lower it, or give data.unlabeled."
+        )
+    if needed and size == 0 and (config.train_size or 0) <= available:
+        raise InputError(
+            "The unlabelled set is empty, and AGLS needs one. Give data.unlabeled=PATH, set "
+            "data.transductive=True, or leave room for data.unlabeled_size among the "
+            f"{count(available, 'train image')}."
+        )
+    return size
+
+
+def _check_classes(train: Split, class_names: tuple[str, ...]) -> list[str]:
+    assert train.labels is not None
+    sizes = np.bincount(train.labels, minlength=len(class_names))
+    if np.count_nonzero(sizes) < 2:
+        raise InputError(
+            f"Every image to train on is of the class '{class_names[sizes.argmax()]}'. A "
+            "classifier needs two classes or more: add images, or hold fewer out."
+        )
+    missing = [f"'{class_names[i]}'" for i in np.flatnonzero(sizes == 0)]
+    return [f"No image to train on has the class {some(missing)}."] if missing else []
+
+
+def fingerprint(splits: Splits) -> dict[str, str]:
+    """A hash of each split's pixels and labels, which does not depend on where they lie."""
+    hashes = {}
+    for name, split in splits.parts().items():
+        digest = hashlib.sha256(repr(split.shape).encode())
+        for chunk in split.chunks():
+            digest.update(chunk.tobytes())
+        if split.labels is not None and name != "unlabeled":
+            digest.update(split.labels.astype("<i4").tobytes())
+        hashes[name] = digest.hexdigest()[:16]
+    return hashes
+
+
+def channel_statistics(split: Split) -> tuple[np.ndarray, np.ndarray]:
+    """Mean and standard deviation on the 0..1 scale, float32 `[channels]`.
+
+    The sums are exact, so the result does not depend on the order of the images. A constant
+    channel gets a deviation of 1.
+    """
+    channels = split.shape[2]
+    sums, squares = np.zeros((2, channels), np.uint64)
+    for chunk in split.chunks():
+        for channel in range(channels):
+            values = chunk[..., channel].astype(np.uint16)
+            sums[channel] += values.sum(dtype=np.uint64)
+            squares[channel] += (values * values).sum(dtype=np.uint64)
+    pixels = len(split) * split.shape[0] * split.shape[1]
+    mean = sums / pixels
+    std = np.sqrt(np.maximum(squares / pixels - mean**2, 0))
+    return (mean / 255).astype(np.float32), np.where(std > 0, std / 255, 1).astype(np.float32)

@@ -1,0 +1,159 @@
+"""Reads images that need no labels: those to predict, and `data.unlabeled`."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from agls_jax.datasets import arrays, cache, image_files, labels, listing, manifests, pixels
+from agls_jax.datasets.dataset import Shape, Split, Unreadable
+from agls_jax.datasets.decoding import Target
+from agls_jax.datasets.labels import UNKNOWN
+from agls_jax.errors import InputError
+from agls_jax.progress import Progress, silent
+from agls_jax.wording import count, dimensions, some
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """Images with their paths (`FILE[ROW]` for arrays), and the files that could not be read.
+
+    `split.labels` is None unless the input names some of the model's classes; then it is -1 for
+    each image whose class is not known.
+    """
+
+    split: Split
+    unreadable: tuple[Unreadable, ...]
+    notes: tuple[str, ...]
+
+
+def read_inputs(
+    path: str | Path,
+    *,
+    shape: Shape,
+    resize: str,
+    class_names: Sequence[str] = (),
+    data_dir: str | None = None,
+    progress: Progress = silent,
+) -> Inputs:
+    """Reads a folder, a zip archive, an image, a CSV of paths, an .npy or an .npz.
+
+    Args:
+      path: the input.
+      shape: height, width and channels that the model takes.
+      resize: "crop" or "stretch", as in training.
+      class_names: the model's classes, to which any labels in the input are matched.
+      data_dir: where to cache decoded files; None keeps nothing.
+      progress: told how far decoding has come.
+    """
+    path, (height, width, channels) = Path(path).expanduser(), shape
+    shape = (height, width, channels)
+    if not path.exists():
+        raise InputError(f"{path} does not exist.")
+    if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
+        return _read_array(path, shape, resize, class_names)
+    found, indices, notes = _list(path, class_names)
+    target = Target.exactly(shape, resize)
+    folder = None if data_dir is None else cache.place(data_dir, path, "inputs", target)
+    decoded = cache.decode_all(found, target, folder, progress)
+    listing.require_some(decoded, path)
+    return _labelled(decoded.split, indices[decoded.kept], decoded.unreadable, notes)
+
+
+def _list(
+    path: Path, class_names: Sequence[str]
+) -> tuple[list[image_files.ImageFile], np.ndarray, list[str]]:
+    """Returns the files, their class indices `[files]`, and notes."""
+    if image_files.is_tree(path):
+        found, notes = image_files.search(path)
+        indices = _folder_labels(found, class_names)
+        if (indices != UNKNOWN).any():
+            notes.append(f"The folder names in {path} were taken as labels.")
+        return found, indices, notes
+    if path.name.lower().endswith(manifests.SUFFIXES):
+        manifest = manifests.read_rows(path, need_labels=False)
+        given = np.array([UNKNOWN if label is None else label for label in manifest.labels])
+        return manifest.files, _match(given, None, class_names), manifest.notes
+    return [image_files.on_disk(str(path))], np.array([UNKNOWN]), []
+
+
+def _folder_labels(found: list[image_files.ImageFile], class_names: Sequence[str]) -> np.ndarray:
+    """Takes labels from the level of folders at which most names are classes."""
+    levels = []
+    for depth in range(max(1, *(len(file.folders) for file in found))):
+        names = (labels.clean_name("".join(file.folders[depth : depth + 1])) for file in found)
+        levels.append(labels.look_up(names, class_names))
+    return max(levels, key=lambda indices: np.count_nonzero(indices != UNKNOWN))
+
+
+def _match(
+    given: np.ndarray, own_names: np.ndarray | None, class_names: Sequence[str]
+) -> np.ndarray:
+    """Maps names, or numbers that may index the input's `own_names`, to the model's indices."""
+    by_name = labels.look_up(given.astype(str), class_names)
+    if given.dtype.kind == "U":
+        return by_name
+    present = given >= 0
+    if own_names is not None and given.max() < own_names.size:
+        renumbered = labels.look_up(map(labels.clean_name, own_names.ravel()), class_names)
+        if (renumbered != UNKNOWN).any():
+            return np.where(present, renumbered[np.maximum(given, 0)], UNKNOWN)
+        if not all(name.isdigit() for name in class_names):
+            return np.full(len(given), UNKNOWN)
+    if (by_name[present] != UNKNOWN).all() or given.max() >= len(class_names):
+        return by_name
+    return np.where(present, given, UNKNOWN)
+
+
+def _read_array(path: Path, shape: Shape, resize: str, class_names: Sequence[str]) -> Inputs:
+    name, given, own_names, notes = str(path), None, None, []
+    if path.suffix.lower() == ".npy":
+        with arrays.numpy_errors(path):
+            array: np.ndarray = np.lib.format.open_memmap(path, "r")
+    else:
+        with arrays.open_npz(path) as (archive, keys):
+            key, labels_key = _choose(path, archive.files, keys)
+            name, array = f"{path}: {key}", archive[key]
+            given = archive[labels_key] if labels_key else None
+            own_names = archive[keys["class_names"]] if "class_names" in keys else None
+        notes.append(f"Read {key} from {path}.")
+    images, converted = pixels.as_images(pixels.as_batch(array, shape, name), name)
+    notes += converted
+    if images.shape[1:] != shape:
+        notes.append(
+            f"{name} was converted from {dimensions(images.shape[1:])} to {dimensions(shape)}."
+        )
+    paths = [f"{path}[{row}]" for row in range(len(images))]
+    split = Split.from_arrays(pixels.fit_images(images, shape, resize, name), paths=paths)
+    if given is None:
+        return Inputs(split, (), tuple(notes))
+    vector = labels.as_vector(given, len(split), f"{path}: {labels_key}")
+    indices = _match(vector, own_names, class_names)
+    if class_names and (indices == UNKNOWN).all():
+        notes.append(f"{path}: {labels_key} are not the model's classes, and were left out.")
+    return _labelled(split, indices, [], notes)
+
+
+def _choose(path: Path, stored: list[str], keys: dict[str, str]) -> tuple[str, str | None]:
+    """Returns the key of the images in an .npz, and that of their labels if there are any."""
+    for part in ("unlabeled", "test", "train", "validation"):
+        if f"{part}_images" in keys:
+            return keys[f"{part}_images"], keys.get(f"{part}_labels")
+    if len(stored) == 1:
+        return stored[0], None
+    raise InputError(
+        f"{path} has no unlabeled_images, test_images or images; it holds "
+        f"{some(stored, 8) or 'nothing'}."
+    )
+
+
+def _labelled(
+    split: Split, indices: np.ndarray, unreadable: list[Unreadable], notes: list[str]
+) -> Inputs:
+    unknown = int(np.count_nonzero(indices == UNKNOWN))
+    if unknown < len(split):
+        split = dataclasses.replace(split, labels=indices.astype(np.int32))
+        if unknown:
+            notes = [*notes, f"No class of the model is given for {count(unknown, 'image')}."]
+    return Inputs(split, tuple(unreadable), tuple(notes))

@@ -1,1 +1,0 @@
-"""The stack: ensemble members trained as one pytree with a leading member axis."""

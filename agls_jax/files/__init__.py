@@ -1,0 +1,1 @@
+"""Tables in, and atomic, guarded writing out."""

@@ -1,0 +1,1 @@
+"""From inputs to logits, features and scores, for tasks and `agls predict` alike."""

@@ -1,0 +1,105 @@
+"""What the networks share: their options, their layers and the head, all as PyTorch has them."""
+
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from agls_jax.networks.batch_norm import BatchNorm
+from agls_jax.networks.conv import conv
+
+Scaling = tuple[float, Any, Any]  # The arguments of `variance_scaling`.
+
+
+class Conv(nn.Module):
+    features: int
+    size: int
+    stride: int
+    lowering: str
+    use_bias: bool
+    scaling: Scaling
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        draw = nn.initializers.variance_scaling(*self.scaling)
+        kernel = self.param("kernel", draw, (self.size, self.size, x.shape[-1], self.features))
+        x = conv(x, kernel.astype(x.dtype), self.stride, self.lowering)
+        if self.use_bias:
+            x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
+        return x
+
+
+class Dense(nn.Module):
+    features: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        bound = x.shape[-1] ** -0.5
+
+        def uniform(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+            return jax.random.uniform(key, shape, jnp.float32, -bound, bound)
+
+        kernel = self.param("kernel", uniform, (x.shape[-1], self.features))
+        return x @ kernel + self.param("bias", uniform, (self.features,))
+
+
+class Network(nn.Module):
+    """An image classifier. A subclass writes `body`, from the layers that the methods here make."""
+
+    num_classes: int
+    dtype: str
+    lowering: str
+    axis_name: str | None
+    dropout: float
+
+    smallest_image: ClassVar[int]
+    kernel_scaling: ClassVar[Scaling] = (2.0, "fan_out", "normal")  # He et al. (2015)
+
+    def setup(self) -> None:
+        self.head = Dense(self.num_classes)
+
+    def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
+        """Maps `[batch, height, width, channels]` to float32 logits `[batch, classes]`."""
+        return self.head(self.features(images, train))
+
+    @nn.compact
+    def features(self, images: jax.Array, train: bool = False) -> jax.Array:
+        """Returns what the head reads: float32 `[batch, features]`."""
+        return self.body(jnp.moveaxis(images.astype(self.dtype), 0, 2), train)
+
+    @nn.nowrap
+    def body(self, x: jax.Array, train: bool) -> jax.Array:
+        """Maps `[height, width, batch, channels]` to float32 `[batch, features]`."""
+        raise NotImplementedError
+
+    @nn.nowrap
+    def conv(
+        self,
+        name: str,
+        x: jax.Array,
+        width: int,
+        size: int = 3,
+        stride: int = 1,
+        bias: bool = False,
+    ) -> jax.Array:
+        return Conv(width, size, stride, self.lowering, bias, self.kernel_scaling, name=name)(x)
+
+    @nn.nowrap
+    def norm(self, name: str, x: jax.Array, train: bool, pool: int = 0) -> jax.Array:
+        """Batch norm, then a max-pool of size `pool`. A ReLU after that equals one before it."""
+        return BatchNorm(self.axis_name, pool, name=name)(x, train)
+
+    @nn.nowrap
+    def drop(self, x: jax.Array, train: bool) -> jax.Array:
+        """Dropout. A share of a split batch takes its own rows of the whole batch's mask."""
+        if not train or not self.dropout:
+            return x
+        *space, batch, channels = x.shape
+        shares = lax.axis_size(self.axis_name) if self.axis_name else 1
+        whole = (*space, shares * batch, channels)
+        keep = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.dropout, whole)
+        if self.axis_name:
+            keep = lax.dynamic_slice_in_dim(keep, lax.axis_index(self.axis_name) * batch, batch, -2)
+        return jnp.where(keep, x / (1 - self.dropout), 0)

@@ -1,0 +1,41 @@
+"""Pooling of maps laid out as `[height, width, batch, channels]`."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+
+from agls_jax.networks.windows import taps
+
+
+def global_mean(x: jax.Array) -> jax.Array:
+    return jnp.mean(x, (0, 1), dtype=jnp.float32)
+
+
+def max_pool(x: jax.Array, size: int) -> jax.Array:
+    """Max-pools at stride 2: windows of 2 without padding, or of 3 with a padding of 1.
+
+    The gradient of XLA's own pooling costs more on a CPU than the convolution before it.
+    """
+    pad = (size - 1) // 2
+    for axis in (1, 0):  # in this order, ties go to the first value in reading order
+        count = (x.shape[axis] + pad) // 2
+        x = _largest(taps(x, axis, range(-pad, size - pad), 2, count, fill=-jnp.inf))
+    return x
+
+
+@jax.custom_vjp
+def _largest(parts: list[jax.Array]) -> jax.Array:
+    """The elementwise maximum. As in PyTorch, the first of equal values gets all the gradient."""
+    return functools.reduce(jnp.maximum, parts)
+
+
+def _share_gradient(parts: list[jax.Array], g: jax.Array) -> tuple[list[jax.Array]]:
+    largest, shares = _largest(parts), []
+    for part in parts[:-1]:
+        shares.append(jnp.where(part == largest, g, 0))
+        g -= shares[-1]
+    return ([*shares, g],)
+
+
+_largest.defvjp(lambda parts: (_largest(parts), parts), _share_gradient)

@@ -1,0 +1,169 @@
+"""Turns labels and predicted classes, however they are written, into indices from 0."""
+
+import numpy as np
+
+from agls_jax.errors import InputError
+from agls_jax.files.table_layout import key, to_number
+from agls_jax.predictions import names
+from agls_jax.predictions.saved import MAX_CLASSES, Labels, Source, is_text
+
+UNLABELLED = -1
+
+_IGNORE_INDEX = -100  # PyTorch's mark for an example without a label.
+_NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "-1")
+_TRUTH = {"false": 0.0, "true": 1.0}
+
+
+def flatten(labels: Labels) -> None:
+    """Leaves one value an example, from a column, a row, one-hot rows or a copy a member."""
+    values = labels.values
+    if not values.size:
+        raise InputError(f"{labels.path} holds no labels")
+    if values.ndim == 2 and values.shape[1] > 1 and not is_text(values):
+        sums = values.sum(1)
+        if np.all((values == 0) | (values == 1)) and sums.max() == 1:
+            labels.values = np.where(sums == 1, values.argmax(1), UNLABELLED)
+            return
+    if values.ndim == 2 and 1 < len(values) < values.shape[1] and (values == values[0]).all():
+        values = values[0]
+    if sum(size > 1 for size in values.shape) > 1:
+        raise InputError(
+            f"{labels.path} has labels of shape {values.shape} that are not one-hot: "
+            "save one class an example, or name the column with --labels-key"
+        )
+    if labels.lines is not None and len(labels.lines) != values.size:
+        labels.lines = None
+    labels.values = values.reshape(-1)
+
+
+def count_of(labels: Labels) -> int:
+    """Returns how many classes occur among the labels."""
+    return len({_text(value) for value in np.unique(labels.values).tolist()} - set(_NO_LABEL))
+
+
+def as_numbers(values: np.ndarray) -> np.ndarray:
+    """Returns text as numbers if that is what it holds, with -1 where there is none."""
+    if not is_text(values):
+        return values
+    texts, inverse = np.unique(values, return_inverse=True)
+    numbers = [_number(text) for text in texts.tolist()]
+    return values if None in numbers else np.array(numbers)[inverse].reshape(values.shape)
+
+
+def _number(text: str) -> float | None:
+    return UNLABELLED if text in _NO_LABEL else _TRUTH.get(text.lower(), to_number(text))
+
+
+def names_in(arrays: list[np.ndarray]) -> list[str] | None:
+    """Returns the classes that arrays name, sorted, if every array names them in words."""
+    if not all(_is_wordy(array) for array in arrays):
+        return None
+    found = {text for array in arrays for text in np.unique(array).tolist()}
+    return sorted(found - set(_NO_LABEL))
+
+
+def _is_wordy(values: np.ndarray) -> bool:
+    """Whether these are names, rather than numbers of which a few may be mistyped."""
+    if not is_text(values):
+        return False
+    texts, counts = np.unique(values, return_counts=True)
+    words = [_number(text) is None for text in texts.tolist()]
+    return counts[words].sum() > 0.05 * values.size
+
+
+def encode(
+    source: Source, values: np.ndarray, class_names: list[str] | None, count: int | None
+) -> np.ndarray:
+    """Returns classes as indices, with -1 for none.
+
+    Args:
+      source: the file, for messages.
+      values: `[examples]` or `[members, examples]`; numbers or text.
+      class_names: the names that `values` may use.
+      count: the number of classes, if scores tell it.
+    """
+    distinct, inverse = np.unique(values, return_inverse=True)
+    inverse = inverse.reshape(values.shape)
+    texts = [_text(value) for value in distinct.tolist()]
+    named = _by_name(texts, class_names) if class_names else []
+    numbers = [_number(text) for text in texts]
+    known = [_index(number, count) for number in numbers]
+    # Where both fit, as for classes '0', '1', '10', '2', text is a name and a number an index.
+    if named and _misses(named) - is_text(values) < _misses(known):
+        known = named
+    if None not in known:
+        return np.array(known, np.int64)[inverse]
+    bad = np.array([index is None for index in known])[inverse]
+    first = np.unravel_index(bad.argmax(), bad.shape)
+    problem = _problem(texts[inverse[first]], numbers, class_names, count)
+    raise InputError(f"{source.where(int(first[-1]))}: {problem}")
+
+
+def _text(value: object) -> str:
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _misses(indices: list[int | None]) -> int:
+    return indices.count(None)
+
+
+def _index(number: float | None, count: int | None) -> int | None:
+    if number in (UNLABELLED, _IGNORE_INDEX):
+        return UNLABELLED
+    if number is None or not 0 <= number < (count or MAX_CLASSES) or number % 1:
+        return None
+    return int(number)
+
+
+def _by_name(texts: list[str], class_names: list[str]) -> list[int | None]:
+    """Matches names exactly, or else whatever their case, or else as numbers."""
+    exact = {name: i for i, name in enumerate(class_names)}
+    loose = {key(name): i for name, i in exact.items()}
+    if len(loose) < len(exact):
+        loose = {}
+
+    def find(text: str) -> int | None:
+        if text in exact or text in _NO_LABEL:
+            return exact.get(text, UNLABELLED)
+        number = to_number(text)
+        return loose.get(key(text)) if number is None else exact.get(_text(number))
+
+    return [find(text) for text in texts]
+
+
+def _problem(
+    text: str, numbers: list[float | None], class_names: list[str] | None, count: int | None
+) -> str:
+    number = _number(text)
+    if class_names and (number is None or class_names[0].isdigit()):
+        return f"{text!r} is not one of the classes {names.listing(class_names)}"
+    if number is None:
+        return (
+            f"{text!r} is not a class index, and the predictions name no classes: use indices "
+            "from 0, name the score columns (prob_NAME), or add an array 'class_names'"
+        )
+    if not number >= 0 or number % 1 or not count:
+        return f"{text} is not a class; use indices from 0, and -1 for an example without a label"
+    present = [n for n in numbers if n is not None and n >= 0]
+    if min(present) >= 1 and max(present) == count:
+        return f"the labels run from 1 to {count}, but classes count from 0: subtract 1"
+    more = "; a single column of scores is for two classes only" if count == 2 else ""
+    return f"there is no class {text}, as the scores have {count} (0 to {count - 1}){more}"
+
+
+def agreement(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
+    """Returns how often two vectors of classes agree, and how often they would if shuffled."""
+    a, a_counts = np.unique(first, return_counts=True)
+    b, b_counts = np.unique(second, return_counts=True)
+    _, i, j = np.intersect1d(a, b, assume_unique=True, return_indices=True)
+    return float(np.mean(first == second)), float(a_counts[i] @ b_counts[j]) / len(first) ** 2
+
+
+def agree_by_chance(first: np.ndarray, second: np.ndarray) -> bool:
+    """Whether there are enough rows to see that two vectors agree no more than if shuffled."""
+    if np.ptp(first) == 0 or np.ptp(second) == 0:  # One class throughout fits every order.
+        return False
+    observed, chance = agreement(first, second)
+    error = np.sqrt(chance * (1 - chance) / len(first))
+    half_way = (1 - chance) / 2  # Related models are further above chance than this.
+    return len(first) >= 30 and 4 * error < half_way and observed - chance <= 3.5 * error

@@ -1,0 +1,167 @@
+"""Lines up files: the same examples in the same order, and the same classes."""
+
+import numpy as np
+
+from agls_jax.errors import InputError
+from agls_jax.predictions import classes, names
+from agls_jax.predictions.classes import UNLABELLED
+from agls_jax.predictions.saved import Labels, Saved, Source, counts_up
+
+_FIX = "save them in one order (no shuffling), or with an id column"
+
+
+def align_classes(files: list[Saved]) -> tuple[int | None, list[str] | None]:
+    """Puts score columns in one order. Returns the number of classes and their names, if known."""
+    scored = [file for file in files if file.scores is not None]
+    for file in scored:
+        if file.shape[-1] != scored[0].shape[-1]:
+            raise InputError(
+                f"{scored[0].path} has {scored[0].shape[-1]} classes and {file.path} has "
+                f"{file.shape[-1]}: they are not predictions for one task"
+            )
+        if file.class_names and len(file.class_names) != file.shape[-1]:
+            raise InputError(
+                f"{file.path} has {len(file.class_names)} class names for {file.shape[-1]} classes"
+            )
+    named = [file for file in scored or files if file.class_names]
+    class_names = named[0].class_names if named else None
+    for file in named[1:]:
+        assert class_names and file.class_names
+        if file.class_names == class_names:
+            continue
+        if sorted(file.class_names) != sorted(class_names) or file.scores is None:
+            raise InputError(
+                f"{named[0].path} has the classes {names.listing(class_names)} and {file.path} "
+                f"has {names.listing(file.class_names)}: give them the same names"
+            )
+        file.scores = file.scores[..., [file.class_names.index(name) for name in class_names]]
+        file.note(f"put the classes in the order of {named[0].path.name}")
+    return scored[0].shape[-1] if scored else None, class_names
+
+
+def _positions(source: Source, wanted: Source) -> np.ndarray:
+    """Returns the row of `source` for each id of `wanted`, or -1."""
+    assert source.ids is not None and wanted.ids is not None
+    if np.array_equal(source.ids, wanted.ids):
+        return np.arange(len(wanted.ids))
+    if len(source.ids) == len(wanted.ids) and counts_up(source.ids) and counts_up(wanted.ids):
+        raise InputError(
+            f"the ids count from {wanted.ids[0]} in {wanted.path} and from {source.ids[0]} in "
+            f"{source.path}: number them alike"
+        )
+    rows: dict[str, int] = {}
+    for row, name in enumerate(source.ids.tolist()):
+        if rows.setdefault(name, row) != row:
+            raise InputError(f"{source.where(row)}: id '{name}' repeats, so rows cannot be joined")
+    found = np.array([rows.get(name, -1) for name in wanted.ids.tolist()])
+    if found.max() < 0:
+        raise InputError(
+            f"{wanted.path} and {source.path} share no id ('{wanted.ids[0]}', '{source.ids[0]}'): "
+            "write the ids alike, or delete one file's id column to pair the rows in order"
+        )
+    return found
+
+
+def labels_for(file: Saved, labels: Labels, indices: np.ndarray) -> np.ndarray:
+    """Returns a label for each row of `file`: by id if both have ids, else in order."""
+    if file.ids is not None and labels.ids is not None:
+        rows = _positions(labels, file)
+        file.note(f"joined the labels of {labels.path.name} by id")
+        return np.where(rows < 0, UNLABELLED, indices[rows])
+    if len(indices) != file.shape[1]:
+        raise InputError(
+            f"{file.path} has {file.shape[1]:,} examples (shape {file.shape}) but {labels.path} "
+            f"has {len(indices):,} labels: is one cut off, transposed, or from another split?"
+        )
+    return indices
+
+
+def align_rows(file: Saved, first: Saved) -> np.ndarray | slice:
+    """Puts the rows of `file` in the order of `first`, and returns the rows taken."""
+    if file.shape[1] != first.shape[1]:
+        raise InputError(
+            f"{first.path} has {first.shape[1]:,} examples and {file.path} has "
+            f"{file.shape[1]:,}: they must be predictions for the same examples"
+        )
+    if file.ids is None or first.ids is None or np.array_equal(file.ids, first.ids):
+        return slice(None)
+    rows = _positions(file, first)
+    _positions(first, file)  # Refuses a repeated id in the other file too.
+    if rows.min() < 0:
+        row = int(rows.argmin())
+        raise InputError(f"{first.where(row)}: id '{first.ids[row]}' is not in {file.path}")
+    for name in ("scores", "predicted", "confidence"):
+        if getattr(file, name) is not None:
+            setattr(file, name, getattr(file, name)[:, rows])
+    file.note(f"joined to {first.path.name} by id")
+    return rows
+
+
+def merge_labels(labelled: list[tuple[Saved, np.ndarray]]) -> np.ndarray | None:
+    """Returns the labels that all the files agree on."""
+    if not labelled:
+        return None
+    first, merged = labelled[0]
+    for file, labels in labelled[1:]:
+        differ = (labels != merged) & (labels >= 0) & (merged >= 0)
+        if differ.any():
+            raise InputError(
+                f"the labels of {first.path} and {file.path} differ in {differ.sum():,} rows, "
+                f"first at {first.where(int(differ.argmax()))}, so their rows are not the same "
+                f"examples: {_FIX}"
+            )
+        merged = np.maximum(merged, labels)
+    return merged if merged.max() >= 0 else None
+
+
+def check_related(files: list[Saved]) -> None:
+    """Refuses files that agree only by chance."""
+    first = files[0].members[0]
+    for file in files:
+        own = file.members[0]
+        if classes.agree_by_chance(first, own):
+            raise InputError(
+                f"{files[0].path} and {file.path} agree on {np.mean(first == own):.1%} of rows, "
+                f"as by chance, so their rows are not the same examples: {_FIX}"
+            )
+
+
+def check_members(file: Saved, labelled: bool) -> None:
+    """The same within one file, where labels can show instead that a member is merely poor."""
+    first, *others = file.members
+    if not any(classes.agree_by_chance(first, other) for other in others):
+        return
+    if not labelled:
+        raise InputError(
+            f"the {file.shape[0]} members of {file.path} agree as by chance, so their rows are not "
+            "the same examples: save them in one order, or join them if they are batches"
+        )
+    file.warn("members agree no more than by chance: check that their rows are in one order")
+
+
+def check_labels(file: Saved, labels: np.ndarray, count: int) -> None:
+    """Refuses labels that are numbered in another way, and warns of those that look wrong."""
+    if count == 2 and set(np.unique(labels).tolist()) == {UNLABELLED, 1}:
+        raise InputError(
+            f"the labels of {file.path} are -1 and 1, but -1 means no label: write class 0 as 0"
+        )
+    predicted, known = file.members[0][labels >= 0], labels[labels >= 0]
+    accuracy = np.mean(predicted == known)
+    if len(known) >= 20 and count > 2:
+        for shift, what in ((-1, "labels"), (1, "predicted classes")):
+            from_one = (known if shift < 0 else predicted).min() >= 1
+            if from_one and np.mean(predicted == known + shift) > 2 * accuracy + 0.25:
+                raise InputError(f"the {what} of {file.path} count from 1, not 0: subtract 1")
+    if classes.agree_by_chance(predicted, known):
+        file.warn(
+            "predictions are right no more often than chance: check that the labels are in the "
+            "order of the rows, and number the classes as the scores do"
+        )
+    if accuracy == 1 and len(known) >= 100:
+        file.warn("every label equals the predicted class: check that they are the true labels")
+    stray = np.mean(~np.isin(predicted, known))
+    if file.columns and file.scores is not None and len(known) >= 10 * count and stray > 0.2:
+        file.warn(
+            f"{stray:.0%} of the predictions are classes that no label has: if a column is no "
+            "class's score, name the others with --scores-key"
+        )

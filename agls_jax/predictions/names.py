@@ -1,0 +1,99 @@
+"""What people call their arrays and columns, spelt as `table_layout.key` does, the best first."""
+
+import re
+
+from agls_jax.files.table_layout import key
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+def _pairs(firsts: str, seconds: str) -> tuple[str, ...]:
+    """Returns 'true_label', 'label_true', 'truelabel' and so on."""
+    forms = ("{0}_{1}", "{1}_{0}", "{0}{1}")
+    return tuple(f.format(a, b) for f in forms for a in firsts.split() for b in seconds.split())
+
+
+_CLASS = "label labels class classes y idx index id category target name"
+
+LOGITS = _names("logits logit log_probs logprobs log_odds decision_function")
+PROBS = _names(
+    "probs probabilities probability prob proba probas softmax p y_prob y_probs y_proba "
+    "pred_prob pred_probs pred_proba predicted_probability y_pred_proba y_pred_prob"
+)
+SCORES = (*LOGITS, *PROBS, *_names("scores score y_score y_scores outputs output"))
+PREDICTED = (
+    *_names("predicted predictions prediction pred preds y_hat yhat argmax top1 top_1"),
+    *_pairs("pred predicted prediction predict top top1", _CLASS),
+)
+CONFIDENCE = (
+    *_names("confidence confidences conf confs certainty msp max_logit"),
+    *_pairs("max top top1", "prob probability proba score confidence conf p"),
+)
+TRUE_LABELS = (
+    *_names("ground_truth groundtruth truth true gt actual gold obs observed label_ids"),
+    *_pairs("true gt actual gold ground_truth", _CLASS),
+)
+# A submission file or a classifier's output has its predicted class under one of these too.
+PLAIN_LABELS = _names(
+    "labels label targets target y class category outcome label_id label_idx class_id class_idx "
+    "class_index label_name class_name"
+)
+LABELS = (*TRUE_LABELS, *PLAIN_LABELS)
+ID_ARRAYS = _names(
+    "id ids image_id imageid img_id sample_id example_id row_id uid uuid path paths filepath "
+    "file_path image_path filename filenames file_name fname file files image_name"
+)
+IDS = (*ID_ARRAYS, *_names("image img sample example name"))
+# Row numbers identify an example only when they do not simply count up.
+ROW_NUMBERS = _names("index indices idx row unnamed_0 unnamed_0_1")
+CLASS_NAMES = _names("class_names classes classnames label_names target_names")
+MEMBER_NAMES = _names("member_names members models model_names member model")
+CORRECT = _names("correct is_correct correctness is_right")
+OTHER = CORRECT + _names(
+    "loss nll entropy margin uncertainty agreement abstain weight sample_weight "
+    "epoch step fold seed split batch time timestamp latency note notes comment comments usage"
+)
+ALL = frozenset(
+    (*SCORES, *PREDICTED, *CONFIDENCE, *LABELS, *IDS, *ROW_NUMBERS, *MEMBER_NAMES, *OTHER)
+)
+
+_WORD = r"logits?|log_?probs?|prob(?:s|as?|ability|abilities)?|softmax|p|scores?|conf(?:idence)?"
+_PREFIXED = re.compile(
+    rf"\W*(?:y_)?(?:pred_)?({_WORD}|pred(?:iction)?)(?:[ _.:(\[-]|(?=\d))(.+?)[)\]]?", re.I
+)
+_SUFFIXED = re.compile(rf"(.+)[ _.]({_WORD})", re.I)
+_NUMBERED = re.compile(r"(.*?)(\d+)(?:\.0)?")
+
+
+def kind_of(name: str) -> str | None:
+    """Returns 'logits' or 'probs' if an array's or a column's name says which it holds."""
+    words = key(name)
+    if "logit" in words or words in LOGITS or words.startswith("log_prob"):
+        return "logits"
+    return "probs" if "prob" in words or words in PROBS else None
+
+
+def split(name: str) -> tuple[str, str] | None:
+    """Splits 'prob_cat', 'cat_prob', 'P(cat)' or 'out3' into a family's name and the class."""
+    if match := _PREFIXED.fullmatch(name):
+        return key(match[1]), match[2]
+    if match := _SUFFIXED.fullmatch(name):
+        return key(match[2]), match[1]
+    match = _NUMBERED.fullmatch(name)
+    return (key(match[1]), match[2]) if match else None
+
+
+def numbers_of(names: list[str]) -> list[int] | None:
+    """Returns the numbers of 'class_2', 'class_0', 'class_1'; None if the names differ in more."""
+    matches = [match for name in names if (match := _NUMBERED.fullmatch(name))]
+    if len(matches) < len(names) or len({match[1] for match in matches}) != 1:
+        return None
+    return [int(match[2]) for match in matches]
+
+
+def listing(names: list[str], most: int = 6) -> str:
+    """Returns names for a message, the middle of a long list left out."""
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted if len(quoted) <= most else [*quoted[: most - 2], "...", quoted[-1]])

@@ -1,0 +1,1 @@
+"""The machine: devices, the mesh, hosts, signals, compiler options and the allocator."""

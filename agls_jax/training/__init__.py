@@ -1,0 +1,1 @@
+"""Training: ensemble members as one stack, a pytree with the member axis first."""

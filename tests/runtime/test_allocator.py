@@ -1,0 +1,38 @@
+import json
+import platform
+import subprocess
+import sys
+
+import pytest
+
+from agls_jax.runtime import allocator
+
+BLOCK = 2**27
+PROBE = f"""
+import os, runpy, sys
+allocator = runpy.run_path(sys.argv[1])
+allocator["keep_freed_memory"]()
+resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+before, held, neighbour = resident(), [], None
+for blocks in (1, 1, 2, 1, 1, 2):
+    scratch = [b"x" * {BLOCK} for _ in range(blocks)]
+    neighbour = neighbour or b"x" * 2**28
+    del scratch
+    allocator["tidy_heap"]()
+    held.append(resident() - before - len(neighbour))
+print(held)
+"""
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
+def test_a_freed_block_stays_with_the_process_until_a_second_joins_it():
+    held = json.loads(subprocess.check_output([sys.executable, "-c", PROBE, allocator.__file__]))
+    assert [round(size / BLOCK) for size in held] == [1, 1, 0, 1, 1, 0]
+
+
+def test_other_c_libraries_are_left_alone(monkeypatch):
+    monkeypatch.setattr(platform, "libc_ver", lambda: ("", ""))
+    monkeypatch.setattr(allocator, "_libc", None)
+    monkeypatch.setattr(allocator.ctypes, "CDLL", lambda _: pytest.fail("loaded the C library"))
+    allocator.keep_freed_memory()
+    allocator.tidy_heap()

@@ -1,0 +1,19 @@
+import jax
+import pytest
+
+from agls_jax.runtime import compiler_options
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="the options are for CPUs")
+def test_threads_are_given_up_only_when_every_core_has_a_device():
+    assert (
+        compiler_options.for_devices(compiler_options.cores())["xla_cpu_multi_thread_eigen"]
+        is False
+    )
+    assert compiler_options.for_devices(compiler_options.cores() - 1) == {
+        "xla_cpu_prefer_vector_width": 512
+    }
+
+
+def test_an_option_that_xla_has_dropped_is_left_out():
+    assert compiler_options._if_known(xla_no_longer_an_option=True) == {}
