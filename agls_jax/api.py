@@ -8,7 +8,8 @@ from typing import Any
 import flax.linen as nn
 from numpy.typing import ArrayLike
 
-from agls_jax import settings
+from agls_jax import tasks
+from agls_jax.config.validation import ConfigLike, resolve
 from agls_jax.datasets import sources
 from agls_jax.errors import InputError
 from agls_jax.inference.model import Model
@@ -19,7 +20,7 @@ from agls_jax.tasks import runner
 _log = logging.getLogger("agls_jax")
 
 
-def run(config: settings.ConfigLike, workdir: str | os.PathLike[str]) -> dict[str, Any]:
+def run(config: ConfigLike, workdir: str | os.PathLike[str]) -> dict[str, Any]:
     """Runs a config's task, or resumes it, and returns what `summary.json` holds.
 
     Args:
@@ -31,7 +32,7 @@ def run(config: settings.ConfigLike, workdir: str | os.PathLike[str]) -> dict[st
       InputError: the config or the data is at fault.
       Stopped: a signal or the time limit ended the run; calling again carries it on.
     """
-    return runner.run(settings.resolve(config), workdir, _to_log)
+    return runner.run(resolve(config), workdir, _to_log)
 
 
 def fit(
@@ -40,7 +41,7 @@ def fit(
     labels: ArrayLike,
     unlabeled: ArrayLike | None = None,
     *,
-    config: settings.ConfigLike | None = None,
+    config: ConfigLike | None = None,
     workdir: str | os.PathLike[str],
 ) -> Model:
     """Does what `run` does for arrays and the user's own network, and returns the model.
@@ -51,10 +52,10 @@ def fit(
         `training`, `is_training`, `deterministic` or `use_running_average` is set.
       images: `[images, height, width, channels]`, or without channels if grey.
       labels: `[images]` class indices or names.
-      unlabeled: V. If None, it is held out of `images`.
+      unlabeled: the unlabelled set. If None, it is held out of `images`.
     """
-    resolved = settings.resolve(config, {"data.source": ""})
-    if resolved.is_study:
+    resolved = resolve(config, {"data.source": ""})
+    if tasks.lookup(resolved).is_study:
         raise InputError(f"task={resolved.task} is a study and returns no model: use agls_jax.run")
     rgb = bool(resolved.model.init)
     runner.run(

@@ -1,7 +1,10 @@
 """The two ways in which work ends early without a fault of the program."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -17,3 +20,10 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     names = list(valid)
     nearest = difflib.get_close_matches(name.lower(), names, n=1, cutoff=0.5)
     return f"did you mean '{nearest[0]}'?" if nearest else f"choose from {', '.join(names)}"
+
+
+def choose(key: str, name: str, table: Mapping[str, T]) -> T:
+    """Returns the entry of `table` that the config's `key` names."""
+    if name not in table:
+        raise InputError(f"{key} cannot be '{name}': {suggest(name, table)}")
+    return table[name]

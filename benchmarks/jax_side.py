@@ -13,20 +13,24 @@ from agls_jax import networks
 from agls_jax.config import Config, DataConfig, EnsembleConfig, TrainConfig
 from agls_jax.datasets.dataset import Split
 from agls_jax.inference.predictor import Predictor
+from agls_jax.networks.architecture import Architecture, InputSpec
 from agls_jax.networks.classifier import Classifier
-from agls_jax.runs.model_files import Architecture
+from agls_jax.networks.conv import default_lowering
 from agls_jax.runtime import compiler_options, mesh
+from agls_jax.runtime.allocator import keep_freed_memory
 from agls_jax.runtime.mesh import MEMBERS, Layout
-from agls_jax.training.members import ensemble
-from agls_jax.training.stack import Stack, Trainer
-from agls_jax.training.step import Recipe
+from agls_jax.runtime.placement import Placement
+from agls_jax.tasks.train import Train
+from agls_jax.training.stack import Stack
+from agls_jax.training.step import CompiledStep, Recipe
+from agls_jax.training.train_set import TrainSet
 from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
 
 
 def ours(work: Workload, lowering: str | None) -> Result:
     """Trains and evaluates as a run does. The lowering is the default one unless given."""
     _start(cpu_devices=min(work.members, cores()))
-    lowering = lowering or networks.default_lowering(jax.default_backend(), work.dtype)
+    lowering = lowering or default_lowering(jax.default_backend())
     return _measure(work, lowering, Layout.choose(work.members, work.batch), evaluate=True)
 
 
@@ -65,7 +69,7 @@ def step_flops(work: Workload) -> float:
 
 
 def _start(cpu_devices: int) -> None:
-    networks.keep_freed_memory()
+    keep_freed_memory()
     jax.config.update("jax_num_cpu_devices", cpu_devices)
     jax.config.update("jax_enable_compilation_cache", False)
 
@@ -82,10 +86,13 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
         data=DataConfig(augment=True), ensemble=EnsembleConfig(size=work.members), train=train
     )
     data, network = Split.from_arrays(*work.data()), _classifier(work, lowering)
-    recipe = Recipe(network, train, work.batch, flip=True, methods=frozenset([train.method]))
+    task = Train(config)
+    recipe = Recipe(network, task.optimizer, work.batch, flip=True, methods=(task.method,))
     init = jax.jit(network.init, compiler_options=compiler_options.for_few_calls())
     variables = mesh.stack([jax.device_get(init(jax.random.key(m))) for m in range(work.members)])
-    stack = Stack(Trainer(recipe, data, layout), variables, ensemble(config), round_index=0)
+    stack = Stack(
+        CompiledStep(recipe, layout), TrainSet(data, data.labels), variables, task.members, 0
+    )
 
     seconds, to_compile = work.time(lambda: list(stack.train_epoch()))
     if stack.standing.stopped.any():
@@ -93,22 +100,18 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
     images_per_second = None
     if evaluate:
         # Every call copies the weights to the devices, which a tiny set of images would overstate.
-        predictor, test = Predictor(network, layout), data.take(np.tile(data.rows, 4))
+        predictor, test = (
+            Predictor(network, Placement(splits_batch=True)),
+            data.take(np.tile(data.rows, 4)),
+        )
         images_per_second = len(test) / work.time(lambda: predictor(variables, test))[0]
     return Result(seconds / work.steps, to_compile, images_per_second, _peak_bytes())
 
 
 def _classifier(work: Workload, lowering: str) -> Classifier:
-    architecture = Architecture(
-        name=work.network,
-        class_names=tuple(map(str, range(CLASSES))),
-        image_shape=(work.size, work.size, 3),
-        resize="crop",
-        mean=(MEAN,) * 3,
-        std=(STD,) * 3,
-        dtype=work.dtype,
-        dropout=0.0,
-    )
+    inputs = InputSpec("images", (work.size, work.size, 3), 255, (MEAN,) * 3, (STD,) * 3)
+    names = tuple(map(str, range(CLASSES)))
+    architecture = Architecture(work.network, inputs, names, work.dtype, dropout=0.0)
     return Classifier(architecture, lowering)
 
 

@@ -7,7 +7,7 @@ from multiprocessing.synchronize import Barrier
 import torch
 import torch.nn.functional as F
 
-from agls_jax.networks import keep_freed_memory
+from agls_jax.runtime.allocator import keep_freed_memory
 from benchmarks import torch_networks
 from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
 

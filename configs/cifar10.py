@@ -1,4 +1,4 @@
-"""The thesis's AGLS protocol on CIFAR-10, with the test images as V.
+"""The thesis's AGLS protocol on CIFAR-10, with the test images as the unlabelled set.
 
     agls --config=cifar10 [--config.model.name=wrn22_2|vgg16_bn]
 

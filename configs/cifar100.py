@@ -1,4 +1,4 @@
-"""The thesis's AGLS protocol on CIFAR-100, with the test images as V.
+"""The thesis's AGLS protocol on CIFAR-100, with the test images as the unlabelled set.
 
     agls --config=cifar100 [--config.model.name=wrn22_2|vgg16_bn]
 

@@ -1,4 +1,4 @@
-"""The thesis's AGLS protocol on 5% of SVHN, with the test images as V.
+"""The thesis's AGLS protocol on 5% of SVHN, with the test images as the unlabelled set.
 
     agls --config=svhn [--config.model.name=wrn22_2|vgg16_bn]
 

@@ -16,6 +16,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+from agls_jax import tasks
 from agls_jax.commands import options, train
 from agls_jax.errors import InputError
 
@@ -46,7 +47,8 @@ def _check(flags: list[str]) -> None:
     args = parser.parse_args(options.gather_overrides(flags))
     if args.workdir:
         raise InputError("put --workdir before the --, so that each job gets a folder inside it")
-    options.read(args)
+    config = options.read(args)
+    tasks.lookup(config)(config)
 
 
 def _folder_name(value: str) -> str:

@@ -8,18 +8,22 @@ import numpy as np
 
 from agls_jax import settings
 from agls_jax.datasets.dataset import Split
+from agls_jax.networks.architecture import Architecture, InputSpec
 from agls_jax.networks.classifier import Classifier
 from agls_jax.progress import silent
 from agls_jax.runs import model_files
 from agls_jax.runtime import mesh
 from agls_jax.tasks import runner
-from agls_jax.training import randomness
-from agls_jax.training.members import ensemble
-from agls_jax.training.stack import Stack, Trainer
-from agls_jax.training.step import Recipe
+from agls_jax.tasks.train import Train
+from agls_jax.training import methods, optimizers, randomness
+from agls_jax.training.stack import Stack
+from agls_jax.training.step import CompiledStep, Recipe
+from agls_jax.training.train_set import TrainSet
 
 CLASSES = 5
 SHAPE = (8, 8, 1)
+IMAGES = InputSpec("images", SHAPE, 255, (0.5,), (0.25,))
+TRAIN = settings.resolve(None).train
 SETTINGS = {
     "data.unlabeled_size": 30,
     "train.epochs": 3,
@@ -76,25 +80,34 @@ def weights(workdir):
     return model_files.load(workdir).variables
 
 
-def classifier(module=None, dropout=0.0):
+def classifier(module=None, dropout=0.0, inputs=IMAGES):
     """`module`, or the built-in convnet."""
     names = tuple(map(str, range(CLASSES)))
-    architecture = model_files.Architecture(
-        "convnet", names, SHAPE, "crop", (0.5,), (0.25,), "float32", dropout
-    )
-    return Classifier(architecture, "cpu", module)
+    return Classifier(Architecture("convnet", inputs, names, "float32", dropout), "cpu", module)
 
 
 def members(**changes):
     """Keys are spelt with two underscores for a dot."""
     values = {key.replace("__", "."): value for key, value in changes.items()}
-    return ensemble(settings.resolve({"task": "train", "train.epochs": 2}, values))
+    return Train(settings.resolve({"task": "train", "train.epochs": 2}, values)).members
 
 
-def trainer(network, layout, count=22, batch_size=8, methods=("cross_entropy",), stream=False):
-    train = settings.resolve(None).train
-    recipe = Recipe(network, train, batch_size, True, frozenset(methods))
-    return Trainer(recipe, Split.from_arrays(*examples(count)), layout, stream)
+def method(name):
+    return methods.build(name, TRAIN)
+
+
+def recipe(network, batch_size=8, methods=("cross_entropy",), optimizer="sgd"):
+    built = optimizers.build(settings.resolve({"train.optimizer": optimizer}).train)
+    return Recipe(network, built, batch_size, True, tuple(map(method, methods)))
+
+
+def step(network, layout, **options):
+    return CompiledStep(recipe(network, **options), layout)
+
+
+def train_set(count=22, stream=False):
+    split = Split.from_arrays(*examples(count))
+    return TrainSet(split, split.labels, stream=stream)
 
 
 def initial(network, stack):
@@ -102,9 +115,14 @@ def initial(network, stack):
     return mesh.stack([init(randomness.as_key(randomness.init_key(member))) for member in stack])
 
 
-def train(trainer, stack, variables=None):
-    variables = variables or initial(trainer.recipe.network, stack)
-    running = Stack(trainer, variables, stack, round_index=0)
-    while not running.finished:
-        list(running.train_epoch())
-    return running
+def train(step, members, data=None, variables=None):
+    variables = variables or initial(step.recipe.network, members)
+    stack = Stack(step, data or train_set(), variables, members, round_index=0)
+    while not stack.finished:
+        list(stack.train_epoch())
+    return stack
+
+
+def trained(*arguments, **options):
+    """The variables that `train` ends with."""
+    return train(*arguments, **options).state().variables

@@ -34,15 +34,17 @@ def run(args: argparse.Namespace) -> int:
     config = options.read(args)
 
     # These import JAX, which --help and a misspelt key should not wait for.
-    from agls_jax import published
+    from agls_jax import published, tasks
     from agls_jax.runtime import devices
     from agls_jax.tasks import cost, setup
 
+    kind = tasks.lookup(config)
     with Display() as display:
-        devices.start(None if config.is_study else config.ensemble.size, display)
+        devices.start(None if kind.is_study else config.ensemble.size, display)
+        task = kind(config)
         data = dataclasses.replace(config.data, skip_unreadable=True)
         dataset = setup.load_dataset(dataclasses.replace(config, data=data), display)
-    prepared = setup.prepare(config, dataset)
+    prepared = setup.prepare(task, dataset)
     facts = survey.survey(dataset, prepared.data)
     print(*_describe_data(facts, prepared.data), sep="\n\n", end="\n\n", flush=True)
     if facts.unreadable and not config.data.skip_unreadable:

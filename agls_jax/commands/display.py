@@ -1,12 +1,14 @@
 """Shows progress on stderr: a bar on a terminal, and lines with an ETA in a batch log."""
 
 import sys
+import textwrap
 import time
 from typing import Self
 
 from tqdm import tqdm
 
 from agls_jax.progress import Advance, Event, Message
+from agls_jax.report import glossary
 from agls_jax.wording import count
 
 _SECONDS_BETWEEN_LINES = 30
@@ -20,7 +22,8 @@ class Display:
         self._bar: tqdm | None = None
         self._first: Advance | None = None
         self._began = self._next_line = 0.0
-        self._eta = "?"
+        self._eta, self._explained = "?", False
+        self.warnings: list[str] = []
 
     def __enter__(self) -> Self:
         return self
@@ -31,14 +34,19 @@ class Display:
     def __call__(self, event: Event) -> None:
         if isinstance(event, Advance):
             self._advance(event)
+        elif isinstance(event, Message) and event.level == "warning":
+            self.warnings.append(event.text)
+            self._write(f"warning: {event.text}")
         elif isinstance(event, Message):
-            self._write(f"warning: {event.text}" if event.level == "warning" else event.text)
-        elif event.fields["kind"] == "round":
-            row = event.fields
+            self._write(event.text)
+        elif (row := event.fields)["kind"] == "round":
+            if not self._explained:
+                self._explained = True
+                self._write(textwrap.fill(glossary.ROUNDS, 100))
             self._write(
                 f"{row['stage']} round {row['round']}: epsilon {row['epsilon']:.3f}, "
-                f"{count(row['epochs'], 'epoch')}, agreement on V {row['hard_agreement']:.4f}"
-                + (f", ETA {self._eta}" if row["round"] else "")
+                f"{count(row['epochs'], 'epoch')}, hard agreement {row['hard_agreement']:.4f}, "
+                f"soft {row['soft_agreement']:.4f}" + (f", ETA {self._eta}" if row["round"] else "")
             )
 
     def _advance(self, event: Advance) -> None:

@@ -2,8 +2,9 @@
 
 import argparse
 
-from agls_jax import settings
 from agls_jax.config import Config
+from agls_jax.config.presets import presets
+from agls_jax.config.validation import resolve
 from agls_jax.errors import InputError
 
 _PREFIX = "--config."
@@ -14,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--config",
         metavar="PRESET",
-        help=f"a Python file with get_config(), or one of {', '.join(settings.presets())}",
+        help=f"a Python file with get_config(), or one of {', '.join(presets())}",
     )
     parser.add_argument(
         _OVERRIDE,
@@ -53,4 +54,4 @@ def gather_overrides(argv: list[str]) -> list[str]:
 def read(args: argparse.Namespace) -> Config:
     if args.config is None and not args.overrides:
         raise InputError("say what to run, as in 'agls --config=digits' (see 'agls --help')")
-    return settings.resolve(args.config, dict(word.split("=", 1) for word in args.overrides))
+    return resolve(args.config, dict(word.split("=", 1) for word in args.overrides))

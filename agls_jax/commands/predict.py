@@ -9,12 +9,13 @@ from agls_jax.commands.display import Display
 from agls_jax.datasets.unlabeled_images import Inputs, read_inputs
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_npz
-from agls_jax.inference import model as prediction
-from agls_jax.inference.model import Model, Prediction
-from agls_jax.networks.classifier import count_members
+from agls_jax.inference.accuracy_estimate import estimate_accuracy
+from agls_jax.inference.model import Model
+from agls_jax.inference.prediction import Prediction
+from agls_jax.networks.network import count_members
 from agls_jax.progress import Advance, Message
 from agls_jax.runs import model_files
-from agls_jax.runs.model_files import StoredModel
+from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import devices
 from agls_jax.wording import count
 
@@ -48,11 +49,11 @@ def run(args: argparse.Namespace) -> int:
     architecture = stored.architecture
     with Display() as display:
         devices.start(count_members(stored.variables), display)
-        model = Model(stored)
+        model = Model(stored, None, lambda share: display(Advance("predicting", share, 1)))
         inputs = read_inputs(
             source,
-            shape=architecture.image_shape,
-            resize=architecture.resize,
+            shape=architecture.inputs.shape,
+            resize=architecture.inputs.resize,
             class_names=architecture.class_names,
             progress=display,
         )
@@ -60,9 +61,7 @@ def run(args: argparse.Namespace) -> int:
             display(Message(note))
         for each in inputs.unreadable:
             display(Message(f"{each.path} has no prediction: {each.reason}", "warning"))
-        answers = prediction.predict_split(
-            model, inputs.split, lambda share: display(Advance("predicting", share, 1))
-        )
+        answers = model.predict(inputs.split)
     write = _write_table if out.suffix.lower() == ".csv" else _write_arrays
     write(out, answers, inputs, architecture.class_names)
     print(f"Wrote predictions for {count(len(inputs.split), 'image')} to {out}.")
@@ -101,7 +100,7 @@ def _describe(stored: StoredModel, answers: Prediction, inputs: Inputs) -> list[
     if stored.threshold is not None:
         lines.append(
             f"{check} confidence is below {stored.threshold:.3f}: the threshold for at most "
-            f"{100 * reference['risk']:g}% errors among the rest, on data like the run's."
+            f"{100 * reference.risk:g}% errors among the rest, on data like the run's."
         )
     elif members > 1:
         lines.append(f"{check} the members disagree; the run has no threshold for a stated risk.")
@@ -109,29 +108,23 @@ def _describe(stored: StoredModel, answers: Prediction, inputs: Inputs) -> list[
         lines.append("With one member there is no agreement, and so no estimate of accuracy.")
     else:
         lines += _estimate(reference, answers)
-        lines += [f"warning: {text}" for text in prediction.batch_warnings(stored, answers)]
     if (labels := inputs.split.labels) is not None:
-        right = (answers.labels == labels)[labels >= 0]
-        lines.append(f"Accuracy on the {len(right):,} that have a label: {right.mean():.3f}.")
+        correct = (answers.labels == labels)[labels >= 0]
+        lines.append(f"Accuracy on the {len(correct):,} that have a label: {correct.mean():.3f}.")
     return lines
 
 
-def _estimate(reference: dict, answers: Prediction) -> list[str]:
-    agreement = answers.agreement.mean()
-    # Two pseudo-counts each way keep the interval honest for a handful of images.
-    size = len(answers.agreement) + 4
-    centre = (answers.agreement.sum() + 2) / size
-    margin = 1.96 * np.sqrt(centre * (1 - centre) / size)
+def _estimate(reference: Reference, answers: Prediction) -> list[str]:
+    member, (low, high), ensemble, warnings = estimate_accuracy(answers.agreement, reference)
     lines = [
-        f"Estimated accuracy of a member, from agreement: {agreement:.3f} "
-        f"(sampling error alone: {max(centre - margin, 0):.3f} to {min(centre + margin, 1):.3f})."
+        f"Estimated accuracy of a member, from agreement: {member:.3f} "
+        f"(sampling error alone: {low:.3f} to {high:.3f})."
     ]
-    if reference.get("accuracy") is not None:
-        corrected = np.clip(agreement + reference["accuracy"] - reference["hard_agreement"], 0, 1)
+    if ensemble is not None:
         lines.append(
-            f"On the run's {reference['examples']:,} {reference['data']} images, agreement was "
-            f"{reference['hard_agreement']:.3f} where a member scored "
-            f"{reference['member_accuracy']:.3f} and the ensemble {reference['accuracy']:.3f}. "
-            f"With the same bias, the ensemble scores {corrected:.3f} here."
+            f"On the run's {reference.examples:,} {reference.data} images, agreement was "
+            f"{reference.hard_agreement:.3f} where a member scored "
+            f"{reference.member_accuracy:.3f} and the ensemble {reference.accuracy:.3f}. "
+            f"With the same bias, the ensemble scores {ensemble:.3f} here."
         )
-    return lines
+    return lines + [f"warning: {text}" for text in warnings]

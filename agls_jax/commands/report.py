@@ -54,9 +54,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _merge(shards: list[RunFolder], merged: RunFolder, page: Path | None) -> None:
-    from agls_jax.tasks import studies
+    from agls_jax.tasks.studies.merge import merge  # Imports JAX, which reports need not wait for.
 
-    studies.merge(shards, merged)
+    merge(shards, merged)
     write_run_report(merged.path)
     if page:
         write_run_report(merged.path, page)

@@ -30,14 +30,20 @@ def run(args: argparse.Namespace) -> int:
     workdir = Path(args.workdir or _default_workdir(args.config, config.study)).expanduser()
 
     # These import JAX, which --help and a misspelt key should not wait for.
+    from agls_jax import tasks
     from agls_jax.commands import tensorboard
     from agls_jax.report import terminal_summary
     from agls_jax.runtime import devices, hosts
     from agls_jax.tasks import runner
 
+    cluster = devices.Cluster(
+        args.distributed, args.coordinator, args.num_processes, args.process_id
+    )
     with contextlib.ExitStack() as held:
-        listeners: list[Progress] = [held.enter_context(Display())]
-        devices.start(None if config.is_study else config.ensemble.size, listeners[0], args)
+        display = held.enter_context(Display())
+        listeners: list[Progress] = [display]
+        members = None if tasks.lookup(config).is_study else config.ensemble.size
+        devices.start(members, display, cluster)
         if args.tensorboard and hosts.is_writer():
             listeners.append(held.enter_context(tensorboard.logger(workdir / "tensorboard")))
 
@@ -47,7 +53,7 @@ def run(args: argparse.Namespace) -> int:
 
         summary = runner.run(config, workdir, progress)
     if hosts.is_writer():
-        print(terminal_summary.describe(summary, workdir))
+        print(terminal_summary.describe(summary, workdir, display.warnings))
     return 0
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import dataclasses
 import json
 import math
 import os
@@ -48,6 +49,8 @@ def to_plain(value: Any) -> Any:
     """Returns `value` in the types of strict JSON: arrays are lists, NaN and infinity are None."""
     if hasattr(value, "tolist"):
         value = value.tolist()
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
     if isinstance(value, Mapping):
         return {to_plain(key): to_plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -45,7 +45,7 @@ class Dense(nn.Module):
         return x @ kernel + self.param("bias", uniform, (self.features,))
 
 
-class Network(nn.Module):
+class BuiltInNetwork(nn.Module):
     """An image classifier. A subclass writes `body`, from the layers that the methods here make."""
 
     num_classes: int

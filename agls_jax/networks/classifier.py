@@ -1,8 +1,8 @@
-"""One member's network as two pure functions: `init` and `forward`."""
+"""A built-in network or the user's module, as two pure functions: `init` and `forward`."""
 
 import dataclasses
-from collections.abc import Hashable
-from typing import Any, NamedTuple, Protocol
+import math
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,54 +10,29 @@ import jax.numpy as jnp
 
 from agls_jax import networks
 from agls_jax.errors import InputError
+from agls_jax.networks.architecture import Architecture
+from agls_jax.networks.network import Outputs, Variables
 from agls_jax.networks.user_module import in_mode
-from agls_jax.runs.model_files import Architecture
-
-# Flax collections by name. In a stack, every leaf has the member axis first.
-Variables = dict[str, Any]
-
-
-class Outputs(NamedTuple):
-    """Logits `[batch, classes]`, and a confidence `[batch]` if the network learns one."""
-
-    logits: Any
-    confidence: Any = None
-
-
-class Network(Hashable, Protocol):
-    @property
-    def architecture(self) -> Architecture: ...
-
-    def forward(
-        self,
-        variables: Variables,
-        pixels: jax.Array,
-        key: jax.Array | None = None,
-        axis_name: str | None = None,
-    ) -> tuple[Outputs, Variables]:
-        """Returns the outputs, and the collections that changed.
-
-        Args:
-          variables: one member's.
-          pixels: `[batch, height, width, channels]`, from 0 to 255.
-          key: given in training only.
-          axis_name: the mesh axis over which the batch is split, if it is.
-        """
 
 
 @dataclasses.dataclass(frozen=True)
 class Classifier:
-    """One of our networks, or the user's `own` module."""
+    """The `Network` that `architecture` names, or else `user_module`, which may be unhashable."""
 
     architecture: Architecture
     lowering: str
-    own: nn.Module | None = dataclasses.field(default=None, hash=False)  # It may hold lists.
+    user_module: nn.Module | None = dataclasses.field(default=None, hash=False)
+
+    @property
+    def splits_batch(self) -> bool:
+        """A user's module knows nothing of our batch axis, so its batch stays on one device."""
+        return self.user_module is None
 
     def init(self, key: jax.Array) -> Variables:
         module, options = in_mode(self._module(), train=False)
-        images = jnp.zeros((2, *self.architecture.image_shape))
+        inputs = jnp.zeros((2, *self.architecture.inputs.shape))
         keys = dict(zip(("params", "dropout"), jax.random.split(key), strict=True))
-        logits, variables = module.init_with_output(keys, images, **options)
+        logits, variables = module.init_with_output(keys, inputs, **options)
         classes = len(self.architecture.class_names)
         if getattr(logits, "shape", None) != (2, classes) or "params" not in variables:
             raise InputError(
@@ -69,7 +44,7 @@ class Classifier:
     def forward(
         self,
         variables: Variables,
-        pixels: jax.Array,
+        inputs: jax.Array,
         key: jax.Array | None = None,
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
@@ -77,7 +52,7 @@ class Classifier:
         module, options = in_mode(self._module(axis_name), train)
         logits, changed = module.apply(
             variables,
-            self._normalise(pixels),
+            self.architecture.inputs.normalise(inputs),
             rngs={} if key is None else {"dropout": key, "params": jax.random.fold_in(key, 1)},
             mutable=[name for name in variables if train and name != "params"],
             **options,
@@ -88,18 +63,18 @@ class Classifier:
         """The shape of each of one member's variables."""
         return jax.tree.map(lambda leaf: leaf.shape, jax.eval_shape(self.init, jax.random.key(0)))
 
-    def features(self, variables: Variables, pixels: jax.Array) -> Any:
-        """The last hidden layer, `[batch, features]`, in evaluation mode."""
-        images = self._normalise(pixels)
-        return self._module().apply(variables, images, train=False, method="features")
+    def count_parameters(self) -> int:
+        shapes = jax.tree.leaves(self.shapes()["params"], is_leaf=lambda x: isinstance(x, tuple))
+        return sum(map(math.prod, shapes))
 
-    def _normalise(self, pixels: jax.Array) -> jax.Array:
-        mean, std = jnp.array(self.architecture.mean), jnp.array(self.architecture.std)
-        return (pixels.astype(jnp.float32) / 255 - mean) / std
+    def features(self, variables: Variables, inputs: jax.Array) -> Any:
+        """The last hidden layer, `[batch, features]`, in evaluation mode."""
+        inputs = self.architecture.inputs.normalise(inputs)
+        return self._module().apply(variables, inputs, train=False, method="features")
 
     def _module(self, axis_name: str | None = None) -> nn.Module:
-        if self.own is not None:
-            return self.own
+        if self.user_module is not None:
+            return self.user_module
         return networks.build(
             self.architecture.name,
             len(self.architecture.class_names),
@@ -108,12 +83,3 @@ class Classifier:
             lowering=self.lowering,
             axis_name=axis_name,
         )
-
-
-def count_members(variables: Variables) -> int:
-    return len(jax.tree.leaves(variables)[0])
-
-
-def member_shapes(variables: Variables) -> Any:
-    """The shapes in a stack, less the member axis."""
-    return jax.tree.map(lambda leaf: leaf.shape[1:], variables)

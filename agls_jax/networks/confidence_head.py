@@ -1,4 +1,4 @@
-"""ConfidNet (Corbiere et al., 2019): a head that learns a frozen classifier's confidence."""
+"""A frozen classifier with a head that predicts its confidence, as ConfidNet trains one."""
 
 import dataclasses
 
@@ -6,11 +6,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from agls_jax.networks.classifier import Classifier, Network, Outputs, Variables
-from agls_jax.runs.model_files import Architecture
-
-HEAD_RATE = 1e-4
-ENCODER_RATE = 1e-6
+from agls_jax.networks.architecture import Architecture
+from agls_jax.networks.classifier import Classifier
+from agls_jax.networks.network import Network, Outputs, Variables
 
 
 class _Head(nn.Module):
@@ -22,7 +20,7 @@ class _Head(nn.Module):
 
 
 @dataclasses.dataclass(frozen=True)
-class ConfidNet:
+class WithConfidenceHead:
     """A network whose `params` are the `head` and, once it is tuned, a clone of the `encoder`.
 
     The classifier's own variables lie under `classifier`, where no optimiser reaches them.
@@ -35,35 +33,27 @@ class ConfidNet:
         return self.classifier.architecture
 
     def init(self, key: jax.Array) -> Variables:
-        """A fresh head; `attach` puts it on a trained classifier."""
-        pixels = jnp.zeros((1, *self.architecture.image_shape))
-        features = self.classifier.features(self.classifier.init(key), pixels)
+        """The parameters of a fresh head."""
+        inputs = jnp.zeros((1, *self.architecture.inputs.shape))
+        features = self.classifier.features(self.classifier.init(key), inputs)
         return _Head().init(jax.random.fold_in(key, 1), features)["params"]
 
     def forward(
         self,
         variables: Variables,
-        pixels: jax.Array,
+        inputs: jax.Array,
         key: jax.Array | None = None,
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
         frozen, params = variables["classifier"], variables["params"]
         encoder = frozen | {"params": params.get("encoder", frozen["params"])}
-        features = self.classifier.features(encoder, pixels)
+        features = self.classifier.features(encoder, inputs)
         confidence = _Head().apply({"params": params["head"]}, features)
-        return Outputs(self.classifier.forward(frozen, pixels)[0].logits, confidence), {}
+        return Outputs(self.classifier.forward(frozen, inputs)[0].logits, confidence), {}
 
 
-def attach(classifier: Variables, head: Variables) -> Variables:
-    return {"classifier": classifier, "params": {"head": head}}
-
-
-def clone_encoder(variables: Variables) -> Variables:
-    """Lets the confidence, but not the predictions, move the features too."""
-    encoder = variables["classifier"]["params"]
-    return variables | {"params": variables["params"] | {"encoder": encoder}}
-
-
-def network_of(classifier: Classifier, variables: Variables) -> Network:
+def network_of(classifier: Network, variables: Variables) -> Network:
     """The network that these variables belong to: the classifier, with or without a head."""
-    return ConfidNet(classifier) if "classifier" in variables else classifier
+    if isinstance(classifier, Classifier) and "classifier" in variables:
+        return WithConfidenceHead(classifier)
+    return classifier

@@ -3,11 +3,11 @@
 import flax.linen as nn
 import jax
 
-from agls_jax.networks.base import Network
+from agls_jax.networks.base import BuiltInNetwork
 from agls_jax.networks.pooling import global_mean
 
 
-class ConvNet(Network):
+class ConvNet(BuiltInNetwork):
     smallest_image = 8
     kernel_scaling = (1 / 3, "fan_in", "uniform")  # Within 1 / sqrt(fan_in): PyTorch's default.
 

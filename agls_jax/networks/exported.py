@@ -3,11 +3,11 @@
 import dataclasses
 
 import jax
-import jax.numpy as jnp
 
 from agls_jax.errors import InputError
-from agls_jax.networks.classifier import Classifier, Outputs, Variables
-from agls_jax.runs.model_files import Architecture
+from agls_jax.networks.architecture import Architecture
+from agls_jax.networks.classifier import Classifier
+from agls_jax.networks.network import Outputs, Variables
 
 NEEDS_MODULE = "pass the module that it was trained with, as agls_jax.load(workdir, module)"
 
@@ -16,15 +16,16 @@ def serialise(classifier: Classifier, variables: Variables) -> bytes | None:
     """The evaluation of one of these members, for any batch size; None if JAX cannot export it."""
     leaves, structure = jax.tree.flatten(variables)
     member = [jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in leaves]
-    shape = (*jax.export.symbolic_shape("batch"), *classifier.architecture.image_shape)
+    spec = classifier.architecture.inputs
+    shape = (*jax.export.symbolic_shape("batch"), *spec.shape)
 
     @jax.jit
-    def logits(leaves: list[jax.Array], pixels: jax.Array) -> jax.Array:
-        return classifier.forward(jax.tree.unflatten(structure, leaves), pixels)[0].logits
+    def logits(leaves: list[jax.Array], inputs: jax.Array) -> jax.Array:
+        return classifier.forward(jax.tree.unflatten(structure, leaves), inputs)[0].logits
 
     try:
         export = jax.export.export(logits, platforms=("cpu", "cuda", "tpu"))
-        return bytes(export(member, jax.ShapeDtypeStruct(shape, jnp.uint8)).serialize())
+        return bytes(export(member, jax.ShapeDtypeStruct(shape, spec.dtype)).serialize())
     except Exception:  # A user's module can fail in any way on a batch of unknown size.
         return None
 
@@ -48,9 +49,9 @@ class Exported:
     def forward(
         self,
         variables: Variables,
-        pixels: jax.Array,
+        inputs: jax.Array,
         key: jax.Array | None = None,
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
         call = jax.custom_batching.sequential_vmap(lambda *arguments: self.program.call(*arguments))
-        return Outputs(call(jax.tree.leaves(variables), pixels)), {}
+        return Outputs(call(jax.tree.leaves(variables), inputs)), {}

@@ -1,10 +1,14 @@
-"""Tells any Flax module whether it is training, in whichever way it expects to be told."""
+"""Adapts a user's Flax module: checks it, describes it, and tells it whether it is training."""
 
+import dataclasses
 import inspect
+import re
 from collections.abc import Iterable
 from typing import Any
 
 import flax.linen as nn
+
+from agls_jax.errors import InputError
 
 # The usual names of the switch, each with the value that means training.
 _SWITCHES = {
@@ -14,6 +18,21 @@ _SWITCHES = {
     "deterministic": False,
     "use_running_average": False,
 }
+
+
+def check(module: Any) -> None:
+    if not isinstance(module, nn.Module):
+        raise InputError(
+            f"the module must be an instance of flax.linen.Module, not {type(module).__name__}. "
+            "For an NNX module, pass flax.nnx.bridge.to_linen(ItsClass, *its_arguments)"
+        )
+
+
+def describe(module: nn.Module) -> str:
+    """The module's class and attributes, less the addresses that differ between processes."""
+    names = (field.name for field in dataclasses.fields(module))
+    attributes = {name: getattr(module, name) for name in names if name not in ("parent", "name")}
+    return re.sub(r" at 0x[0-9a-f]+", "", f"{type(module).__name__}{attributes}")
 
 
 def in_mode(module: nn.Module, train: bool) -> tuple[nn.Module, dict[str, Any]]:

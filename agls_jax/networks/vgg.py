@@ -3,11 +3,11 @@
 import flax.linen as nn
 import jax
 
-from agls_jax.networks.base import Dense, Network
+from agls_jax.networks.base import BuiltInNetwork, Dense
 from agls_jax.networks.pooling import global_mean
 
 
-class VGG16(Network):
+class VGG16(BuiltInNetwork):
     smallest_image = 32
 
     @nn.nowrap

@@ -3,11 +3,11 @@
 import flax.linen as nn
 import jax
 
-from agls_jax.networks.base import Network
+from agls_jax.networks.base import BuiltInNetwork
 from agls_jax.networks.pooling import global_mean
 
 
-class WideResNet22(Network):
+class WideResNet22(BuiltInNetwork):
     smallest_image = 3  # any smaller, and the last stage would have nothing left to halve
 
     @nn.nowrap

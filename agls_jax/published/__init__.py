@@ -1,7 +1,7 @@
 """The published figures, for runs that follow a published protocol. They come as fractions."""
 
-from agls_jax import settings
 from agls_jax.config import Config
+from agls_jax.config.validation import flatten, resolve
 from agls_jax.published import poster, thesis
 
 CAVEAT = (
@@ -9,6 +9,7 @@ CAVEAT = (
     "results have not been reproduced with this package."
 )
 _FAR = 0.02
+_STUDIES = ("ggde", "smoothing", "refinement")  # Each has a preset of its own name.
 # Keys that do not change what is computed, or that choose a table's row.
 _FREE = (
     *("task", "seed", "model.name", "model.lowering", "ensemble.members_per_device"),
@@ -26,8 +27,8 @@ def follows(config: Config, *, rounds: bool = True) -> bool:
         known = (name, source) in thesis.ACCURACY
     if not known:
         return False
-    protocol = settings.resolve(f"{config.task}:{source}" if config.is_study else source)
-    ours, theirs = settings.flatten(config), settings.flatten(protocol)
+    protocol = resolve(f"{config.task}:{source}" if config.task in _STUDIES else source)
+    ours, theirs = flatten(config), flatten(protocol)
     free = _FREE if rounds else (*_FREE, "agls.", "study.")
     return all(ours[key] == theirs[key] for key in ours if not key.startswith(free))
 

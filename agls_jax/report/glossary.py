@@ -1,4 +1,18 @@
-"""What each metric means, in a line for the page."""
+"""What each term means, for a page or a terminal to say where a newcomer first meets it."""
+
+ROUNDS = (
+    "Epsilon is the label smoothing: the share of each target that is spread over all classes. "
+    "On the unlabelled set, hard agreement is how often two members predict the same class, and "
+    "soft agreement is how often they would if each drew a class from its probabilities."
+)
+ECE_AND_ECCE = (
+    "ECE is the mean gap between confidence and accuracy. ECCE is the mean confidence less the "
+    "mean probability of the true class."
+)
+HARD_AND_SOFT = (
+    "Hard error and disagreement are of each member's likeliest class. Soft ones are of a class "
+    "drawn from its probabilities."
+)
 
 MEANINGS = {
     "accuracy": "share of predictions that are right",
@@ -7,7 +21,7 @@ MEANINGS = {
     "soft_accuracy": "mean probability of the true class",
     "mean_confidence": "mean probability of the prediction",
     "hard_agreement": "how often two members predict alike",
-    "soft_agreement": "mean <p_i, p_j> of two members",
+    "soft_agreement": "the same, each drawing from its probabilities",
     "self_agreement": "mean <p, p> of the mean prediction",
     "ece": "mean gap of confidence and accuracy",
     "adaptive_ece": "the same, on bins of equal mass",
@@ -16,7 +30,7 @@ MEANINGS = {
     "classwise_ece": "mean one-against-the-rest ECE (SCE)",
     "adaptive_classwise_ece": "the same, on bins of equal mass (ACE)",
     "class_aggregated_ece": "all probabilities pooled in bins (CACE)",
-    "ecce": "mean confidence less soft accuracy",
+    "ecce": "mean confidence less p(true class)",
     "gcac_distance": "KS distance of <p, p> from p(true class)",
     "nll": "mean -log p(true class)",
     "brier": "mean squared error, from 0 to 2",

@@ -33,7 +33,7 @@ def selection(summary: Result) -> Iterator[Finding]:
         )
     if tied := summary.get("tied_rounds"):
         rounds = f"round{'s' * (len(tied) > 1)} {some(list(map(str, tied)), 8)}"
-        details.append(f"Agreement on V cannot tell the selected round from {rounds}.")
+        details.append(f"Agreement cannot tell the selected round from {rounds}.")
     tone = _TONES.get(change["verdict"], "plain") if change else "plain"
     yield finding("agls", tone, summary["verdict"], " ".join(details))
 

@@ -74,12 +74,12 @@ def _by_round(
 
 
 _ROUND_PLOTS = {
-    "epsilon": ("Epsilon", "The smoothing that agreement chose for each odd round."),
+    "epsilon": ("Epsilon", "The label smoothing of each odd round."),
     "soft_agreement": (
-        "Soft agreement on V",
-        "It falls after a smoothed round by design, so only standard rounds set epsilon.",
+        "Soft agreement",
+        "On the unlabelled set. Smoothing lowers it, so only standard rounds set epsilon.",
     ),
-    "hard_agreement": ("Hard agreement on V", "The round in which it is highest is kept."),
+    "hard_agreement": ("Hard agreement", "On the unlabelled set. The highest round is kept."),
     "accuracy": ("Test accuracy", "For the reader only: no choice of the run sees test labels."),
 }
 

@@ -2,13 +2,17 @@
 
 from agls_jax.auditing import analysis
 from agls_jax.auditing.verdict import Finding, Result, finding
-from agls_jax.report import audit, audit_tables, run_findings, run_plots
+from agls_jax.report import audit, audit_tables, glossary, run_findings, run_plots
 from agls_jax.report.page import Page, Section, Table, number
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.wording import count
 
 # The audit is of the first of these that the run has.
-_AUDITED = {"test": "the test set", "calibration": "the calibration set", "unlabeled": "V"}
+_AUDITED = {
+    "test": "the test set",
+    "calibration": "the calibration set",
+    "unlabeled": "the unlabelled set",
+}
 _STAGES = {"baseline": "baseline", "selected": "selected round", "calibrated": "with temperature"}
 HEADLINE_METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "ecce", "nll", "auroc")
 
@@ -18,7 +22,8 @@ def _results(summary: Result) -> list[Table]:
         [_STAGES[stage], *(number(summary[stage].get(name)) for name in HEADLINE_METRICS)]
         for stage in run_findings.stages(summary)
     ]
-    tables = [Table(["on the test set", *HEADLINE_METRICS], rows)] if rows else []
+    note = f"hard_agreement is {glossary.MEANINGS['hard_agreement']}. {glossary.ECE_AND_ECCE}"
+    tables = [Table(["on the test set", *HEADLINE_METRICS], rows, note=note)] if rows else []
     if published := summary.get("published"):
         names = ["published_accuracy", "published_accuracy_spread", "published_ecce"]
         rows = [
@@ -37,7 +42,7 @@ def _rounds(run: SavedRun) -> list[Table]:
     names = ["epsilon", "soft_agreement", "hard_agreement", "accuracy", "member_accuracy", "ecce"]
     names = [name for name in names if name in rounds[0]]
     rows = [[str(r["round"]), str(r["epochs"]), *(number(r[n]) for n in names)] for r in rounds]
-    note = "Round 0 is pre-training. Agreement is on V; the selected round is marked."
+    note = "Round 0 is pre-training. The selected round is marked."
     if "accuracy" in names:
         best = max(rounds[1:] or rounds, key=lambda row: row["accuracy"])
         note += (
@@ -53,9 +58,8 @@ def setup_section(run: SavedRun) -> Section:
     parts = run.summary.get("data", {})
     data = [[name, f"{part['examples']:,}", part["origin"]] for name, part in parts.items()]
     settings = [[key, str(value)] for key, value in run.settings.items()]
-    software = [[name, str(version)] for name, version in run.record.get("versions", {}).items()]
-    if "devices" in run.record:
-        software.append(["devices used", str(run.record["devices"])])
+    software = [[name, str(version)] for name, version in run.record.versions.items()]
+    software.append(["devices used", str(run.record.devices)])
     tables = [
         Table(["part", "images", "origin"], data),
         Table(["key", "value"], settings, "Settings", folded=True),
@@ -82,7 +86,9 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
     found = [*run_findings.selection(summary), *run_findings.warnings(summary)]
     if run.settings["data.transductive"]:
         detail = "Their labels reached no choice, but the figures are transductive."
-        found.append(finding("transductive", "plain", "V is the test images.", detail))
+        found.append(
+            finding("transductive", "plain", "The unlabelled set is the test images.", detail)
+        )
     if audited is None:
         detail = "Give it a test set, or hold some images out of training."
         return [*found, finding("data", "plain", "The run has no images to be scored on.", detail)]
@@ -109,9 +115,10 @@ def run_page(run: SavedRun) -> Page:
     audited, words = _audit(run)
     settings = run.settings
     subtitle = f"Task {settings['task']}, {count(settings['ensemble.size'], 'member')}."
+    terms = [glossary.ROUNDS] if run.rounds else []
     sections = [
         Section("Results", tables=_results(run.summary)),
-        Section("AGLS rounds", plots=run_plots.round_plots(run), tables=_rounds(run)),
+        Section("AGLS rounds", terms, run_plots.round_plots(run), _rounds(run)),
         Section("Training", plots=run_plots.training_plots(run)),
     ]
     if audited:

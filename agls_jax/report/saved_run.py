@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from agls_jax.auditing.sample import Sample
+from agls_jax.config.validation import flatten
 from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.metrics.outputs import as_scores
 from agls_jax.runs.folder import RunFolder
-from agls_jax.settings import flatten
+from agls_jax.runs.record import RunRecord
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,14 +21,14 @@ class SavedRun:
     """`record` is config.json. `summary` is empty until the run has finished."""
 
     folder: RunFolder
-    record: dict[str, Any]
+    record: RunRecord
     summary: dict[str, Any]
     history: list[dict[str, Any]]
 
     @classmethod
     def read(cls, workdir: str | os.PathLike[str]) -> "SavedRun":
         folder = RunFolder(workdir)
-        record = folder.read_config()
+        record = folder.read_record()
         summary = folder.read_summary() if folder.summary.exists() else {}
         return cls(folder, record, summary, folder.read_history())
 
@@ -38,7 +39,7 @@ class SavedRun:
     @property
     def settings(self) -> dict[str, Any]:
         """By dotted key."""
-        return flatten(self.record["config"])
+        return flatten(self.record.config)
 
     @property
     def rounds(self) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import numpy as np
 from agls_jax.auditing.comparison import compare
 from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.metrics.calibration import BINS
-from agls_jax.report import comparison, run_plots
+from agls_jax.report import comparison, glossary, run_plots
 from agls_jax.report.page import MISSING, Page, Section, Table, number
 from agls_jax.report.runs import HEADLINE_METRICS
 from agls_jax.report.saved_run import SavedRun
@@ -44,7 +44,7 @@ def _differences(runs: Runs) -> Section:
 
 def _paired(runs: Runs) -> Result | None:
     """A paired comparison, if every run was scored on the same test images."""
-    if len({run.record["fingerprint"].get("test") for run in runs.values()}) > 1:
+    if len({run.record.fingerprint.get("test") for run in runs.values()}) > 1:
         return None
     samples = [sample for run in runs.values() if (sample := run.sample("test"))]
     if len(samples) < len(runs):
@@ -71,7 +71,7 @@ def _findings(runs: Runs, paired: Result | None) -> list[Finding]:
 def side_by_side_page(saved: Sequence[SavedRun]) -> Page:
     distinct = len({run.name for run in saved}) == len(saved)
     runs = {run.name if distinct else str(run.folder.path): run for run in saved}
-    paired = _paired(runs)
+    paired, by_round = _paired(runs), run_plots.rival_round_plots(runs)
     return Page(
         f"Runs {some(list(runs), 4)}",
         f"{len(runs)} runs side by side.",
@@ -79,7 +79,7 @@ def side_by_side_page(saved: Sequence[SavedRun]) -> Page:
         sections=[
             Section("Results", tables=[_results(runs)]),
             _differences(runs),
-            Section("AGLS rounds", plots=run_plots.rival_round_plots(runs)),
+            Section("AGLS rounds", [glossary.ROUNDS] * bool(by_round), by_round),
             *(comparison.sections(paired) if paired else []),
         ],
     )

@@ -3,7 +3,7 @@
 from functools import partial
 
 from agls_jax.auditing.verdict import Result, finding
-from agls_jax.report import run_findings, study_plots
+from agls_jax.report import glossary, run_findings, study_plots
 from agls_jax.report.cells import table_of_records
 from agls_jax.report.page import Page, Plot, Section
 from agls_jax.report.runs import setup_section
@@ -18,7 +18,7 @@ _SPREAD = "Means over seeds, with their standard deviation."
 _BY_ROUND = {
     "epsilon": "Epsilon",
     "accuracy": "Test accuracy",
-    "hard_agreement": "Hard agreement on V",
+    "hard_agreement": "Hard agreement",
 }
 
 
@@ -52,7 +52,7 @@ def _ggde(summary: Result) -> list[Section]:
         ),
         table_of_records(summary["table"], title="Each pair", folded=True),
     ]
-    return [Section("Results", plots=plots, tables=tables)]
+    return [Section("Results", [glossary.HARD_AND_SOFT], plots, tables)]
 
 
 def _smoothing(summary: Result) -> list[Section]:
@@ -69,7 +69,8 @@ def _smoothing(summary: Result) -> list[Section]:
         "get AGLS's epochs and select a round as it does; _last is the last round instead. "
         f"The best fixed epsilon, by seed: {', '.join(map(str, summary['best_epsilons']))}."
     )
-    return [Section("Results", plots=plots, tables=[table_of_records(summary["table"], note=note)])]
+    table = table_of_records(summary["table"], note=f"{note} {glossary.ECE_AND_ECCE}")
+    return [Section("Results", tables=[table]), Section("The rounds", [glossary.ROUNDS], plots)]
 
 
 def _refinement(summary: Result) -> list[Section]:
@@ -86,10 +87,18 @@ def _refinement(summary: Result) -> list[Section]:
     return [Section("Results", plots=[plot] if trials else [], tables=tables)]
 
 
+def _plain_table(summary: Result) -> list[Section]:
+    return [Section("Results", tables=[table_of_records(summary["table"])])]
+
+
+def question(summary: Result) -> str:
+    return _QUESTIONS.get(summary["task"], f"The study {summary['task']}")
+
+
 def result_sections(summary: Result) -> list[Section]:
-    return {"ggde": _ggde, "smoothing": _smoothing, "refinement": _refinement}[summary["task"]](
-        summary
-    )
+    """A study that has no page of its own shows its table."""
+    pages = {"ggde": _ggde, "smoothing": _smoothing, "refinement": _refinement}
+    return pages.get(summary["task"], _plain_table)(summary)
 
 
 def study_page(run: SavedRun) -> Page:
@@ -104,4 +113,4 @@ def study_page(run: SavedRun) -> Page:
         headline = "This run follows a published protocol, whose figures stand beside ours."
         findings.append(finding("published", "plain", headline, summary["published"]["caveat"]))
     sections = [*result_sections(summary), setup_section(run)]
-    return Page(f"Study {run.name}", _QUESTIONS[summary["task"]], findings, (), sections)
+    return Page(f"Study {run.name}", question(summary), findings, (), sections)

@@ -1,12 +1,14 @@
-"""What a finished run prints, from its summary alone."""
+"""What a finished run prints, from its summary alone: the result first, then what qualifies it."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 from agls_jax.auditing.verdict import Finding, Result, finding
-from agls_jax.report import run_findings, studies
+from agls_jax.report import glossary, run_findings, studies
 from agls_jax.report.cells import table_of
 from agls_jax.report.page import Page, Section, Table
 from agls_jax.report.text import format_page
+from agls_jax.wording import count
 
 _METRICS = {
     "accuracy": "accuracy",
@@ -15,29 +17,45 @@ _METRICS = {
     "ece": "ECE",
     "ecce": "ECCE",
 }
+_MOST_CLASSES = 5
 
 
-def describe(summary: Result, workdir: Path) -> str:
-    findings = run_findings.warnings(summary)
+def describe(summary: Result, workdir: Path, warned: Collection[str] = ()) -> str:
+    """`warned` are the warnings that the user has been shown already."""
     if "table" in summary:
         sections = studies.result_sections(summary)
-        if summary["shard"][1] > 1:
-            findings.append(finding("shard", "plain", "Merge the shards with 'agls report'.", ""))
+        page = Page(studies.question(summary), "", sections=sections)
     else:
         sections = [Section("Results", tables=_tables(summary))]
-        findings = [*_findings(summary), *findings]
-    if "published" in summary:
-        findings.append(finding("published", "plain", summary["published"]["caveat"], ""))
-    page = Page(f"Task {summary['task']} is done.", "", findings, (), sections)
+        page = Page(_headline(summary), "", _findings(summary), sections=sections)
+    notes = [f"warning: {text}" for text in summary["warnings"] if text not in warned]
+    if shown := len(summary["warnings"]) - len(notes):
+        notes.append(f"Mind the {count(shown, 'warning')} in the log above, and in the report.")
+    if summary.get("shard", (0, 1))[1] > 1:
+        notes.append("This is one shard: merge them all with 'agls report'.")
+    caveat = summary.get("published", {}).get("caveat")
+    if caveat and not any(caveat in text for text in summary["warnings"]):
+        notes.append(caveat)
+    sections.append(Section("Notes", notes))
     return f"{format_page(page)}\n\nThe report is {workdir / 'report.html'}"
+
+
+def _headline(summary: Result) -> str:
+    if not (stages := run_findings.stages(summary)):
+        return "The ensemble is trained. With no test set, its accuracy was not measured."
+    figures, examples = summary[stages[-1]], summary["data"]["test"]["examples"]
+    return (
+        f"Test accuracy {figures['accuracy']:.3f} and calibration error (ECE) "
+        f"{figures['ece']:.3f}, on {count(examples, 'image')}."
+    )
 
 
 def _findings(summary: Result) -> list[Finding]:
     found = list(run_findings.selection(summary))
     if (estimate := summary.get("estimated_member_accuracy")) is not None:
-        headline = f"With no labels, agreement on V predicts a member accuracy of {estimate:.3f}."
+        headline = f"Agreement on the unlabelled set predicts a member accuracy of {estimate:.3f}."
         found.append(finding("estimate", "plain", headline, ""))
-    returned = summary.get("selected") or summary["baseline"] or {}
+    returned = summary.get("selected") or summary.get("baseline") or {}
     found += run_findings.temperature(summary, returned.get("ece"))
     if "calibration" in summary["data"]:
         found += run_findings.abstention(summary)
@@ -45,11 +63,6 @@ def _findings(summary: Result) -> list[Finding]:
 
 
 def _tables(summary: Result) -> list[Table]:
-    parts = [(name, part["examples"], part["origin"]) for name, part in summary["data"].items()]
-    tables = [table_of(("split", "images", "from"), parts)]
-    if summary.get("imbalanced"):
-        recalls = [(row["class"], row["examples"], row["recall"]) for row in summary["classes"]]
-        tables.append(table_of(("class", "test images", "recall"), recalls))
     rows = []
     for name in run_findings.stages(summary):
         figures = summary[name]
@@ -57,4 +70,13 @@ def _tables(summary: Result) -> list[Table]:
         rows.append([label, *(figures[metric] for metric in _METRICS)])
         if cells := summary.get("published", {}).get(name):
             rows.append(["  published", *(cells.get(f"published_{each}") for each in _METRICS)])
-    return [*tables, table_of(("test set", *_METRICS.values()), rows)] if rows else tables
+    note = f"member is a single member's accuracy. {glossary.ECE_AND_ECCE}"
+    tables = [table_of(("test set", *_METRICS.values()), rows, note=note)] if rows else []
+    if summary.get("imbalanced"):
+        seen = [row for row in summary["classes"] if row["examples"]]
+        weakest = sorted(seen, key=lambda row: row["recall"])[:_MOST_CLASSES]
+        recalls = [(row["class"], row["examples"], row["recall"]) for row in weakest]
+        note = f"The weakest {len(weakest)} of {len(seen):,} classes." * (len(weakest) < len(seen))
+        tables.append(table_of(("class", "test images", "recall"), recalls, note=note))
+    parts = [(name, part["examples"], part["origin"]) for name, part in summary["data"].items()]
+    return [*tables, table_of(("split", "images", "from"), parts)]

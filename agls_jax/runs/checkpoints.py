@@ -1,89 +1,118 @@
-"""Orbax checkpoints of a nest of dicts and lists whose leaves are host arrays or JSON values."""
+"""Makes a task resumable: keeps its results so far, and decides when to save and when to stop."""
 
-import json
-import shutil
+import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
-import numpy as np
-import orbax.checkpoint as ocp
 
-from agls_jax.errors import InputError
+from agls_jax.config import CheckpointConfig
+from agls_jax.errors import Stopped
+from agls_jax.files.records import from_plain
+from agls_jax.progress import Message
+from agls_jax.runs import checkpoint_files
+from agls_jax.runs.checkpoint_files import Checkpoint
+from agls_jax.runs.log import RunLog
+from agls_jax.runtime import hosts
 
-_ARRAY = "__array__"
-_PAIRS = "__pairs__"  # A dict, which may have integer keys that JSON would turn into text.
+T = TypeVar("T")
 
-
-def save(folder: Path, nest: dict[str, Any]) -> None:
-    """Writes a new checkpoint, and only then removes the older ones."""
-    arrays: dict[str, np.ndarray] = {}
-    names: dict[int, str] = {}
-
-    def encode(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {_PAIRS: [(key, encode(item)) for key, item in value.items()]}
-        if isinstance(value, list | tuple):
-            return [encode(item) for item in value]
-        if not isinstance(value, np.ndarray):
-            return value.item() if isinstance(value, np.generic) else value
-        name = names.setdefault(id(value), str(len(names)))  # An array held twice is stored once.
-        arrays[name] = value
-        return {_ARRAY: name}
-
-    outline = json.dumps(encode(nest)).encode()
-    arrays["outline"] = np.frombuffer(outline, np.uint8)
-    target = folder.resolve() / str(max(_numbers(folder), default=0) + 1)
-    folder.mkdir(exist_ok=True)
-    try:
-        with _checkpointer() as checkpointer:
-            checkpointer.save(target, args=ocp.args.PyTreeSave(arrays))
-    except (OSError, ValueError) as error:  # TensorStore reports a full disk as a ValueError.
-        raise InputError(
-            f"could not save a checkpoint in {folder} ({_first_line(error)}). The last one is "
-            "intact: make room on the disk and run again"
-        ) from error
-    finally:
-        newest = str(max(_numbers(folder), default=0))
-        for path in folder.iterdir():
-            if path.name != newest and path.name[0].isdigit():
-                shutil.rmtree(path, ignore_errors=True)
+# Left to itself, a run saves once this many seconds, and this many times the last save, are past.
+_LEAST_INTERVAL = 120
+_INTERVAL_IN_SAVES = 100
+# Processes confer once in this many steps, since conferring makes them wait for one another.
+_STEPS_TO_CONFER = 4
 
 
-def restore(folder: Path) -> dict[str, Any] | None:
-    """Reads the newest checkpoint, if there is one."""
-    if not _numbers(folder):
-        return None
-    path = folder.resolve() / str(max(_numbers(folder)))
-    try:
-        with _checkpointer() as checkpointer:
-            arrays = checkpointer.restore(path)
-        return json.loads(
-            arrays["outline"].tobytes(),
-            object_hook=lambda value: (
-                arrays[value[_ARRAY]] if _ARRAY in value else dict(value[_PAIRS])
-            ),
+class Checkpointer:
+    """A task's results by name, and the stack in training.
+
+    A resumed task runs from its start, and skips the work whose result it finds. A result is a
+    dataclass, dict or list of host arrays and JSON values. Any call of `poll` may save, so between
+    two calls a task must take its results and the history from one consistent state to another.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        config: CheckpointConfig,
+        log: RunLog,
+        signals: list[str],
+        started: float,
+    ):
+        """Takes up the checkpoint in `folder`, if there is one.
+
+        Args:
+          signals: receives the name of each signal that asks the run to stop.
+          started: the reading of `time.monotonic` from which the time limit counts.
+        """
+        self._folder, self._config, self._log = folder, config, log
+        self._signals, self._started = signals, started
+        if saved := checkpoint_files.load(folder):
+            log.progress(Message(f"resumed from the checkpoint in {folder.parent}"))
+        self._checkpoint = saved or Checkpoint()
+        log.rewind(self._checkpoint.history_rows, self._checkpoint.warnings)
+        self._snapshot: Callable[[], Any] | None = None
+        self._names_used: set[str] = set()
+        self._polls, self._saved_at, self._save_seconds = 0, time.monotonic(), 0.0
+
+    def get(self, name: str, kind: type[T]) -> T | None:
+        self._names_used.add(name)
+        found = self._checkpoint.results.get(name)
+        return None if found is None else from_plain(kind, found)
+
+    def put(self, name: str, result: object) -> None:
+        """Keeps a result in place of the stack that it came from."""
+        self._names_used.add(name)
+        self._checkpoint.results[name], self._snapshot = result, None
+
+    def once(self, name: str, kind: type[T], work: Callable[[], T]) -> T:
+        """Does `work` unless its result is kept. That result replaces any that `work` kept."""
+        if (result := self.get(name, kind)) is None:
+            outer, self._names_used = self._names_used, set()
+            result = work()
+            for inner in self._names_used:
+                self._checkpoint.results.pop(inner, None)
+            self._names_used = outer
+            self.put(name, result)
+        return result
+
+    def follow(self, kind: type[T], snapshot: Callable[[], T]) -> T | None:
+        """Saves `snapshot()` from now on. Returns the one that the run resumed with, once."""
+        saved, self._checkpoint.stack, self._snapshot = self._checkpoint.stack, None, snapshot
+        return None if saved is None else from_plain(kind, saved)
+
+    def poll(self, *, trained: bool = True, epoch_ended: bool = False) -> None:
+        """Saves if that is due, and raises `Stopped` after saving if the run must end.
+
+        The time limit counts only where `trained` is set, so that every start makes headway.
+        """
+        self._polls += 1
+        if jax.process_count() > 1 and self._polls % _STEPS_TO_CONFER and not epoch_ended:
+            return
+        limit = self._config.time_limit_minutes * 60
+        signalled, late, due = hosts.any_of(
+            bool(self._signals),
+            trained and 0 < limit <= time.monotonic() - self._started,
+            hosts.is_writer() and self._save_is_due(epoch_ended),
         )
-    except Exception as error:  # Orbax raises bare Exceptions for unreadable arrays.
-        raise InputError(
-            f"the checkpoint {path} is damaged ({_first_line(error)}). Restore it from a copy, or "
-            "delete it to train from the start"
-        ) from error
+        if signalled or late or due:
+            self.save()
+        if signalled or late:
+            cause = next(iter(self._signals), "a signal") if signalled else "the time limit"
+            raise Stopped(f"stopped by {cause}, with a checkpoint saved: run again to carry on")
 
+    def save(self) -> None:
+        start, log = time.monotonic(), self._log
+        stack = self._snapshot() if self._snapshot else self._checkpoint.stack
+        checkpoint = Checkpoint(self._checkpoint.results, stack, log.rows, log.warnings)
+        hosts.on_writer(lambda: checkpoint_files.save(self._folder, checkpoint))
+        self._saved_at = time.monotonic()
+        self._save_seconds = self._saved_at - start
 
-def _numbers(folder: Path) -> list[int]:
-    """The finished checkpoints. Orbax gives a folder its final name once it is complete."""
-    return [int(path.name) for path in folder.glob("*") if path.name.isdigit()]
-
-
-def _checkpointer() -> ocp.Checkpointer:
-    """A checkpointer that involves no other process: each one holds all of the arrays."""
-    index = jax.process_index()
-    alone = ocp.options.MultiprocessingOptions(primary_host=index, active_processes={index})
-    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
-    return ocp.Checkpointer(handler, multiprocessing_options=alone)
-
-
-def _first_line(error: Exception) -> str:
-    text = str(error)
-    return "no space left on device" if "No space left" in text else text.partition("\n")[0][:200]
+    def _save_is_due(self, epoch_ended: bool) -> bool:
+        interval = self._config.every_seconds
+        if interval is None:
+            interval = max(_LEAST_INTERVAL, _INTERVAL_IN_SAVES * self._save_seconds)
+        return epoch_ended if interval == 0 else time.monotonic() - self._saved_at >= interval

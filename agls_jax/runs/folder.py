@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.files.versioned import read_versioned
+from agls_jax.files.records import from_plain, read_versioned
 from agls_jax.files.writing import to_plain, write_json, write_npz
+from agls_jax.runs.record import RunRecord
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+SUMMARY_VERSION = 1
 
 
 class RunFolder:
@@ -33,22 +35,25 @@ class RunFolder:
         """Those of a run's files that are there."""
         return [path for path in vars(self).values() if path != self.path and path.exists()]
 
-    def read_config(self) -> dict[str, Any]:
+    def read_record(self) -> RunRecord:
         if not self.config.is_file():
             raise InputError(f"{self.path} is not a run folder: it has no config.json")
-        return read_versioned(self.config, FORMAT_VERSION)
+        try:
+            return from_plain(RunRecord, read_versioned(self.config, FORMAT_VERSION))
+        except TypeError as error:
+            raise InputError(f"{self.config} is damaged ({error}): restore it") from error
 
-    def write_config(self, record: dict[str, Any]) -> None:
-        write_json(self.config, {"format_version": FORMAT_VERSION} | record)
+    def write_record(self, record: RunRecord) -> None:
+        write_json(self.config, {"format_version": FORMAT_VERSION} | vars(record))
 
     def read_summary(self) -> dict[str, Any]:
         if not self.summary.is_file():
-            self.read_config()
+            self.read_record()
             raise InputError(f"the run in {self.path} has not finished: run its command again")
-        return read_versioned(self.summary, FORMAT_VERSION)
+        return read_versioned(self.summary, SUMMARY_VERSION)
 
     def write_summary(self, summary: dict[str, Any]) -> None:
-        write_json(self.summary, {"format_version": FORMAT_VERSION} | summary)
+        write_json(self.summary, {"format_version": SUMMARY_VERSION} | summary)
 
     def read_history(self) -> list[dict[str, Any]]:
         """Every whole row; a row that a kill cut short is left out."""

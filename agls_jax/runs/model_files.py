@@ -2,30 +2,37 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
 
 from flax import serialization
 
 from agls_jax.errors import InputError
-from agls_jax.files.versioned import read_versioned
+from agls_jax.files.records import from_plain, read_versioned
 from agls_jax.files.writing import atomic, write_json
+from agls_jax.networks.architecture import Architecture
+from agls_jax.networks.network import Variables
+from agls_jax.runs.migrations import upgrade_model
 
-FORMAT_VERSION = 1
-OWN_MODULE = "own"
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
-class Architecture:
-    """A network, and how images are prepared for it. `mean` and `std` are on the 0..1 scale."""
+class Reference:
+    """What the run measured on data that it did not learn from, to judge new inputs against.
 
-    name: str
-    class_names: tuple[str, ...]
-    image_shape: tuple[int, ...]
-    resize: str
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    dtype: str
-    dropout: float
+    Attributes:
+      independent: whether each member began with weights of its own.
+      risk: the error rate that the threshold allows.
+      data: the split that the figures are of; they are None where it cannot give them.
+    """
+
+    independent: bool
+    risk: float
+    train_fingerprint: str
+    data: str | None = None
+    examples: int = 0
+    hard_agreement: float | None = None
+    member_accuracy: float | None = None
+    accuracy: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,15 +43,14 @@ class StoredModel:
       variables: Flax collections, with the member axis first.
       temperature: divides the log of the members' mean probabilities.
       threshold: the least confidence that is not an abstention, if one could be fitted.
-      reference: figures measured in the run, against which new images are judged.
       program: the user's own module, serialised by `jax.export`.
     """
 
     architecture: Architecture
-    variables: dict[str, Any]
+    variables: Variables
     temperature: float
     threshold: float | None
-    reference: dict[str, Any]
+    reference: Reference
     program: bytes | None = None
 
 
@@ -54,14 +60,8 @@ def save(folder: Path, model: StoredModel) -> None:
         if content is not None:
             with atomic(folder / name) as temporary:
                 temporary.write_bytes(content)
-    description = {
-        "format_version": FORMAT_VERSION,
-        "architecture": dataclasses.asdict(model.architecture),
-        "temperature": model.temperature,
-        "threshold": model.threshold,
-        "reference": model.reference,
-    }
-    write_json(folder / "model.json", description)
+    description = {k: v for k, v in vars(model).items() if k not in ("variables", "program")}
+    write_json(folder / "model.json", {"format_version": FORMAT_VERSION} | description)
 
 
 def load(path: Path) -> StoredModel:
@@ -74,17 +74,10 @@ def load(path: Path) -> StoredModel:
     stored = read_versioned(folder / "model.json", FORMAT_VERSION)
     program = folder / "program.bin"
     try:
-        fields: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value
-            for key, value in stored["architecture"].items()
-        }
-        return StoredModel(
-            Architecture(**fields),
-            serialization.msgpack_restore((folder / "weights.msgpack").read_bytes()),
-            stored["temperature"],
-            stored["threshold"],
-            stored["reference"],
-            program.read_bytes() if program.exists() else None,
+        stored["variables"] = serialization.msgpack_restore(
+            (folder / "weights.msgpack").read_bytes()
         )
-    except (KeyError, TypeError, ValueError) as error:
+        stored["program"] = program.read_bytes() if program.exists() else None
+        return from_plain(StoredModel, upgrade_model(stored))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"the model in {folder} is damaged ({error!r}): copy it again") from error

@@ -1,24 +1,33 @@
 """Starts JAX for a command. Only the command line does this: the Python API takes JAX as it is."""
 
-import argparse
-import logging
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import jax
+from absl import logging
 
-from agls_jax import networks
 from agls_jax.errors import InputError
 from agls_jax.progress import Message, Progress
+from agls_jax.runtime.allocator import keep_freed_memory
 from agls_jax.runtime.compiler_options import cores
 
 _LOOPBACK = ("127.0.0.1", "localhost")
 
 
-def start(members: int | None, progress: Progress, args: argparse.Namespace | None = None) -> None:
+class Cluster(NamedTuple):
+    """How to find the other processes: `detect` them, or be given the rest."""
+
+    detect: bool
+    coordinator: str | None
+    num_processes: int | None
+    process_id: int | None
+
+
+def start(members: int | None, progress: Progress, cluster: Cluster | None = None) -> None:
     """Makes a CPU device of each core, up to one for each of `members`, and joins any hosts."""
-    logging.getLogger("absl").setLevel(logging.ERROR)
-    networks.keep_freed_memory()
+    logging.set_verbosity(logging.ERROR)  # Orbax and TFDS log every small step through Abseil.
+    keep_freed_memory()
     _keep_compiled_programs()
     if jax.config.values["jax_num_cpu_devices"] < 0 and "device_count" not in os.environ.get(
         "XLA_FLAGS", ""
@@ -27,8 +36,8 @@ def start(members: int | None, progress: Progress, args: argparse.Namespace | No
             jax.config.update("jax_num_cpu_devices", min(members or cores(), cores()))
         except RuntimeError:
             progress(Message("JAX has started already: using the devices that it has"))
-    if args is not None:
-        _join_hosts(args)
+    if cluster is not None:
+        _join(*cluster)
     if jax.default_backend() == "cpu" and _has_unused_gpu():
         progress(
             Message(
@@ -52,10 +61,10 @@ def _has_unused_gpu() -> bool:
     return not (hidden or chose_cpu) and any(Path("/dev").glob("nvidia[0-9]*"))
 
 
-def _join_hosts(args: argparse.Namespace) -> None:
-    explicit = (args.coordinator, args.num_processes, args.process_id)
+def _join(detect: bool, coordinator: str | None, processes: int | None, index: int | None) -> None:
+    explicit = (coordinator, processes, index)
     if explicit == (None, None, None):
-        if args.distributed:
+        if detect:
             try:
                 jax.distributed.initialize()
             except ValueError as error:
@@ -64,16 +73,16 @@ def _join_hosts(args: argparse.Namespace) -> None:
                     "give --coordinator, --num-processes and --process-id"
                 ) from error
         return
-    if None in explicit or not 0 <= args.process_id < args.num_processes:
+    if coordinator is None or index is None or not 0 <= index < (processes or 0):
         raise InputError(
             "give --coordinator=HOST:PORT, --num-processes=N and --process-id=I together, with I "
             "from 0 to N - 1"
         )
-    host, _, port = args.coordinator.rpartition(":")
+    host, _, port = coordinator.rpartition(":")
     if not (host and port.isdigit()):
-        raise InputError(f"--coordinator must be HOST:PORT, not '{args.coordinator}'")
+        raise InputError(f"--coordinator must be HOST:PORT, not '{coordinator}'")
     jax.distributed.initialize(
         *explicit,
         cluster_detection_method="deactivate",
-        coordinator_bind_address=args.coordinator if host in _LOOPBACK else None,
+        coordinator_bind_address=coordinator if host in _LOOPBACK else None,
     )

@@ -1,1 +1,22 @@
-"""The tasks."""
+"""The values of `task`. Each is a subclass of `Task`, in a file of its own."""
+
+from agls_jax.config import Config
+from agls_jax.errors import choose
+from agls_jax.tasks.agls import Agls
+from agls_jax.tasks.base import Task
+from agls_jax.tasks.studies.ggde import Ggde
+from agls_jax.tasks.studies.refinement import Refinement
+from agls_jax.tasks.studies.smoothing import Smoothing
+from agls_jax.tasks.train import Train
+
+TASKS: dict[str, type[Task]] = {
+    "agls": Agls,
+    "train": Train,
+    "ggde": Ggde,
+    "smoothing": Smoothing,
+    "refinement": Refinement,
+}
+
+
+def lookup(config: Config) -> type[Task]:
+    return choose("task", config.task, TASKS)

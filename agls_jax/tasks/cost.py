@@ -11,12 +11,10 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from agls_jax.tasks import studies
-from agls_jax.tasks.setup import Inputs
-from agls_jax.tasks.studies.study import STACK_BYTES
-from agls_jax.training.members import ensemble
-from agls_jax.training.stack import Stack, Trainer
-from agls_jax.training.trainer import choose_layout, make_recipe
+from agls_jax.tasks.setup import Setup
+from agls_jax.tasks.studies.base import STACK_BYTES
+from agls_jax.training.stack import Stack
+from agls_jax.training.step import CompiledStep
 
 _WARM_UP_STEPS = 3
 _TIMED_SECONDS = 2.0
@@ -36,38 +34,36 @@ class Cost:
     device_bytes: int | None
 
 
-def estimate(inputs: Inputs) -> Cost:
+def estimate(setup: Setup) -> Cost:
     """Times one slice of the run's tallest stack."""
-    config, data = inputs.config, inputs.data
-    shapes = jax.eval_shape(inputs.classifier.init, jax.random.key(0))
-    parameters = sum(leaf.size for leaf in jax.tree.leaves(shapes["params"]))
-    weights, height = 4 * parameters, config.ensemble.size
-    if config.is_study:
-        tallest = studies.STUDIES[config.task].tallest_stack(config, studies.shard_items(config))
-        height = min(tallest, max(STACK_BYTES // weights, height))
-    endless = dataclasses.replace(
-        ensemble(config)[0], min_epochs=sys.maxsize, max_epochs=sys.maxsize, shares=1
+    task, config, data = setup.task, setup.task.config, setup.data
+    parameters, (height, batch_size) = setup.classifier.count_parameters(), task.largest_stack()
+    weights = 4 * parameters
+    height = min(height, max(STACK_BYTES // weights, config.ensemble.size))
+    endless = dataclasses.replace(task.members[0].for_exactly(sys.maxsize), shares=1)
+    recipe = dataclasses.replace(setup.recipe, batch_size=batch_size)
+    recipe = recipe.for_members([endless], len(data.train))
+    layout = setup.placement.layout(height, recipe.batch_size)
+    timed, shapes = (
+        min(height, layout.height),
+        jax.eval_shape(setup.classifier.init, jax.random.key(0)),
     )
-    batch_size = max(config.study.batch_sizes) if config.task == "ggde" else None
-    recipe = make_recipe(inputs, [endless], inputs.classifier, batch_size)
-    layout = choose_layout(inputs, height, recipe.batch_size)
-    trainer = Trainer(recipe, data.train, layout, config.data.stream)
-    timed = min(height, layout.height)
     zeros = jax.tree.map(lambda leaf: np.zeros((timed, *leaf.shape), leaf.dtype), shapes)
-    step_seconds = _time_step(Stack(trainer, zeros, [endless] * timed, round_index=0))
+    stack = Stack(CompiledStep(recipe, layout), setup.train_set, zeros, [endless] * timed, 0)
+    step_seconds = _time_step(stack)
 
     steps = math.ceil(len(data.train) / recipe.batch_size)
     per_epoch = step_seconds * steps * math.ceil(height / timed) / height
-    epochs = _member_epochs(inputs)
+    epochs = task.member_epochs()
     read = sum(len(split) for split in {data.unlabeled, data.test} if split is not None)
-    readings = height + config.ensemble.size * config.agls.rounds * config.runs_agls
+    readings = height + config.ensemble.size * config.agls.rounds * task.needs_unlabeled
     reading_epochs = readings * read / len(data.train) / _EVALUATIONS_IN_A_STEP
     # Each member that was not timed has weights and momentum, on the host and on a device.
     others = 2 * weights * (height - timed)
-    kept = 2 * weights * config.ensemble.size * config.runs_agls
+    kept = 2 * weights * config.ensemble.size * task.needs_unlabeled
     device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     return Cost(
-        placement=trainer.describe(),
+        placement=stack.describe(),
         parameters=parameters,
         member_epochs=epochs,
         seconds_per_member_epoch=per_epoch,
@@ -75,18 +71,6 @@ def estimate(inputs: Inputs) -> Cost:
         host_bytes=_peak_host_bytes() + kept + others * (1 if device else 2),
         device_bytes=device and device + others // layout.member_devices,
     )
-
-
-def _member_epochs(inputs: Inputs) -> float:
-    config, train = inputs.config, inputs.config.train
-    if config.is_study:
-        return studies.STUDIES[config.task].member_epochs(config, studies.shard_items(config))
-    epochs = 0 if inputs.earlier else train.epochs
-    if config.task == "agls":
-        epochs += config.agls.rounds * config.agls.max_epochs
-    elif train.method == "confidnet":
-        epochs += train.confidnet_epochs + train.confidnet_tune_epochs
-    return sum(epochs / member.shares for member in ensemble(config))
 
 
 def _time_step(stack: Stack) -> float:

@@ -1,81 +1,137 @@
 """Finishes a trained ensemble: calibrates it, scores it, and stores it with its predictions."""
 
-from typing import Any
+import dataclasses
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
-from agls_jax import metrics, posthoc
+from agls_jax import posthoc
+from agls_jax.datasets.dataset import Split
+from agls_jax.datasets.splits import Splits
 from agls_jax.datasets.survey import IMBALANCED
-from agls_jax.inference.model import CORRELATED, interpret, learnt_confidence
-from agls_jax.metrics.outputs import as_scores
+from agls_jax.inference.accuracy_estimate import CORRELATED
+from agls_jax.inference.prediction import correct, interpret, learnt_confidence, score
+from agls_jax.metrics.summary import Metrics
 from agls_jax.networks import exported
-from agls_jax.networks.classifier import Outputs, Variables
+from agls_jax.networks.network import Outputs, Variables, count_members
 from agls_jax.runs import model_files
+from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import hosts
-from agls_jax.training.trainer import Experiment
+from agls_jax.tasks.base import Run, Summary
 
-Summary = dict[str, Any]
+BySplit = Mapping[str, Outputs]
+
+
+class Temperature(NamedTuple):
+    value: float = 1.0
+    method: str | None = None
+    fitted_on: str | None = None
+
+
+class AbstentionRule(NamedTuple):
+    """The threshold for `risk`, or why it `declined`, and how the rule fares on the test set."""
+
+    risk: float
+    members: int
+    threshold: float | None = None
+    declined: str | None = "there is no calibration set"
+    test_coverage: float | None = None
+    test_risk: float | None = None
 
 
 def finish(
-    experiment: Experiment, variables: Variables, known: dict[str, Outputs], name: str
-) -> Summary:
-    """Writes the model and its predictions, and returns their part of the summary.
+    run: Run, variables: Variables, risk: float, known: BySplit | None = None
+) -> tuple[Metrics | None, Summary]:
+    """Returns the test metrics before any temperature, and the rest of the ensemble's summary.
 
     Args:
-      known: the outputs that have been computed already, by split.
-      name: the summary's key for the test metrics before any temperature.
+      risk: the error rate that the abstention threshold allows.
+      known: the outputs that have been computed already.
     """
-    data = experiment.data
-    outputs = dict(known)
-    for part, split in data.parts().items():
-        if part != "train" and part not in outputs:
-            outputs[part] = experiment.predict(variables, split)
+    data, outputs = run.data, dict(known or {})
+    for name, split in data.parts().items():
+        if name != "train" and name not in outputs:
+            outputs[name] = run.predict(variables, split)
 
-    summary = _temperatures(experiment, outputs)
-    temperature = summary["temperature"]["value"]
-    summary["abstention"] = _abstention(experiment, outputs, temperature)
-    summary[name] = summary["calibrated"] = None
+    temperature, summary = _agreement_temperature(run, outputs)
+    rule = AbstentionRule(risk, count_members(variables))
+    if data.calibration is not None:
+        held_out, labels = outputs["calibration"], data.calibration.labels
+        temperature = _label_temperature(run, held_out, labels) or temperature
+        confidence = interpret(held_out, temperature.value, None).confidence
+        fitted = posthoc.fit_abstention(confidence, correct(held_out, labels), risk=risk)
+        rule = rule._replace(threshold=fitted.threshold, declined=fitted.reason)
+
+    figures = calibrated = None
     if data.test is not None:
-        summary[name] = score(outputs["test"], data.test.labels)
-        summary["undefined"] = summary[name].reasons
-        summary["calibrated"] = _tempered(outputs["test"], data.test.labels, temperature)
-        summary["calibrated"] |= {
-            key: summary[name][key] for key in ("member_accuracy", "hard_agreement")
-        }
-        summary |= _by_class(experiment, outputs["test"])
+        test, labels = outputs["test"], data.test.labels
+        figures, calibrated = score(test, labels), score(test, labels, temperature.value)
+        calibrated |= {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
+        wrong = ~correct(test, labels)[~interpret(test, temperature.value, rule.threshold).abstain]
+        seen = wrong.mean() if len(wrong) else None
+        rule = rule._replace(test_coverage=len(wrong) / len(data.test), test_risk=seen)
+        summary |= {"undefined": figures.reasons} | _by_class(data, test)
     if "unlabeled" in outputs:
         agreement = score(outputs["unlabeled"], None)["hard_agreement"]
         summary["estimated_member_accuracy"] = agreement
-        if agreement is not None and not experiment.inputs.independent:
-            experiment.journal.warn(CORRELATED)
-    hosts.on_writer(lambda: _store(experiment, variables, outputs, summary))
-    return summary
+        if agreement is not None and not run.independent:
+            run.log.warn(CORRELATED)
+
+    architecture, reference = run.trainer.classifier.architecture, _reference(run, outputs, risk)
+    model = StoredModel(architecture, variables, temperature.value, rule.threshold, reference)
+    hosts.on_writer(lambda: _store(run, model, outputs))
+    summary |= {"temperature": temperature._asdict(), "abstention": rule._asdict()}
+    return figures, summary | {"calibrated": calibrated}
 
 
-def score(outputs: Outputs, labels: np.ndarray | None) -> Any:
-    return metrics.evaluate(labels, logits=outputs.logits, confidence=learnt_confidence(outputs))
-
-
-def write_predictions(experiment: Experiment, name: str, part: str, outputs: Outputs) -> None:
-    """Saves the outputs for one `part` of the data under `name`."""
-    split = experiment.data.parts()[part]
-    experiment.journal.folder.write_predictions(
+def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> None:
+    run.folder.write_predictions(
         name,
         logits=outputs.logits,
         confidence=learnt_confidence(outputs),
         labels=split.labels,
-        class_names=np.array(experiment.data.class_names),
+        class_names=np.array(run.data.class_names),
         paths=None if split.paths is None else split.paths.astype(str),
     )
 
 
-def _by_class(experiment: Experiment, outputs: Outputs) -> Summary:
+def _agreement_temperature(run: Run, outputs: BySplit) -> tuple[Temperature, Summary]:
+    """The temperature that needs no labels, unless it declines, and its effect on test ECE."""
+    if "unlabeled" not in outputs:
+        return Temperature(), {}
+    fitted = posthoc.fit_agreement_temperature(logits=outputs["unlabeled"].logits)
+    value, reason = fitted.parameters["temperature"], fitted.reason
+    if not run.independent:
+        value, reason = 1.0, "the members did not start from independent weights"
+    tried = {"value": value, "unguarded": fitted.parameters["unguarded"], "declined": reason}
+    if run.data.test is not None:
+        for key, each in (("ece_without", 1.0), ("ece_with", value)):
+            tried[key] = score(outputs["test"], run.data.test.labels, each)["ece"]
+    chosen = Temperature() if reason else Temperature(value, "agreement", "unlabeled")
+    return chosen, {"agreement_temperature": tried}
+
+
+def _label_temperature(run: Run, outputs: Outputs, labels: np.ndarray | None) -> Temperature | None:
+    assert labels is not None
+    if correct(outputs, labels).all():
+        run.log.warn(
+            "Every calibration image was labelled correctly, so no temperature could be "
+            "fitted on them: it would claim certainty. Hold out more of them."
+        )
+        return None
+    fitted = posthoc.fit_calibrator(labels, logits=outputs.logits)
+    for text in fitted.warnings:
+        run.log.warn(f"The temperature: {text}")
+    return Temperature(fitted.parameters["temperature"], "labels", "calibration")
+
+
+def _by_class(data: Splits, outputs: Outputs) -> Summary:
     """Each class's test recall, and whether the train or the test set is imbalanced."""
-    names, labels = experiment.data.class_names, np.asarray(experiment.test_set.labels)
-    right = as_scores(outputs.logits, None).predicted == labels
-    sizes, hits = (np.bincount(each, minlength=len(names)) for each in (labels, labels[right]))
-    counts = (sizes, np.bincount(np.asarray(experiment.data.train.labels)))
+    names, labels = data.class_names, np.asarray(data.parts()["test"].labels)
+    found = labels[correct(outputs, labels)]
+    sizes, hits = (np.bincount(each, minlength=len(names)) for each in (labels, found))
+    counts = (sizes, np.bincount(np.asarray(data.train.labels)))
     return {
         "imbalanced": any(each.max() >= IMBALANCED * each[each > 0].min() for each in counts),
         "classes": [
@@ -85,93 +141,23 @@ def _by_class(experiment: Experiment, outputs: Outputs) -> Summary:
     }
 
 
-def _tempered(outputs: Outputs, labels: np.ndarray | None, temperature: float) -> Any:
-    logits = as_scores(outputs.logits, None).log_probs / temperature
-    return score(outputs._replace(logits=logits), labels)
-
-
-def _temperatures(experiment: Experiment, outputs: dict[str, Outputs]) -> Summary:
-    """Tries the agreement temperature on V, but prefers one fitted on labels."""
-    data, summary = experiment.data, {}
-    chosen: Summary = {"value": 1.0, "method": None, "fitted_on": None}
-    if "unlabeled" in outputs:
-        tried = posthoc.fit_agreement_temperature(logits=outputs["unlabeled"].logits)
-        value, reason = tried.parameters["temperature"], tried.reason
-        if not experiment.inputs.independent:
-            value, reason = 1.0, "the members did not start from independent weights"
-        trial = {"value": value, "unguarded": tried.parameters["unguarded"], "declined": reason}
-        if data.test is not None:
-            for key, each in (("ece_without", 1.0), ("ece_with", value)):
-                trial[key] = _tempered(outputs["test"], data.test.labels, each)["ece"]
-        summary["agreement_temperature"] = trial
-        if reason is None:
-            chosen = {"value": value, "method": "agreement", "fitted_on": "unlabeled"}
-    if data.calibration is not None and data.calibration.labels is not None:
-        logits, labels = outputs["calibration"].logits, data.calibration.labels
-        if (as_scores(logits, None).predicted == labels).all():
-            experiment.journal.warn(
-                "Every calibration image was labelled correctly, so no temperature could be "
-                "fitted on them: it would claim certainty. Hold out more of them."
-            )
-        else:
-            fitted = posthoc.fit_calibrator(labels, logits=logits)
-            for text in fitted.warnings:
-                experiment.journal.warn(f"The temperature: {text}")
-            chosen = {"value": fitted.temperature, "method": "labels", "fitted_on": "calibration"}
-    return summary | {"temperature": chosen}
-
-
-def _abstention(experiment: Experiment, outputs: dict[str, Outputs], temperature: float) -> Summary:
-    """Fits the threshold on the calibration set, and tries the resulting rule on the test set."""
-    data, risk = experiment.data, experiment.config.calibration.risk
-    rule: Summary = {"risk": risk, "threshold": None, "declined": "there is no calibration set"}
-    rule["members"] = experiment.config.ensemble.size
-    if data.calibration is not None:
-        answers = interpret(outputs["calibration"], temperature, None)
-        right = answers.labels == data.calibration.labels
-        fitted = posthoc.fit_abstention(answers.confidence, right, risk=risk)
-        rule |= {"threshold": fitted.threshold, "declined": fitted.reason}
-    if data.test is not None:
-        answers = interpret(outputs["test"], temperature, rule["threshold"])
-        wrong = (answers.labels != data.test.labels)[~answers.abstain]
-        rule["test_coverage"] = len(wrong) / len(data.test)
-        rule["test_risk"] = wrong.mean() if len(wrong) else None
-    return rule
-
-
-def _store(
-    experiment: Experiment, variables: Variables, outputs: dict[str, Outputs], summary: Summary
-) -> None:
-    for part, each in outputs.items():
-        write_predictions(experiment, part, part, each)
-    classifier, program = experiment.classifier, None
-    if classifier.own is not None:
-        program = exported.serialise(classifier, variables)
-        if program is None:
-            experiment.journal.warn(f"JAX could not export the module: {exported.NEEDS_MODULE}.")
-    stored = model_files.StoredModel(
-        classifier.architecture,
-        variables,
-        summary["temperature"]["value"],
-        summary["abstention"]["threshold"],
-        _reference(experiment, outputs),
-        program,
-    )
-    model_files.save(experiment.journal.folder.model, stored)
-
-
-def _reference(experiment: Experiment, outputs: dict[str, Outputs]) -> Summary:
-    """What the model did on data that it did not learn from, labelled if there was any."""
-    inputs = experiment.inputs
-    reference: Summary = {
-        "independent": inputs.independent,
-        "risk": inputs.config.calibration.risk,
-        "train_fingerprint": inputs.fingerprint["train"],
-    }
-    for part in ("test", "calibration", "unlabeled"):
-        if part in outputs:
-            split = inputs.data.parts()[part]
-            figures = score(outputs[part], None if part == "unlabeled" else split.labels)
-            kept = {key: figures[key] for key in ("hard_agreement", "member_accuracy", "accuracy")}
-            return reference | kept | {"data": part, "examples": len(split)}
+def _reference(run: Run, outputs: BySplit, risk: float) -> Reference:
+    reference = Reference(run.independent, risk, run.train_fingerprint)
+    for name in ("test", "calibration", "unlabeled"):
+        if split := run.data.parts().get(name):
+            figures = score(outputs[name], None if name == "unlabeled" else split.labels)
+            kept: Summary = {
+                key: figures[key] for key in ("hard_agreement", "member_accuracy", "accuracy")
+            }
+            return dataclasses.replace(reference, data=name, examples=len(split), **kept)
     return reference
+
+
+def _store(run: Run, model: StoredModel, outputs: BySplit) -> None:
+    for name, each in outputs.items():
+        write_predictions(run, name, run.data.parts()[name], each)
+    if (classifier := run.trainer.classifier).user_module is not None:
+        model = dataclasses.replace(model, program=exported.serialise(classifier, model.variables))
+        if model.program is None:
+            run.log.warn(f"JAX could not export the module: {exported.NEEDS_MODULE}.")
+    model_files.save(run.folder.model, model)

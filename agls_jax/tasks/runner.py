@@ -1,5 +1,6 @@
 """Runs a config's task in a run folder, from the data to the report."""
 
+import dataclasses
 import os
 import time
 from collections.abc import Callable
@@ -7,22 +8,22 @@ from collections.abc import Callable
 import flax.linen as nn
 import jax
 
-from agls_jax import report
+from agls_jax import published, report, tasks
 from agls_jax.config import Config
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.errors import InputError
+from agls_jax.inference.predictor import Predictor
 from agls_jax.progress import Message, Progress
-from agls_jax.runs import journal, record
+from agls_jax.runs import lock
+from agls_jax.runs.checkpoints import Checkpointer
 from agls_jax.runs.folder import RunFolder
-from agls_jax.runtime import hosts
-from agls_jax.tasks import setup, studies, train
-from agls_jax.tasks.finish import Summary
-from agls_jax.training.trainer import Experiment
-
-_TASKS: dict[str, Callable[[Experiment], Summary]] = {
-    "agls": train.train_with_agls,
-    "train": train.train,
-}
+from agls_jax.runs.log import RunLog
+from agls_jax.runs.record import RunRecord
+from agls_jax.runtime import hosts, signals
+from agls_jax.runtime.placement import Placement
+from agls_jax.tasks.base import Run, Summary
+from agls_jax.tasks.setup import Setup, load_dataset, prepare
+from agls_jax.training.trainer import Trainer
 
 
 def run(
@@ -38,47 +39,65 @@ def run(
       load: gives the data, in place of `data.source`.
       module: the user's own network, in place of `model.name`.
     """
-    started, folder = time.monotonic(), RunFolder(workdir)
-    dataset = load() if load else setup.load_dataset(config, progress)
-    prepared = setup.prepare(config, dataset, module)
-    del dataset
-    for note in prepared.data.notes:
+    started, folder, task = time.monotonic(), RunFolder(workdir), tasks.lookup(config)(config)
+    setup = prepare(task, load() if load else load_dataset(config, progress), module)
+    for note in setup.data.notes:
         progress(Message(note))
-    description = record.describe(config, prepared.fingerprint)
-    with journal.opened(folder, config.checkpoint, description, progress, started) as log:
-        if log.finished:
+    identity = RunRecord.of(config, setup.fingerprint)
+    with signals.deferred() as received, lock.claimed(folder, identity) as record:
+        if record.finished and folder.summary.exists():
             progress(Message(f"resumed the run in {folder.path}, which is finished already"))
             return folder.read_summary()
-        log.resume()
-        summary = _describe(prepared) | _run_task(Experiment(prepared, log))
-        summary["warnings"] = log.memory.get("warnings", [])
+        log = RunLog(folder, progress)
+        checkpoints = Checkpointer(folder.checkpoints, config.checkpoint, log, received, started)
+        try:
+            results = task.run(_assemble(setup, folder, record, checkpoints, log))
+        except jax.errors.JaxRuntimeError as error:
+            if "RESOURCE_EXHAUSTED" not in str(error):
+                raise
+            raise InputError(
+                "a device ran out of memory. Resume with a lower ensemble.members_per_device or "
+                "with data.stream=True, or start afresh with a lower train.batch_size"
+            ) from error
+        summary = _describe(setup) | results | {"warnings": log.warnings}
         hosts.on_writer(lambda: folder.write_summary(summary))
         hosts.on_writer(lambda: report.write_run_report(folder.path))
-        log.note(finished=True)
+        hosts.on_writer(lambda: folder.write_record(dataclasses.replace(record, finished=True)))
         return folder.read_summary()
 
 
-def _run_task(experiment: Experiment) -> Summary:
-    try:
-        return _TASKS.get(experiment.config.task, studies.run)(experiment)
-    except jax.errors.JaxRuntimeError as error:
-        if "RESOURCE_EXHAUSTED" not in str(error):
-            raise
-        raise InputError(
-            "a device ran out of memory. Resume with a lower ensemble.members_per_device or with "
-            "data.stream=True, or start afresh with a lower train.batch_size"
-        ) from error
+def _assemble(
+    setup: Setup, folder: RunFolder, record: RunRecord, checkpoints: Checkpointer, log: RunLog
+) -> Run:
+    def keep(placement: Placement) -> None:
+        record.placement, record.devices = placement.choices, placement.devices or record.devices
+        hosts.on_writer(lambda: folder.write_record(record))
+
+    placement = dataclasses.replace(setup.placement, choices=record.placement, on_change=keep)
+    lowering = placement.lowering(setup.classifier.lowering)
+    classifier = dataclasses.replace(setup.classifier, lowering=lowering)
+    recipe = dataclasses.replace(setup.recipe, network=classifier)
+    return Run(
+        data=setup.data,
+        trainer=Trainer(
+            classifier, recipe, setup.train_set, placement, checkpoints, log, setup.pretrained
+        ),
+        predict=Predictor(classifier, placement, lambda share: checkpoints.poll(trained=False)),
+        checkpoints=checkpoints,
+        log=log,
+        folder=folder,
+        check_baseline=lambda seen: log.warn(published.baseline_warning(setup.task.config, seen)),
+        earlier=setup.earlier,
+        independent=setup.independent,
+        train_fingerprint=setup.fingerprint["train"],
+    )
 
 
-def _describe(prepared: setup.Inputs) -> Summary:
-    data = prepared.data
+def _describe(setup: Setup) -> Summary:
+    data = setup.data
     parts = {
         name: {"examples": len(split), "origin": data.origins[name]}
         for name, split in data.parts().items()
     }
-    return {
-        "task": prepared.config.task,
-        "data": parts,
-        "class_names": data.class_names,
-        "notes": data.notes,
-    }
+    task = setup.task.config.task
+    return {"task": task, "data": parts, "class_names": data.class_names, "notes": data.notes}

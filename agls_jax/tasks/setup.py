@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import re
 from pathlib import Path
 from typing import Any
 
@@ -14,38 +13,43 @@ from agls_jax import networks
 from agls_jax.config import Config
 from agls_jax.datasets import sources, splits
 from agls_jax.datasets.dataset import Dataset
-from agls_jax.errors import InputError, suggest
+from agls_jax.errors import InputError, choose
+from agls_jax.networks import conv, user_module
 from agls_jax.networks import pretrained as pretrained_weights
-from agls_jax.networks.classifier import Classifier, Variables, count_members, member_shapes
+from agls_jax.networks.architecture import USER_MODULE, Architecture, InputSpec
+from agls_jax.networks.classifier import Classifier
+from agls_jax.networks.network import Variables, count_members, member_shapes
 from agls_jax.progress import Progress
 from agls_jax.runs import model_files
-from agls_jax.runs.model_files import OWN_MODULE, Architecture, StoredModel
+from agls_jax.runs.model_files import StoredModel
+from agls_jax.runtime.placement import Placement
+from agls_jax.tasks.base import Task
 from agls_jax.training.members import start_independently
+from agls_jax.training.step import Recipe
+from agls_jax.training.train_set import TrainSet
 
 
 @dataclasses.dataclass(frozen=True)
-class Inputs:
-    """A run's inputs, checked against one another.
+class Setup:
+    """All that a task starts with, checked against one another. Nothing is written yet.
 
     Attributes:
       pretrained: one member's variables, less the head, that every member starts from.
       earlier: the ensemble that takes the place of pre-training.
+      independent: whether each member began with weights of its own, as agreement assumes.
       fingerprint: hashes of the data, and of whatever else the config does not spell out.
     """
 
-    config: Config
+    task: Task
     data: splits.Splits
+    train_set: TrainSet
     classifier: Classifier
+    recipe: Recipe
+    placement: Placement
     pretrained: Variables | None
     earlier: StoredModel | None
+    independent: bool
     fingerprint: dict[str, str]
-
-    @property
-    def independent(self) -> bool:
-        """Whether each member began with weights of its own, as agreement's estimates assume."""
-        if self.earlier is not None:
-            return self.earlier.reference["independent"]
-        return start_independently(self.config)
 
 
 def load_dataset(config: Config, progress: Progress) -> Dataset:
@@ -54,77 +58,63 @@ def load_dataset(config: Config, progress: Progress) -> Dataset:
     return sources.load(config.data, progress, rgb=bool(config.model.init))
 
 
-def prepare(config: Config, dataset: Dataset, module: nn.Module | None = None) -> Inputs:
+def prepare(task: Task, dataset: Dataset, module: nn.Module | None = None) -> Setup:
     """Divides the data and builds the network: the user's `module`, or the config's."""
-    data = splits.divide(dataset, config.data, seed=config.seed, needs_unlabeled=config.runs_agls)
-    if config.is_study and data.test is None:
+    config = task.config
+    data = splits.divide(
+        dataset, config.data, seed=config.seed, needs_unlabeled=task.needs_unlabeled
+    )
+    if task.is_study and data.test is None:
         raise InputError(f"task={config.task} needs a test set: raise data.test_fraction")
     fingerprint = splits.fingerprint(data)
-    pretrained = earlier = None
-    if module is None:
-        networks.check_image_size(config.model.name, *data.train.shape[:2])
-    else:
-        _check_module(module, config)
-    architecture = _architecture(config, data, config.model.name if module is None else OWN_MODULE)
-    classifier = Classifier(architecture, _lowering(config), module)
+    fingerprint["class names"] = _digest(repr(data.class_names).encode())
+    classifier, pretrained, earlier = _classifier(config, data, module), None, None
     if config.agls.start_from:
         earlier = model_files.load(Path(config.agls.start_from).expanduser())
         _check_earlier(earlier, classifier, config)
-        scaling: dict[str, Any] = {k: getattr(earlier.architecture, k) for k in ("mean", "std")}
-        classifier = Classifier(
-            dataclasses.replace(architecture, **scaling), classifier.lowering, module
-        )
+        inputs = dataclasses.replace(earlier.architecture.inputs, resize=config.data.resize)
+        architecture = dataclasses.replace(classifier.architecture, inputs=inputs)
+        classifier = dataclasses.replace(classifier, architecture=architecture)
         fingerprint["agls.start_from"] = _digest(*jax.tree.leaves(earlier.variables))
     elif config.model.init:
         pretrained = pretrained_weights.load(config.model.init, config.model.name)
         fingerprint["model.init"] = _digest(*jax.tree.leaves(pretrained))
     if module is not None:
-        fingerprint["module"] = _digest(f"{_describe(module)}{classifier.shapes()}".encode())
-    fingerprint["class names"] = _digest(repr(data.class_names).encode())
-    return Inputs(config, data, classifier, pretrained, earlier, fingerprint)
-
-
-def _architecture(config: Config, data: splits.Splits, name: str) -> Architecture:
-    imagenet = (pretrained_weights.MEAN, pretrained_weights.STD)
-    mean, std = imagenet if config.model.init else splits.channel_statistics(data.train)
-    return Architecture(
-        name=name,
-        class_names=data.class_names,
-        image_shape=data.train.shape,
-        resize=config.data.resize,
-        mean=tuple(map(float, mean)),
-        std=tuple(map(float, std)),
-        dtype=config.train.dtype,
-        dropout=config.model.dropout,
+        description = f"{user_module.describe(module)}{classifier.shapes()}"
+        fingerprint["module"] = _digest(description.encode())
+    for method in task.methods():
+        method.check(classifier, min(config.train.batch_size, len(data.train)))
+    return Setup(
+        task=task,
+        data=data,
+        train_set=TrainSet(data.train, data.train.labels, stream=config.data.stream),
+        classifier=classifier,
+        recipe=Recipe(classifier, task.optimizer, config.train.batch_size, config.data.flip),
+        placement=Placement(classifier.splits_batch, config.ensemble.members_per_device),
+        pretrained=pretrained,
+        earlier=earlier,
+        independent=earlier.reference.independent if earlier else start_independently(config),
+        fingerprint=fingerprint,
     )
 
 
-def _lowering(config: Config) -> str:
-    chosen = config.model.lowering
-    if chosen and chosen not in networks.LOWERINGS:
-        hint = suggest(chosen, networks.LOWERINGS)
-        raise InputError(f"model.lowering cannot be '{chosen}': {hint}")
-    return chosen or networks.default_lowering(jax.default_backend(), config.train.dtype)
-
-
-def _check_module(module: Any, config: Config) -> None:
-    if not isinstance(module, nn.Module):
-        raise InputError(
-            f"the module must be an instance of flax.linen.Module, not {type(module).__name__}. "
-            "For an NNX module, pass flax.nnx.bridge.to_linen(ItsClass, *its_arguments)"
-        )
-    methods = config.study.methods if config.task == "refinement" else (config.train.method,)
-    if "confidnet" in methods:
-        raise InputError("confidnet reads a built-in network's features: choose another method")
-    if config.model.init:
-        raise InputError("model.init holds weights for a built-in network: leave it empty")
-
-
-def _describe(module: nn.Module) -> str:
-    """The module's class and attributes, less the addresses that differ between processes."""
-    names = (field.name for field in dataclasses.fields(module))
-    attributes = {name: getattr(module, name) for name in names if name not in ("parent", "name")}
-    return re.sub(r" at 0x[0-9a-f]+", "", f"{type(module).__name__}{attributes}")
+def _classifier(config: Config, data: splits.Splits, module: nn.Module | None) -> Classifier:
+    model = config.model
+    if module is None:
+        networks.check_image_size(model.name, *data.train.shape[:2])
+    else:
+        user_module.check(module)
+        if model.init:
+            raise InputError("model.init holds weights for a built-in network: leave it empty")
+    lowering = model.lowering or conv.default_lowering(jax.default_backend())
+    choose("model.lowering", lowering, conv.LOWERINGS)
+    imagenet = (pretrained_weights.MEAN, pretrained_weights.STD)
+    statistics = imagenet if model.init else splits.channel_statistics(data.train)
+    mean, std = (tuple(map(float, each)) for each in statistics)
+    inputs = InputSpec("images", data.train.shape, 255, mean, std, config.data.resize)
+    name = model.name if module is None else USER_MODULE
+    architecture = Architecture(name, inputs, data.class_names, config.train.dtype, model.dropout)
+    return Classifier(architecture, lowering, module)
 
 
 def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config) -> None:
@@ -132,7 +122,7 @@ def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config)
         return {
             "network": architecture.name,
             "classes": architecture.class_names,
-            "image shape": architecture.image_shape,
+            "image shape": architecture.inputs.shape,
             "ensemble.size": members,
             "parameters": _digest(repr(shapes).encode()),
         }

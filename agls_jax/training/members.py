@@ -1,8 +1,13 @@
 """What makes each member what it is. All of it reaches the step as arrays, never as constants."""
 
 import dataclasses
+from typing import TYPE_CHECKING, Self
 
-from agls_jax.config import Config, Diversity, Method
+from agls_jax.config.keys import Config, Diversity
+from agls_jax.training.schedules import Schedule
+
+if TYPE_CHECKING:
+    from agls_jax.training.methods.base import Method
 
 # Whether members differ in their (initial weights, order and augmentation, training examples).
 _VARIES: dict[Diversity, tuple[bool, bool, bool]] = {
@@ -24,7 +29,7 @@ class Member:
       data_id: the same, for how the train set is cut into `shares` disjoint, equal parts.
       share: which of those parts it learns from.
       epsilon: label smoothing.
-      min_epochs: from this epoch on, it stops as soon as it fits its examples.
+      stop_when_fit: from `min_epochs` on, it stops as soon as it fits its examples.
     """
 
     seed: int
@@ -34,28 +39,30 @@ class Member:
     share: int
     shares: int
     learning_rate: float
-    lr_drop_epochs: tuple[int, ...]
+    schedule: Schedule
     weight_decay: float
     epsilon: float
     augment: bool
-    method: Method
+    method: "Method"
+    stop_when_fit: bool
     min_epochs: int
     max_epochs: int
 
-    def rate(self, epoch: int) -> float:
-        """The learning rate in `epoch`, counted from 1: a tenth for each drop that is past."""
-        return self.learning_rate * 0.1 ** sum(epoch > drop for drop in self.lr_drop_epochs)
+    def for_exactly(self, epochs: int) -> Self:
+        return dataclasses.replace(self, min_epochs=epochs, max_epochs=epochs)
 
     def stops(self, epoch: int, fitted: bool) -> bool:
-        """Whether training ends with `epoch`, given whether it got every example right in it."""
-        return epoch >= self.max_epochs or (fitted and epoch >= self.min_epochs)
+        """Whether training ends with `epoch`, given whether it got every example correct."""
+        return epoch >= self.max_epochs or (
+            self.stop_when_fit and fitted and epoch >= self.min_epochs
+        )
 
 
-def ensemble(config: Config, first_id: int = 0) -> list[Member]:
+def ensemble(config: Config, method: "Method", first_id: int = 0) -> list[Member]:
     """The members that `config` describes. Ensembles with disjoint ids are independent."""
     train, size = config.train, config.ensemble.size
     init, order, data = _VARIES[config.ensemble.diversity]
-    may_stop = train.stop_when_fit and train.method != "mixup"
+    method = method.classifier_method
     return [
         Member(
             seed=config.seed,
@@ -65,12 +72,13 @@ def ensemble(config: Config, first_id: int = 0) -> list[Member]:
             share=index * data,
             shares=size if data else 1,
             learning_rate=train.learning_rate,
-            lr_drop_epochs=train.lr_drop_epochs,
+            schedule=Schedule(train.lr_drop_epochs),
             weight_decay=train.weight_decay,
-            epsilon=train.smoothing if train.method == "label_smoothing" else 0.0,
+            epsilon=method.epsilon,
             augment=config.data.augment,
-            method=train.method,
-            min_epochs=1 if may_stop else train.epochs,
+            method=method,
+            stop_when_fit=train.stop_when_fit and method.may_stop_when_fit,
+            min_epochs=1,
             max_epochs=train.epochs,
         )
         for index in range(size)

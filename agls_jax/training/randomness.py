@@ -18,7 +18,7 @@ class _Purpose(enum.IntEnum):
     SHARES = 2
     ORDER = 3
     STEP = 4
-    MIXUP = 5
+    METHOD = 5
 
 
 def _sequence(member: Member, purpose: _Purpose, *ids: int) -> np.random.SeedSequence:
@@ -41,7 +41,7 @@ def init_key(member: Member) -> np.ndarray:
 
 
 def epoch_key(member: Member, round_index: int, epoch: int) -> np.ndarray:
-    """The key of an epoch's augmentation, dropout and partners; each step folds its number in."""
+    """The key of an epoch's augmentation, dropout and method; each step folds its number in."""
     return _sequence(member, _Purpose.STEP, member.order_id, round_index, epoch).generate_state(2)
 
 
@@ -60,11 +60,7 @@ def order(member: Member, examples: int, round_index: int, epoch: int) -> np.nda
     return generator.permutation(share(member, examples))
 
 
-def mixup_shares(
-    member: Member, alpha: float, steps: int, round_index: int, epoch: int
-) -> np.ndarray:
-    """Mixup's lambda for each step of an epoch, or ones for a member that does not mix."""
-    if member.method != "mixup":
-        return np.ones(steps, np.float32)
-    generator = _generator(member, _Purpose.MIXUP, member.order_id, round_index, epoch)
-    return generator.beta(alpha, alpha, steps).astype(np.float32)
+def method_draws(member: Member, steps: int, round_index: int, epoch: int) -> np.ndarray:
+    """What the member's method draws for each step of an epoch."""
+    generator = _generator(member, _Purpose.METHOD, member.order_id, round_index, epoch)
+    return member.method.draw(generator, steps)

@@ -1,30 +1,26 @@
-"""Trains and evaluates stacks for a task, resumably, compiling each kind of step once."""
+"""Trains a task's stacks, stage by stage: resumably, with a history, compiling each step once."""
 
 import dataclasses
 import functools
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, TypedDict
 
 import jax
 import numpy as np
 
-from agls_jax.datasets.dataset import Split
 from agls_jax.errors import InputError
-from agls_jax.inference.predictor import Predictor
-from agls_jax.networks import confidence_head
-from agls_jax.networks.classifier import Network, Outputs, Variables, count_members
+from agls_jax.networks.classifier import Classifier
+from agls_jax.networks.network import Variables
 from agls_jax.progress import Advance, Message
-from agls_jax.runs.journal import Journal
+from agls_jax.runs.checkpoints import Checkpointer
+from agls_jax.runs.log import RunLog
 from agls_jax.runtime import compiler_options, mesh
-from agls_jax.runtime.mesh import Layout
-from agls_jax.tasks.setup import Inputs
+from agls_jax.runtime.placement import Placement
 from agls_jax.training import randomness
 from agls_jax.training.members import Member
-from agls_jax.training.stack import Stack, Trainer
-from agls_jax.training.step import Recipe
-
-_TRAINERS_KEPT = 2  # Each holds the train set on the devices. No task alternates among more.
+from agls_jax.training.stack import Stack, Standing
+from agls_jax.training.step import CompiledStep, Recipe, State
+from agls_jax.training.train_set import TrainSet
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,117 +31,99 @@ class Stage:
       name: what the history and the progress call it.
       round: 0 unless it carries on from trained weights; each round has its own random draws.
       of_rounds: how many rounds there are, if it is one of AGLS's.
+      grid: a member that diverges keeps its non-finite weights, and does not end the run.
     """
 
     name: str
     round: int = 0
     of_rounds: int = 0
+    grid: bool = False
 
 
-class Fit(TypedDict):
+@dataclasses.dataclass(frozen=True)
+class Fit:
     """Trained members' variables, and how many epochs each one took."""
 
     variables: Variables
     epochs: list[int]
 
 
-class Experiment:
-    """A run's data and network, on this machine's devices."""
+@dataclasses.dataclass(frozen=True)
+class _SavedStack:
+    stage: tuple[str, int]
+    state: State
+    standing: Standing
 
-    def __init__(self, inputs: Inputs, journal: Journal):
-        self.inputs, self.journal = inputs, journal
-        self.config, self.data = inputs.config, inputs.data
-        lowering = journal.recorded(f"{jax.default_backend()} lowering", inputs.classifier.lowering)
-        self.classifier = dataclasses.replace(inputs.classifier, lowering=lowering)
-        self._trainer = functools.lru_cache(_TRAINERS_KEPT)(self._make_trainer)
-        self._predictor = functools.cache(Predictor)
+
+@dataclasses.dataclass
+class Trainer:
+    """Trains members by `recipe` on `train_set`, unless a stage is given others.
+
+    Attributes:
+      pretrained: one member's variables, less the head, that every new member starts from.
+    """
+
+    classifier: Classifier
+    recipe: Recipe
+    train_set: TrainSet
+    placement: Placement
+    checkpoints: Checkpointer
+    log: RunLog
+    pretrained: Variables | None = None
+
+    def __post_init__(self) -> None:
+        self._compiled = functools.cache(CompiledStep)
         self._jit = functools.cache(
             functools.partial(jax.jit, compiler_options=compiler_options.for_few_calls())
         )
-        self._devices = 0
+        self._announced = ""
 
-    @property
-    def test_set(self) -> Split:
-        """For callers that know there is one, as a study does."""
-        assert self.data.test is not None
-        return self.data.test
-
-    def train(self, stage: Stage, members: Sequence[Member], **options: Any) -> Fit:
-        """Trains new members. `options` are those of `fit`."""
-        return self.fit(stage, members, self._initial_variables(members), **options)
+    def train(self, stage: Stage, members: Sequence[Member], recipe: Recipe | None = None) -> Fit:
+        """Trains new members."""
+        variables = self.initialise(members, self.classifier.init)
+        for name, shared in (self.pretrained or {}).items():
+            variables[name] |= jax.tree.map(
+                lambda array: np.broadcast_to(array, (len(members), *array.shape)), shared
+            )
+        return self.fit(stage, members, variables, recipe)
 
     def fit(
         self,
         stage: Stage,
         members: Sequence[Member],
         variables: Variables,
-        *,
-        network: Network | None = None,
-        batch_size: int | None = None,
-        grid: bool = False,
+        recipe: Recipe | None = None,
+        train_set: TrainSet | None = None,
     ) -> Fit:
-        """Trains members on from `variables`, or from the checkpoint if that is of this stage.
+        """Trains members on from `variables`, or from the checkpoint if that is of this stage."""
+        train_set = train_set or self.train_set
+        recipe = (recipe or self.recipe).for_members(members, len(train_set))
+        step = self._compiled(recipe, self.placement.layout(len(members), recipe.batch_size))
+        stack = Stack(step, train_set, variables, members, stage.round)
+        if stack.describe() != self._announced:
+            self._announced = stack.describe()
+            self.log.progress(Message(self._announced))
 
-        A member that diverges ends the run. In a `grid`, it keeps its non-finite weights while the
-        others go on.
-        """
-        recipe = make_recipe(self.inputs, members, network or self.classifier, batch_size)
-        trainer = self._trainer(recipe, self._layout(len(members), recipe.batch_size))
-        stack, journal = Stack(trainer, variables, members, stage.round), self.journal
-        identity = [stage.name, stage.round]
-        saved = journal.memory.pop("stack", None)
-        if saved and saved["stage"] == identity:
-            stack.restore(saved)
+        def snapshot() -> _SavedStack:
+            _refuse_divergence(stack, stage)
+            return _SavedStack((stage.name, stage.round), stack.state(), stack.standing)
 
-        def check() -> None:
-            if not grid:
-                _refuse_divergence(stack, stage)
-
-        def snapshot() -> None:
-            check()
-            journal.memory["stack"] = stack.save() | {"stage": identity}
-
-        journal.before_save = snapshot
+        saved = self.checkpoints.follow(_SavedStack, snapshot)
+        if saved and saved.stage == (stage.name, stage.round):
+            stack.restore(saved.state, saved.standing)
         while not stack.finished:
             self._train_epoch(stack, stage, max(member.max_epochs for member in members))
             if not np.isfinite(stack.standing.loss).all():
-                check()
-            journal.poll(epoch_ended=True)
-        check()
-        return Fit(variables=stack.variables(), epochs=stack.standing.epochs.tolist())
+                _refuse_divergence(stack, stage)
+            self.checkpoints.poll(epoch_ended=True)
+        return Fit(snapshot().state.variables, stack.standing.epochs.tolist())
 
-    def add_confidnet(
-        self, name: str, members: Sequence[Member], variables: Variables, grid: bool = False
+    def initialise(
+        self, members: Sequence[Member], init: Callable[[jax.Array], Variables]
     ) -> Variables:
-        """Trains a confidence head on each trained member, then tunes its encoder if asked to."""
-        network, train = confidence_head.ConfidNet(self.classifier), self.config.train
-
-        def phase(index: int, rate: float, epochs: int, start: Variables) -> Variables:
-            changes: dict[str, Any] = {"min_epochs": epochs, "max_epochs": epochs}
-            changes |= {"learning_rate": rate, "lr_drop_epochs": (), "weight_decay": 0.0}
-            heads = [dataclasses.replace(member, **changes) for member in members]
-            fit = self.journal.once(
-                f"{name} {index}",
-                lambda: self.fit(Stage(name, index), heads, start, network=network, grid=grid),
-            )
-            return fit["variables"]
-
-        start = confidence_head.attach(variables, self._draw(network.init, members))
-        variables = phase(1, confidence_head.HEAD_RATE, train.confidnet_epochs, start)
-        if train.confidnet_tune_epochs:
-            start = confidence_head.clone_encoder(variables)
-            variables = phase(2, confidence_head.ENCODER_RATE, train.confidnet_tune_epochs, start)
-        return variables
-
-    def predict(self, variables: Variables, split: Split) -> Outputs:
-        """The members' logits, `[members, examples, classes]`, and any learnt confidence."""
-        network = confidence_head.network_of(self.classifier, variables)
-        layout = self._layout(count_members(variables), None)
-
-        def on_batch(share: float) -> None:
-            self.journal.poll(trained=False)
-
-        return self._predictor(network, layout)(variables, split, on_batch)
+        """Stacks what `init` draws from each member's own key."""
+        keys = [randomness.as_key(randomness.init_key(member)) for member in members]
+        return mesh.stack([jax.device_get(self._jit(init)(key)) for key in keys])
 
     def _train_epoch(self, stack: Stack, stage: Stage, most_epochs: int) -> None:
         start, standing = time.monotonic(), stack.standing
@@ -157,78 +135,22 @@ class Experiment:
         earlier_rounds = stage.round - 1 if stage.of_rounds else 0
         for share in stack.train_epoch():
             done = earlier_rounds + (stack.epoch + share) / most_epochs
-            self.journal.progress(Advance(stage.name, done, stage.of_rounds or 1, detail))
-            self.journal.poll()
-        self.journal.log(
-            {
-                "kind": "epoch",
-                "stage": stage.name,
-                "round": stage.round,
-                "epoch": stack.epoch,
-                "loss": standing.loss.mean(),
-                "train_accuracy": standing.accuracy.mean(),
-                "member_loss": standing.loss.tolist(),
-                "member_train_accuracy": standing.accuracy.tolist(),
-                "seconds": round(time.monotonic() - start, 3),
-            }
-        )
-
-    def _initial_variables(self, members: Sequence[Member]) -> Variables:
-        variables = self._draw(self.classifier.init, members)
-        for name, shared in (self.inputs.pretrained or {}).items():
-            variables[name] |= jax.tree.map(
-                lambda array: np.broadcast_to(array, (len(members), *array.shape)), shared
-            )
-        return variables
-
-    def _draw(self, init: Callable[[jax.Array], Variables], members: Sequence[Member]) -> Variables:
-        keys = [randomness.as_key(randomness.init_key(member)) for member in members]
-        return mesh.stack([jax.device_get(self._jit(init)(key)) for key in keys])
-
-    def _make_trainer(self, recipe: Recipe, layout: Layout) -> Trainer:
-        trainer = Trainer(recipe, self.data.train, layout, self.config.data.stream)
-        self._devices = max(self._devices, layout.devices)
-        self.journal.note(devices=self._devices)
-        self.journal.progress(Message(trainer.describe()))
-        return trainer
-
-    def _layout(self, members: int, batch_size: int | None) -> Layout:
-        """The layout for training at this batch size, or else for evaluation."""
-        chosen = choose_layout(self.inputs, members, batch_size)
-        devices = f"{jax.device_count()} {jax.default_backend()} in {jax.process_count()} processes"
-        work = f"batch {batch_size}" if batch_size else "evaluation"
-        name = f"{devices}, {members} members, {work}"
-        if most := self.config.ensemble.members_per_device:
-            name += f", at most {most} a device"
-        return Layout(**self.journal.recorded(name, dataclasses.asdict(chosen)))
-
-
-def make_recipe(
-    inputs: Inputs, members: Sequence[Member], network: Network, batch_size: int | None = None
-) -> Recipe:
-    """The step that trains these members. The batch is at most the least share of the data."""
-    config, examples = inputs.config, len(inputs.data.train)
-    shares = max(member.shares for member in members)
-    if examples < shares:
-        raise InputError(f"{examples} train images cannot be shared among {shares} members")
-    return Recipe(
-        network=network,
-        train=config.train,
-        batch_size=min(batch_size or config.train.batch_size, examples // shares),
-        flip=config.data.flip,
-        methods=frozenset(member.method for member in members),
-        adam=config.train.optimizer == "adam" or isinstance(network, confidence_head.ConfidNet),
-    )
-
-
-def choose_layout(inputs: Inputs, members: int, batch_size: int | None) -> Layout:
-    """A user's module knows nothing of our batch axis, so its batch is never split."""
-    divisible = 1 if inputs.classifier.own is not None else batch_size or jax.device_count()
-    return Layout.choose(members, divisible, inputs.config.ensemble.members_per_device)
+            self.log.progress(Advance(stage.name, done, stage.of_rounds or 1, detail))
+            self.checkpoints.poll()
+        row = {
+            "round": stage.round,
+            "epoch": stack.epoch,
+            "loss": standing.loss.mean(),
+            "train_accuracy": standing.accuracy.mean(),
+            "member_loss": standing.loss.tolist(),
+            "member_train_accuracy": standing.accuracy.tolist(),
+            "seconds": round(time.monotonic() - start, 3),
+        }
+        self.log.write("epoch", stage.name, row)
 
 
 def _refuse_divergence(stack: Stack, stage: Stage) -> None:
-    if len(diverged := np.flatnonzero(stack.diverged())):
+    if not stage.grid and len(diverged := np.flatnonzero(stack.diverged())):
         where = f"round {stage.round}" if stage.of_rounds else stage.name
         raise InputError(
             f"member {', '.join(map(str, diverged))} diverged in {where}: its loss or weights "

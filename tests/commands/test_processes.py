@@ -12,7 +12,7 @@ import time
 import chex
 import pytest
 
-from agls_jax.runs import checkpoints
+from agls_jax.runs import checkpoint_files
 from tests import tiny
 
 CHANGES = {"train.epochs": 4, "agls.rounds": 2, "agls.min_epochs": 2, "train.learning_rate": 0.002}
@@ -69,7 +69,7 @@ def test_results_go_to_stdout_and_progress_to_stderr(unbroken):
     summary = json.loads((workdir / "summary.json").read_text())
     for figure in ("accuracy", "ece", "ecce"):
         assert f"{summary['baseline'][figure]:.4f}" in out
-    assert f"(round {summary['selected']['round']})" in out and "agreement on V predicts" in out
+    assert f"(round {summary['selected']['round']})" in out and "unlabelled set predicts" in out
     assert "ETA" in err and "2 of 2 cpu devices" in err and "resumed" not in err
     assert len(err.splitlines()) < 15
     (events,) = (workdir / "tensorboard").iterdir()
@@ -93,7 +93,7 @@ def test_two_hosts_stop_together_and_resume_on_any_count(unbroken, source, tmp_p
         wait_for_rows(tmp_path, 1, running)
         running[1].send_signal(signal.SIGTERM)
         assert [ending(process)[0] for process in running] == [75, 75]
-    assert checkpoints.restore(tmp_path / "checkpoints")["history_rows"] >= 1
+    assert checkpoint_files.load(tmp_path / "checkpoints").history_rows >= 1
 
     with started(flags) as running:
         wait_for_rows(tmp_path, 7, running)

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from agls_jax import InputError, published, settings
+from agls_jax import InputError, published, settings, tasks
 from agls_jax.config import Config
 
 
@@ -56,7 +56,8 @@ def test_overrides_take_their_keys_type(key, text, expected):
 )
 def test_a_bad_setting_gets_one_line(key, value, message):
     with pytest.raises(InputError, match=message) as caught:
-        settings.resolve("digits", {key: value})
+        config = settings.resolve("digits", {key: value})
+        tasks.lookup(config)(config)
     assert "\n" not in str(caught.value)
 
 

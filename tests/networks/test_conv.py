@@ -84,5 +84,5 @@ def test_stride_two_pads_both_ends(lowering):
 
 
 def test_default_lowering_follows_the_platform():
-    assert default_lowering("cpu", "float32") == default_lowering("cpu", "bfloat16") == "cpu"
-    assert default_lowering("gpu", "float32") == default_lowering("tpu", "bfloat16") == "grouped"
+    assert default_lowering("cpu") == "cpu"
+    assert default_lowering("gpu") == default_lowering("tpu") == "grouped"

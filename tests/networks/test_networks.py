@@ -12,7 +12,8 @@ from jax.sharding import PartitionSpec as P
 
 from agls_jax import networks
 from agls_jax.errors import InputError
-from agls_jax.networks.base import Conv, Network
+from agls_jax.networks.base import BuiltInNetwork, Conv
+from agls_jax.networks.conv import LOWERINGS
 from agls_jax.networks.pooling import global_mean
 from tests.networks.helpers import assert_close, normal, torch_network, variables_of
 
@@ -103,7 +104,7 @@ def test_parameter_count(name, classes, count):
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == count
 
 
-@pytest.mark.parametrize("lowering", networks.LOWERINGS)
+@pytest.mark.parametrize("lowering", LOWERINGS)
 def test_variables_depend_on_neither_lowering_nor_dtype(lowering):
     variables = abstract_variables("convnet", lowering=lowering, dtype="bfloat16", dropout=0.5)
     assert variables == abstract_variables("convnet")
@@ -112,7 +113,7 @@ def test_variables_depend_on_neither_lowering_nor_dtype(lowering):
 def test_initial_weights_are_drawn_as_pytorch_draws_them(convnet_variables):
     params = convnet_variables["params"]
     assert 0.99 < abs(params["conv4"]["kernel"]).max() * np.sqrt(9 * 64) <= 1
-    layer = Conv(128, 3, 1, "grouped", False, Network.kernel_scaling)
+    layer = Conv(128, 3, 1, "grouped", False, BuiltInNetwork.kernel_scaling)
     kernel = layer.init(jax.random.key(0), normal(4, 4, 1, 64))["params"]["kernel"]
     kernel /= np.sqrt(2 / (9 * 128))
     assert kernel.std() == pytest.approx(1, abs=0.01)
@@ -167,7 +168,7 @@ def test_a_stack_lowers_for_accelerators(lowering, convnet_variables):
     assert export(stack, normal(3, 8, 8, 1), np.arange(3)).out_avals[0].shape == (2, 3, 5)
 
 
-class Tiny(Network):
+class Tiny(BuiltInNetwork):
     @nn.nowrap
     def body(self, x, train):
         x = self.norm("bn", self.conv("conv", x, 4), train, pool=2)
@@ -201,15 +202,6 @@ def test_a_network_too_deep_for_the_image_is_refused(name, smallest):
         networks.check_image_size(name, 40, smallest - 1)
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"name": "resnet-18"}, "did you mean 'resnet18'"),
-        ({"dtype": "float16"}, "no dtype 'float16'"),
-        ({"lowering": "fast"}, "no lowering 'fast'"),
-        ({"dropout": 1.0}, "below 1"),
-    ],
-)
-def test_bad_options_are_refused(options, message):
-    with pytest.raises(InputError, match=message):
-        networks.build(**{"name": "convnet", "num_classes": 2, "lowering": "cpu", **options})
+def test_an_unknown_network_is_refused():
+    with pytest.raises(InputError, match="did you mean 'resnet18'"):
+        networks.build("resnet-18", 2, lowering="cpu")

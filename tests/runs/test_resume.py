@@ -11,7 +11,7 @@ import pytest
 
 from agls_jax import InputError, Stopped
 from agls_jax.progress import Advance, Message, Row
-from agls_jax.runs import checkpoints
+from agls_jax.runs import checkpoint_files
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("no_reports")
@@ -57,7 +57,7 @@ def test_each_signal_saves_within_a_step(source, finished, tmp_path):
                 source, tmp_path, progress=at_step(step, lambda n=number: signal.raise_signal(n))
             )
         assert signal.getsignal(number) == before
-    assert checkpoints.restore(tmp_path / "checkpoints")["memory"]["stack"]["stage"] == ["AGLS", 2]
+    assert checkpoint_files.load(tmp_path / "checkpoints").stack["stage"] == ["AGLS", 2]
     assert_ends_as(finished, source, tmp_path)
 
 
@@ -75,7 +75,7 @@ def test_the_time_limit_stops_a_run_that_has_made_headway(source, finished, tmp_
     for steps in (1, 2):
         with pytest.raises(Stopped, match="time limit"):
             tiny.run(source, tmp_path, {"checkpoint.time_limit_minutes": 1e-6})
-        saved = checkpoints.restore(tmp_path / "checkpoints")["memory"]["stack"]
+        saved = checkpoint_files.load(tmp_path / "checkpoints").stack
         assert saved["state"]["step"].tolist() == [steps, steps]
     assert_ends_as(finished, source, tmp_path)
 
@@ -173,16 +173,17 @@ def test_divergence_names_the_member_and_keeps_the_last_good_checkpoint(source, 
     changes = {"train.learning_rate": 1e6, "train.epochs": 30, "checkpoint.every_seconds": 1e-9}
     with pytest.raises(InputError, match=r"member \d.* diverged in pre-training"):
         tiny.run(source, tmp_path, changes)
-    state = checkpoints.restore(tmp_path / "checkpoints")["memory"]["stack"]["state"]
+    state = checkpoint_files.load(tmp_path / "checkpoints").stack["state"]
     chex.assert_tree_all_finite(state["variables"])
 
 
 def test_checkpoints_keep_values_and_types_and_report_damage(tmp_path):
     array = np.arange(6, dtype=np.int32).reshape(2, 3)
-    checkpoints.save(tmp_path, {"a": [array, None, "text"], "b": {"c": array, "d": np.float32(2)}})
-    restored = checkpoints.restore(tmp_path)
+    results = {"a": [array, None, "text"], "b": {"c": array, "d": np.float32(2)}}
+    checkpoint_files.save(tmp_path, checkpoint_files.Checkpoint(results))
+    restored = checkpoint_files.load(tmp_path).results
     assert restored["a"][1:] == [None, "text"] and restored["b"]["d"] == 2
     np.testing.assert_array_equal(restored["b"]["c"], array, strict=True)
     shutil.rmtree(tmp_path / "1" / "d")
     with pytest.raises(InputError, match="damaged"):
-        checkpoints.restore(tmp_path)
+        checkpoint_files.load(tmp_path)

@@ -27,18 +27,20 @@ def test_layouts_on_four_devices(members, batch, per_device, expected):
 def test_a_split_batch_gives_one_devices_result_for_a_share_of_its_work():
     network, methods = tiny.classifier(dropout=0.2), ("mixup", "crl")
     members = tiny.members(data__augment=True, train__epochs=1, train__learning_rate=0.01)
-    members = [replace(each, method=name) for each, name in zip(members, methods, strict=True)]
+    members = [
+        replace(each, method=tiny.method(name)) for each, name in zip(members, methods, strict=True)
+    ]
     start, results, flops = tiny.initial(network, members), [], []
     for layout in (Layout(1, 1, 2), Layout(2, 2, 1)):
-        trainer = tiny.trainer(network, layout, count=70, batch_size=32, methods=methods)
-        step = trainer.step
+        compiled = tiny.step(network, layout, batch_size=32, methods=methods)
+        step = compiled.run
 
         def counting(*arguments, step=step):
             flops.append(step.lower(*arguments).compile().cost_analysis()["flops"])
             return step(*arguments)
 
-        trainer.step = counting
-        results.append(tiny.train(trainer, members, start).variables())
+        compiled.run = counting
+        results.append(tiny.trained(compiled, members, tiny.train_set(70), start))
     chex.assert_trees_all_close(*results, atol=2e-5)
     # A quarter, plus the update, which each device repeats. An unsplit batch would give a half.
     assert flops[-1] < 0.35 * flops[0]

@@ -45,7 +45,7 @@ def test_the_summary_scores_the_saved_predictions(finished, name, key):
 
 def test_the_folder_records_the_run(finished):
     record = json.loads((finished.workdir / "config.json").read_text())
-    assert (record["format_version"], record["devices"]) == (1, 2)
+    assert (record["format_version"], record["devices"]) == (2, 2)
     assert record["config"]["agls"]["rounds"] == 3 and "jax" in record["versions"]
     rows = [(row["kind"], row["round"], row["epoch"]) for row in tiny.history(finished.workdir)]
     assert rows[:5] == [*(("epoch", 0, n) for n in (1, 2, 3)), ("round", 0, 3), ("epoch", 1, 1)]

@@ -45,13 +45,6 @@ def test_orders_are_fresh_for_each_seed_round_and_epoch():
     assert len(draws) == 12
 
 
-def test_the_rate_drops_after_each_named_epoch():
-    member = tiny.members(train__learning_rate=0.1)[0]
-    assert [member.rate(epoch) for epoch in (1, 50, 51, 101)] == pytest.approx(
-        [0.1, 0.1, 0.01, 1e-3]
-    )
-
-
 def test_the_stop_rule():
     member = tiny.members(train__epochs=9)[0]
     assert [member.stops(*case) for case in ((1, True), (8, False), (9, False))] == [1, 0, 1]
@@ -60,6 +53,5 @@ def test_the_stop_rule():
 
 
 def test_mixup_draws_a_beta_share_for_each_step():
-    shares = randomness.mixup_shares(tiny.members(train__method="mixup")[0], 0.2, 4000, 0, 1)
-    assert stats.kstest(shares, stats.beta(0.2, 0.2).cdf).statistic < 0.03
-    assert (randomness.mixup_shares(tiny.members()[0], 0.2, 9, 0, 1) == 1).all()
+    lambdas = randomness.method_draws(tiny.members(train__method="mixup")[0], 4000, 0, 1)
+    assert stats.kstest(lambdas, stats.beta(0.2, 0.2).cdf).statistic < 0.03

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 from scipy import special
 
-from agls_jax import settings
-from agls_jax.training.step import METHODS, Plan, Recipe, State, train_step
+from agls_jax.training.batch import Plan
+from agls_jax.training.optimizers.base import Hyperparameters
+from agls_jax.training.step import State, train_step
 from tests import tiny
 
 IMAGES, LABELS = tiny.examples(6)
+METHODS = ("crl", "cross_entropy", "label_smoothing", "entropy", "mixup", "focal")
 ORDER = np.array([3, 0, 5, 1, 4, 2, 3, 0], np.int32)
 
 
@@ -20,15 +22,25 @@ class Linear(nn.Module):
         return nn.Dense(tiny.CLASSES, use_bias=False, name="layer")(images.reshape(len(images), -1))
 
 
-def step(method, *, at=0, epsilon=0.0, times_right=(0,) * 6, steps=1):
+def step(method, *, at=0, epsilon=0.0, counts=(0,) * 6, weights=(1,) * 6, steps=1):
     network = tiny.classifier(Linear())
-    recipe = Recipe(network, settings.resolve(None).train, 4, True, frozenset(METHODS))
+    recipe = tiny.recipe(network, 4, METHODS)
     variables = network.init(jax.random.key(0))
-    optimizer = recipe.optimizer(0, 0).init(variables["params"])
-    state = State(variables, optimizer, at, 0.0, np.int32(0), jax.numpy.array(times_right))
-    key, index = np.array([1, 2], np.uint32), METHODS.index(method)
-    shares = np.float32([0.7 if method == "mixup" else 1] * 3)
-    plan = Plan(jax.numpy.array(ORDER), 6, 5, key, 0.1, 0.01, epsilon, False, index, shares)
+    optimizer = recipe.optimizer.init(variables["params"], Hyperparameters(0, 0))
+    state = State(variables, optimizer, [np.int32(counts), *[None] * 5], at, 0.0, np.int32(0))
+    plan = Plan(
+        order=ORDER,
+        weights=np.float32(weights)[ORDER],
+        examples=6,
+        epoch=5,
+        key=np.uint32([1, 2]),
+        learning_rates=np.float32([0.1] * 2),
+        weight_decay=0.01,
+        epsilon=epsilon,
+        augment=False,
+        method=METHODS.index(method),
+        draws=np.float32([0.7] * 2),
+    )
     for _ in range(steps):
         state, loss = compiled(recipe, None, state, plan, None, IMAGES, LABELS)
     return kernel(variables), state, float(loss)
@@ -49,15 +61,15 @@ def forward(weights, rows):
 
 def test_two_updates_add_decay_before_momentum_and_ignore_fillers():
     weights, state, _ = step("label_smoothing", epsilon=0.1, steps=2)
-    velocity, right = 0, 0
+    velocity, correct = 0, 0
     for rows in (ORDER[:4], ORDER[4:6]):
         inputs, probs, _ = forward(weights, rows)
         targets = 0.9 * np.eye(tiny.CLASSES)[LABELS[rows]] + 0.1 / tiny.CLASSES
         velocity = 0.9 * velocity + inputs.T @ (probs - targets) / len(rows) + 0.01 * weights
         weights = weights - 0.1 * velocity
-        right += (probs.argmax(1) == LABELS[rows]).sum()
+        correct += (probs.argmax(1) == LABELS[rows]).sum()
     np.testing.assert_allclose(kernel(state.variables), weights, atol=1e-6)
-    assert state.right == right == state.times_right.sum()
+    assert state.correct == correct == state.method_states[0].sum()
 
 
 def test_entropy_and_focal_members_use_their_own_loss():
@@ -73,15 +85,23 @@ def test_entropy_and_focal_members_use_their_own_loss():
 @pytest.mark.parametrize(("at", "rows"), [(0, ORDER[:4]), (1, ORDER[4:6])])
 def test_crl_pairs_each_real_example_with_the_next(at, rows):
     counts = np.array([1, 4, 2, 3, 4, 1])
-    weights, _, loss = step("crl", at=at, times_right=counts)
+    weights, _, loss = step("crl", at=at, counts=counts)
     _, probs, true = forward(weights, rows)
     gap, lead = (each - np.roll(each, -1) for each in ((counts[rows] - 1) / 3, probs.max(1)))
     expected = -np.log(true) + np.maximum(0, -np.sign(gap) * lead + np.abs(gap))
     assert loss == pytest.approx(expected.mean(), rel=1e-5)
 
 
-def test_mixup_mixes_images_and_labels_by_one_share_and_one_permutation():
-    weights, _, loss = step("mixup")
+def test_an_examples_weight_scales_its_loss():
+    each = np.array([0.5, 2, 1, 3, 1, 0.25])
+    weights, _, loss = step("cross_entropy", weights=each)
+    true = forward(weights, ORDER[:4])[2]
+    assert loss == pytest.approx(-(each[ORDER[:4]] * np.log(true)).mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("each", [np.ones(6), np.array([0.5, 2, 1, 3, 1, 0.25])])
+def test_mixup_mixes_images_and_labels_by_one_share_and_one_permutation(each):
+    weights, _, loss = step("mixup", weights=each)
     batch_key, _ = jax.random.split(
         jax.random.fold_in(jax.random.wrap_key_data(np.uint32([1, 2])), 0)
     )
@@ -90,7 +110,7 @@ def test_mixup_mixes_images_and_labels_by_one_share_and_one_permutation():
     partners = rows[np.argsort(jax.random.uniform(partner_key, (4,)))]
     mixed = share * forward(weights, rows)[0] + (1 - share) * forward(weights, partners)[0]
     logs = special.log_softmax(mixed @ weights, axis=1)
-    own, other = (logs[np.arange(4), LABELS[each]] for each in (rows, partners))
+    own, other = (each[r] * logs[np.arange(4), LABELS[r]] for r in (rows, partners))
     assert loss == pytest.approx(-(share * own + (1 - share) * other).mean(), rel=1e-5)
     assert loss != pytest.approx(step("cross_entropy")[2], rel=1e-4)
 
@@ -99,4 +119,4 @@ def test_a_member_past_its_last_example_is_frozen():
     weights, state, _ = step("cross_entropy", at=2)
     np.testing.assert_array_equal(kernel(state.variables), weights)
     assert state.step == 2
-    assert not any(np.any(leaf) for leaf in jax.tree.leaves(state.optimizer))
+    assert not any(np.any(leaf) for leaf in jax.tree.leaves(state.optimizer_state))

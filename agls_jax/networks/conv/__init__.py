@@ -25,15 +25,14 @@ def _conv_on_cpu(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     return patches.conv(*operands, stride).astype(x.dtype)
 
 
-_FORMS: dict[str, Callable[[jax.Array, jax.Array, int], jax.Array]] = {
+LOWERINGS: dict[str, Callable[[jax.Array, jax.Array, int], jax.Array]] = {
     "cpu": _conv_on_cpu,
     "grouped": stock.conv,
     "per_member": stock.conv_per_member,
 }
-LOWERINGS = tuple(_FORMS)
 
 
-def default_lowering(platform: str, dtype: str) -> str:
+def default_lowering(platform: str) -> str:
     """Returns the lowering for a JAX platform, by a fixed rule so that a resumed run repeats it."""
     return "cpu" if platform == "cpu" else "grouped"
 
@@ -41,4 +40,4 @@ def default_lowering(platform: str, dtype: str) -> str:
 @functools.partial(jax.jit, static_argnames=("stride", "lowering"))  # traced once for each shape
 def conv(x: jax.Array, kernel: jax.Array, stride: int, lowering: str) -> jax.Array:
     """Convolves `x` with a `[size, size, in, out]` kernel of odd size, padding by `size // 2`."""
-    return _FORMS[lowering](x, kernel, stride)
+    return LOWERINGS[lowering](x, kernel, stride)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from agls_jax.published.thesis import MARGINS
-from agls_jax.tasks.studies.study import Record
+from agls_jax.tasks.studies.base import Record
 
 
 def p_values(ratios: np.ndarray, margin: float) -> tuple[float, float]:

@@ -1,7 +1,6 @@
 """Does disagreement equal error? A pair of members for each source of randomness and setting."""
 
 import collections
-import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,11 +8,13 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 
 from agls_jax import metrics, published
-from agls_jax.config import Config, Diversity, EnsembleConfig
+from agls_jax.config.keys import Config, Diversity, EnsembleConfig
+from agls_jax.errors import InputError
+from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.studies import equality
-from agls_jax.tasks.studies.study import Record, in_stacks, run_part
+from agls_jax.tasks.studies.base import Record, Study, in_stacks, run_part
 from agls_jax.training.members import Member, ensemble
-from agls_jax.training.trainer import Experiment, Stage
+from agls_jax.training.trainer import Stage
 
 SOURCES: tuple[Diversity, ...] = ("diff_init", "diff_order", "diff_data", "all_diff")
 _COMPLEMENTS = {
@@ -34,76 +35,72 @@ class Pair:
     learning_rate: float
     weight_decay: float
 
-    def members(self, config: Config) -> list[Member]:
-        config = replace(config, ensemble=EnsembleConfig(2, self.diversity))
-        setting = {"learning_rate": self.learning_rate, "weight_decay": self.weight_decay}
-        return [
-            replace(member, augment=self.augment, **setting)  # type: ignore[arg-type]
-            for member in ensemble(config, first_id=2 * self.item)
-        ]
 
+class Ggde(Study):
+    def check(self) -> None:
+        if self.config.train.method != "cross_entropy":
+            raise InputError("task=ggde does not use this train.method: use task=train")
 
-def items(config: Config) -> list[Pair]:
-    study = config.study
-    grid = itertools.product(
-        SOURCES, (False, True), study.batch_sizes, study.learning_rates, study.weight_decays
-    )
-    return [Pair(item, *setting) for item, setting in enumerate(grid)]
-
-
-def member_epochs(config: Config, pairs: Sequence[Pair]) -> float:
-    """The most passes over the whole train set that these items take."""
-    return sum(each.max_epochs / each.shares for pair in pairs for each in pair.members(config))
-
-
-def tallest_stack(config: Config, pairs: Sequence[Pair]) -> int:
-    return 2 * max(collections.Counter(pair.batch_size for pair in pairs).values())
-
-
-def run(experiment: Experiment, pairs: Sequence[Pair]) -> list[Record]:
-    """Only the batch size shapes the step, so pairs that share it share a stack."""
-    by_batch = collections.defaultdict(list)
-    for pair in pairs:
-        share = len(experiment.data.train) // pair.members(experiment.config)[0].shares
-        by_batch[min(pair.batch_size, share)].append(pair)
-    records = []
-    for batch_size, alike in by_batch.items():
-        for stack in in_stacks(experiment, alike, members=2):
-            name = f"batch {batch_size} from pair {stack[0].item}"
-            work = functools.partial(_train, experiment, name, stack, batch_size)
-            records += run_part(experiment, name, work)
-    return records
-
-
-def _train(
-    experiment: Experiment, name: str, pairs: Sequence[Pair], batch_size: int
-) -> list[Record]:
-    members = [member for pair in pairs for member in pair.members(experiment.config)]
-    fit = experiment.train(Stage(name), members, batch_size=batch_size, grid=True)
-    test = experiment.test_set
-    logits = experiment.predict(fit["variables"], test).logits
-    records = []
-    for index, pair in enumerate(pairs):
-        both = slice(2 * index, 2 * index + 2)
-        diverged = not np.isfinite(logits[both]).all()
-        record = asdict(pair) | {"epochs": max(fit["epochs"][both]), "diverged": diverged}
-        if diverged:
-            experiment.journal.warn(f"Pair {pair.item} diverged, and is left out of the tests.")
-        else:
-            figures = metrics.evaluate(test.labels, logits=logits[both])
-            record |= {column: 1 - (figures[name] or 0) for column, name in _COMPLEMENTS.items()}
-        records.append(record)
-    return records
-
-
-def tabulate(config: Config, records: list[Record]) -> Record:
-    rows = []
-    for kind, source in itertools.product(("hard", "soft"), SOURCES):
-        pairs = [each for each in records if each["diversity"] == source and not each["diverged"]]
-        errors, disagreements = (
-            np.array([pair[f"{kind}_{name}"] for pair in pairs])
-            for name in ("error", "disagreement")
+    def items(self) -> list[Pair]:
+        study = self.config.study
+        grid = itertools.product(
+            SOURCES, (False, True), study.batch_sizes, study.learning_rates, study.weight_decays
         )
-        row = {"kind": kind, "diversity": source} | equality.statistics(errors, disagreements)
-        rows.append(row | (published.cells(config, source) if kind == "soft" else {}))
-    return {"table": records, "statistics": rows}
+        return [Pair(item, *setting) for item, setting in enumerate(grid)]
+
+    def member_epochs(self) -> float:
+        return sum(m.max_epochs / m.shares for pair in self.shard for m in self._members(pair))
+
+    def largest_stack(self) -> tuple[int, int]:
+        pairs = collections.Counter(pair.batch_size for pair in self.shard)
+        return 2 * max(pairs.values()), max(pairs)
+
+    def train(self, run: Run, pairs: Sequence[Pair]) -> list[Record]:
+        """Only the batch size shapes the step, so pairs that share it share a stack."""
+        by_batch = collections.defaultdict(list)
+        for pair in pairs:
+            share = len(run.data.train) // self._members(pair)[0].shares
+            by_batch[min(pair.batch_size, share)].append(pair)
+        records = []
+        for batch_size, alike in by_batch.items():
+            for stack in in_stacks(run, alike, members=2):
+                name = f"batch {batch_size} from pair {stack[0].item}"
+                records += run_part(run, name, self._train_stack, name, stack, batch_size)
+        return records
+
+    @staticmethod
+    def tabulate(config: Config, records: list[Record]) -> Summary:
+        rows = []
+        for kind, source in itertools.product(("hard", "soft"), SOURCES):
+            pairs = [r for r in records if r["diversity"] == source and not r["diverged"]]
+            errors, disagreements = (
+                np.array([pair[f"{kind}_{name}"] for pair in pairs])
+                for name in ("error", "disagreement")
+            )
+            row = {"kind": kind, "diversity": source} | equality.statistics(errors, disagreements)
+            rows.append(row | (published.cells(config, source) if kind == "soft" else {}))
+        return {"table": records, "statistics": rows}
+
+    def _members(self, pair: Pair) -> list[Member]:
+        config = replace(self.config, ensemble=EnsembleConfig(2, pair.diversity))
+        setting = {key: getattr(pair, key) for key in ("augment", "learning_rate", "weight_decay")}
+        return [replace(m, **setting) for m in ensemble(config, self.method, 2 * pair.item)]
+
+    def _train_stack(
+        self, run: Run, name: str, pairs: Sequence[Pair], batch_size: int
+    ) -> list[Record]:
+        members = [member for pair in pairs for member in self._members(pair)]
+        recipe, test = replace(run.trainer.recipe, batch_size=batch_size), run.data.parts()["test"]
+        fit = run.trainer.train(Stage(name, grid=True), members, recipe)
+        logits, records = run.predict(fit.variables, test).logits, []
+        for index, pair in enumerate(pairs):
+            both = slice(2 * index, 2 * index + 2)
+            diverged = not np.isfinite(logits[both]).all()
+            record = asdict(pair) | {"epochs": max(fit.epochs[both]), "diverged": diverged}
+            if diverged:
+                run.log.warn(f"Pair {pair.item} diverged, and is left out of the tests.")
+            else:
+                figures = metrics.evaluate(test.labels, logits=logits[both])
+                record |= {column: 1 - (figures[key] or 0) for column, key in _COMPLEMENTS.items()}
+            records.append(record)
+        return records

@@ -1,10 +1,26 @@
-"""Reads the JSON files that we store, each of which states its format's version."""
+"""Reads the records that we store as JSON: their format's version, and their types."""
 
+import dataclasses
 import json
+import types
+import typing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from agls_jax.errors import InputError
+
+T = TypeVar("T")
+
+
+def from_plain(kind: type[T], value: Any) -> T:
+    """Rebuilds the dataclasses and tuples of the type `kind` from dicts and lists."""
+    origin = typing.get_origin(kind)
+    if origin is types.UnionType and value is not None:
+        return from_plain(typing.get_args(kind)[0], value)
+    if dataclasses.is_dataclass(kind) and not isinstance(value, kind):
+        hints = typing.get_type_hints(kind)
+        value = kind(**{k: from_plain(hints[k], v) for k, v in value.items() if k in hints})
+    return typing.cast(T, tuple(value) if origin is tuple else value)
 
 
 def read_versioned(path: Path, newest: int) -> dict[str, Any]:

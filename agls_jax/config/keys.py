@@ -1,4 +1,7 @@
-"""Every config key, with its default and its valid values. docs/configuration.md explains them."""
+"""Every config key, with its default and its valid values. docs/configuration.md explains them.
+
+The names of tasks, networks, methods and the like are checked against their own tables.
+"""
 
 import dataclasses
 import math
@@ -7,12 +10,7 @@ from typing import Any, Literal
 
 import ml_collections
 
-Task = Literal["agls", "train", "ggde", "smoothing", "refinement"]
-Network = Literal["convnet", "resnet18", "resnet18_cifar", "wrn22_2", "vgg16_bn"]
 Diversity = Literal["init_order", "diff_init", "diff_order", "diff_data", "all_diff"]
-Method = Literal[
-    "cross_entropy", "label_smoothing", "entropy", "mixup", "focal", "crl", "confidnet"
-]
 
 
 def _key(default: Any, demand: str, accepts: Callable[[float], bool]) -> Any:
@@ -52,7 +50,7 @@ class DataConfig:
 
 @dataclasses.dataclass(frozen=True)
 class ModelConfig:
-    name: Network = "convnet"
+    name: str = "convnet"
     init: str = ""
     dropout: float = _fraction(0.0)
     lowering: str = ""
@@ -72,11 +70,11 @@ class TrainConfig:
     batch_size: int = _at_least(1, 64)
     learning_rate: float = _positive(0.05)
     lr_drop_epochs: tuple[int, ...] = _at_least(1, (50, 100, 150))
-    optimizer: Literal["sgd", "adam"] = "sgd"
+    optimizer: str = "sgd"
     momentum: float = _fraction(0.9)
     weight_decay: float = _at_least(0, 1e-4)
     dtype: Literal["float32", "bfloat16"] = "float32"
-    method: Method = "cross_entropy"
+    method: str = "cross_entropy"
     smoothing: float = _fraction(0.05)
     entropy_weight: float = _at_least(0, 0.1)
     mixup_alpha: float = _positive(0.2)
@@ -109,7 +107,7 @@ class StudyConfig:
     learning_rates: tuple[float, ...] = _positive((0.1, 0.05))
     weight_decays: tuple[float, ...] = _at_least(0, (0.0, 1e-4))
     batch_sizes: tuple[int, ...] = _at_least(1, (100, 200))
-    methods: tuple[Method, ...] = (
+    methods: tuple[str, ...] = (
         "cross_entropy",
         "entropy",
         "mixup",
@@ -129,7 +127,7 @@ class CheckpointConfig:
 
 @dataclasses.dataclass(frozen=True)
 class Config:
-    task: Task = "agls"
+    task: str = "agls"
     seed: int = _key(0, "from 0 to 2**31 - 1", lambda value: 0 <= value < 2**31)
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
@@ -139,15 +137,6 @@ class Config:
     calibration: CalibrationConfig = CalibrationConfig()
     study: StudyConfig = StudyConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
-
-    @property
-    def runs_agls(self) -> bool:
-        """Whether the task runs rounds, and so needs an unlabelled set."""
-        return self.task in ("agls", "smoothing")
-
-    @property
-    def is_study(self) -> bool:
-        return self.task not in ("agls", "train")
 
 
 def get_config() -> ml_collections.ConfigDict:

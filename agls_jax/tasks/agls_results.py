@@ -1,0 +1,159 @@
+"""What is measured and kept of each AGLS round, and what a run then says about the rounds."""
+
+import dataclasses
+import itertools
+from typing import NotRequired, Self, TypedDict, cast
+
+import numpy as np
+
+from agls_jax import posthoc, published
+from agls_jax.config import AglsConfig, Config
+from agls_jax.errors import InputError
+from agls_jax.inference import reductions
+from agls_jax.inference.prediction import correct, score
+from agls_jax.networks.network import Outputs, Variables
+from agls_jax.posthoc.paired import AccuracyDifference
+from agls_jax.runtime import hosts
+from agls_jax.tasks.base import Run, Summary
+from agls_jax.tasks.finish import finish, write_predictions
+from agls_jax.training.trainer import Fit
+
+Logits = dict[str, np.ndarray]  # [members, examples, classes], for `unlabeled` and `test`.
+
+
+class Round(TypedDict):
+    """A row of the summary's `rounds`. The last three are there if the run has a test set."""
+
+    round: int
+    epsilon: float
+    epochs: int
+    member_epochs: list[int]
+    soft_agreement: float
+    self_agreement: float
+    hard_agreement: float
+    next_epsilon: float
+    accuracy: NotRequired[float]
+    member_accuracy: NotRequired[float]
+    ecce: NotRequired[float]
+
+
+@dataclasses.dataclass(frozen=True)
+class Rounds:
+    """The rounds so far: all that a checkpoint needs in order to carry on.
+
+    Attributes:
+      rows: each round's figures, from round 0.
+      last: the variables after the last of them.
+      selected: the round that is kept, or -1 before there is one.
+    """
+
+    rows: list[Round] = dataclasses.field(default_factory=list)
+    last: Variables = dataclasses.field(default_factory=dict)
+    baseline_logits: Logits = dataclasses.field(default_factory=dict)
+    selected: int = -1
+    selected_variables: Variables = dataclasses.field(default_factory=dict)
+    selected_logits: Logits = dataclasses.field(default_factory=dict)
+
+    @property
+    def best_agreement(self) -> float:
+        return self.rows[self.selected]["hard_agreement"] if self.selected >= 0 else -1
+
+    def adding(self, row: Round, variables: Variables, logits: Logits) -> Self:
+        rows, baseline = [*self.rows, row], self.baseline_logits or logits
+        return dataclasses.replace(self, rows=rows, last=variables, baseline_logits=baseline)
+
+    def selecting_last(self, logits: Logits) -> Self:
+        return dataclasses.replace(
+            self, selected=len(self.rows) - 1, selected_variables=self.last, selected_logits=logits
+        )
+
+
+def measure(run: Run, config: AglsConfig, t: int, epsilon: float, fit: Fit) -> tuple[Logits, Round]:
+    """Round `t`'s agreement, with test figures that are for the report alone."""
+    unlabeled, test = run.data.unlabeled, run.data.test
+    assert unlabeled is not None
+    logits = {"unlabeled": run.predict(fit.variables, unlabeled).logits}
+    if test is unlabeled:
+        logits["test"] = logits["unlabeled"]
+    elif test is not None:
+        logits["test"] = run.predict(fit.variables, test).logits
+    if not all(np.isfinite(array).all() for array in logits.values()):
+        raise InputError(
+            "a member diverged: its logits are NaN or infinite. Try a lower train.learning_rate, "
+            "in another --workdir"
+        )
+    figures = reductions.agreement(logits["unlabeled"], config.agreement)
+    if test is not None:
+        figures |= reductions.labelled(logits["test"], test.labels)
+    row = {"round": t, "epsilon": epsilon, "epochs": max(fit.epochs), "member_epochs": fit.epochs}
+    return logits, cast(Round, row | reductions.read(figures))
+
+
+def log_round(run: Run, name: str, rounds: Rounds, logits: Logits) -> None:
+    """Adds the last round to the history, and warns of what spoils agreement as a guide."""
+    run.log.write("round", name, {"epoch": rounds.rows[-1]["epochs"], **rounds.rows[-1]})
+    pairs = itertools.combinations(logits["unlabeled"], 2)
+    if any(np.allclose(first, second, atol=1e-4) for first, second in pairs):
+        run.log.warn(
+            "Some members are identical, so their agreement says nothing about their accuracy."
+        )
+    epsilons = [row["epsilon"] for row in rounds.rows[1::2]][-4:]
+    if len(epsilons) == 4 and all(np.diff(epsilons) > 0):
+        run.log.warn(
+            "Epsilon climbed in three smoothed rounds running: the standard rounds between them "
+            "are not restoring the members' confidence. A higher agls.min_epochs gives them time."
+        )
+    run.check_baseline(rounds.rows[0].get("accuracy"))
+
+
+def summarise(run: Run, config: Config, rounds: Rounds) -> Summary:
+    """Stores the selected ensemble, and sets it against the baseline."""
+    outputs = {part: Outputs(logits) for part, logits in rounds.selected_logits.items()}
+    figures, summary = finish(run, rounds.selected_variables, config.calibration.risk, outputs)
+    summary |= {"baseline": None, "selected": {"round": rounds.selected} | (figures or {})}
+    change = None
+    if (test := run.data.test) is not None:
+        baseline = Outputs(rounds.baseline_logits["test"])
+        hosts.on_writer(lambda: write_predictions(run, "test_baseline", test, baseline))
+        change = posthoc.accuracy_difference(
+            correct(baseline, test.labels), correct(outputs["test"], test.labels)
+        )
+        summary |= {"baseline": score(baseline, test.labels), "comparison": change._asdict()}
+    rows = {"baseline": "baseline", "selected": "agls"}
+    cells = {name: published.cells(config, row) for name, row in rows.items()}
+    if any(cells.values()):
+        summary["published"] = cells | {"caveat": published.CAVEAT}
+    verdict = _verdict(rounds.selected, change)
+    return summary | {"verdict": verdict, "tied_rounds": _tied(rounds), "rounds": rounds.rows}
+
+
+def _tied(rounds: Rounds) -> list[int]:
+    """The other rounds whose hard agreement is within two standard errors of the selected one's."""
+    shares = np.array([row["hard_agreement"] for row in rounds.rows])
+    variances = shares * (1 - shares) / rounds.selected_logits["unlabeled"].shape[1]
+    errors = np.sqrt(variances + variances[rounds.selected])
+    close = np.abs(shares - rounds.best_agreement) <= 2 * errors
+    return [int(t) for t in np.flatnonzero(close) if t != rounds.selected]
+
+
+def _verdict(selected: int, change: AccuracyDifference | None) -> str:
+    """Whether AGLS helped, in plain words."""
+    if selected == 0:
+        return (
+            "No round raised agreement on the unlabelled set, so the run returns the baseline "
+            "unchanged."
+        )
+    if change is None:
+        return (
+            f"Round {selected} agreed most on the unlabelled set. With no test set, its effect is "
+            "not known."
+        )
+    opening = {
+        "helped": "AGLS helped",
+        "hurt": "AGLS hurt",
+        "cannot tell": "The test set is too small to tell whether AGLS helped",
+    }[change.verdict]
+    return (
+        f"{opening}: round {selected} changed test accuracy by {100 * change.difference:+.1f} "
+        f"points (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})."
+    )

@@ -1,0 +1,9 @@
+"""Label smoothing (Szegedy et al., 2016) at the fixed epsilon `train.smoothing`."""
+
+from agls_jax.training.methods.base import Method
+
+
+class LabelSmoothing(Method):
+    @property
+    def epsilon(self) -> float:
+        return self.config.smoothing
