@@ -1,6 +1,13 @@
+import collections
+import contextlib
+from unittest import mock
+
+import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+
+from agls_jax.networks import batch_norm
 
 
 def normal(*shape):
@@ -47,3 +54,63 @@ def variables_of(network):
         if "bias" in state:
             params[name]["bias"] = state["bias"]
     return {"params": params, "batch_stats": batch_stats}
+
+
+@contextlib.contextmanager
+def recorded_decisions():
+    """Yields a list that gains, for each of our ReLUs, where it is open and what was pooled for it.
+
+    What was pooled is None for a ReLU that follows no max-pool.
+    """
+    decisions, pooled = [], []
+    relu, max_pool = nn.relu, batch_norm.max_pool
+
+    def recording_pool(x, size):
+        pooled.append(x)
+        return max_pool(x, size)
+
+    def recording_relu(x):
+        decisions.append((x > 0, pooled.pop() if pooled else None))
+        return relu(x)
+
+    with (
+        mock.patch.object(nn, "relu", recording_relu),
+        mock.patch.object(batch_norm, "max_pool", recording_pool),
+    ):
+        yield decisions
+
+
+def forward_with_decisions(reference, images, decisions):
+    """Runs a PyTorch reference whose ReLUs and max-pools decide as ours did.
+
+    A value within rounding of zero, or of its window's largest, falls on either side depending on
+    the CPU, which changes every gradient below it. A decision that differs by more is an error.
+    """
+    torch = pytest.importorskip("torch")
+    decisions = collections.deque(decisions)
+
+    def tensor(x):
+        x = torch.tensor(np.asarray(x))
+        return x.permute(2, 3, 0, 1) if x.ndim == 4 else x
+
+    def gate(x, own_result):
+        result = x * tensor(decisions.popleft()[0])
+        assert_close({"decision": result.detach().numpy()}, {"decision": own_result.numpy()})
+        return result
+
+    class Following(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            x, kwargs = args[0], kwargs or {}
+            if function is torch.Tensor.relu_:  # Ours comes after the pool, where there is one.
+                return gate(x, x.detach().relu()) if decisions[0][1] is None else x
+            if function is torch.nn.functional.max_pool2d:
+                pooled = tensor(decisions[0][1])
+                _, winners = function(pooled, *args[1:], **{**kwargs, "return_indices": True})
+                chosen = x.flatten(2).gather(2, winners.flatten(2)).view(winners.shape)
+                return gate(chosen, function(x.detach().relu(), *args[1:], **kwargs))
+            return function(*args, **kwargs)
+
+    with Following():
+        logits = reference(images)
+    assert not decisions
+    return logits

@@ -15,9 +15,16 @@ from agls_jax.errors import InputError
 from agls_jax.networks.base import BuiltInNetwork, Conv
 from agls_jax.networks.conv import LOWERINGS
 from agls_jax.networks.pooling import global_mean
-from tests.networks.helpers import assert_close, normal, torch_network, variables_of
+from tests.networks.helpers import (
+    assert_close,
+    forward_with_decisions,
+    normal,
+    recorded_decisions,
+    torch_network,
+    variables_of,
+)
 
-RATE, MOMENTUM, DECAY = 0.1, 0.9, 0.01
+DECAY = 0.01
 
 
 def abstract_variables(name, classes=10, **options):
@@ -43,41 +50,76 @@ def train_pass(network, variables, images, labels):
     return logits, batch_stats, gradient
 
 
-def update_error(name, lowering, images):
-    """Checks logits and statistics against PyTorch, and returns an SGD update's worst error."""
+@functools.partial(jax.jit, static_argnums=0)
+def recorded_pass(network, variables, images, labels):
+    """Returns a training pass's gradient, and its logits, batch statistics and decisions."""
+
+    def loss(params):
+        with recorded_decisions() as decisions:
+            logits, state = network.apply(
+                {**variables, "params": params}, images, train=True, mutable="batch_stats"
+            )
+        losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
+        return losses.mean(), (logits, state["batch_stats"], decisions)
+
+    return jax.grad(loss, has_aux=True)(variables["params"])
+
+
+def update_errors(name, lowering, batches, our_pass=recorded_pass):
+    """Checks logits and statistics against PyTorch, and returns each batch's worst update error.
+
+    An error is a multiple of its tolerance. Every batch starts from the same variables.
+    """
     torch = pytest.importorskip("torch")
-    reference = torch_network(name, 5, images.shape[-1]).double()
-    network, before = networks.build(name, 5, lowering=lowering), variables_of(reference)
-    labels = np.arange(len(images)) % 5
-    torch_images = torch.tensor(images).double().permute(0, 3, 1, 2)
+    reference = torch_network(name, 5, batches.shape[-1]).double()
+    network = networks.build(name, 5, lowering=lowering)
+    variables = jax.device_put(variables_of(reference))
+    labels = np.arange(batches.shape[1]) % 5
+    torch_batches = torch.tensor(batches).double().permute(0, 1, 4, 2, 3)
 
-    logits = jax.jit(network.apply)(before, images)
-    assert_close(logits, reference.eval()(torch_images).detach().numpy())
+    logits = jax.jit(network.apply)(variables, batches[0])
+    assert_close(logits, reference.eval()(torch_batches[0]).detach().numpy())
 
-    values_per_channel = {}
-    for layer_name, layer in reference.named_children():
+    layers, values_per_channel = dict(reference.train().named_children()), {}
+    for key, layer in layers.items():
         layer.register_forward_pre_hook(
-            lambda _, x, key=layer_name: values_per_channel.update({key: x[0][:, 0].numel()})
+            lambda _, x, key=key: values_per_channel.update({key: x[0][:, 0].numel()})
         )
-    expected_logits = reference.train()(torch_images)
-    torch.nn.functional.cross_entropy(expected_logits, torch.tensor(labels)).backward()
-    torch.optim.SGD(reference.parameters(), RATE, MOMENTUM, weight_decay=DECAY).step()
-    after = variables_of(reference)
-    for key, stats in after["batch_stats"].items():  # PyTorch keeps the unbiased variance
-        old = 0.9 * before["batch_stats"][key]["var"]
-        stats["var"] = old + (stats["var"] - old) * (1 - 1 / values_per_channel[key])
 
-    logits, batch_stats, gradient = jax.jit(train_pass, static_argnums=0)(
-        network, before, images, labels
-    )
-    assert_close(logits, expected_logits.detach().numpy())
-    assert_close(batch_stats, after["batch_stats"])
-    update = jax.tree.map(
-        lambda p, g: RATE * (np.asarray(g) + DECAY * p), before["params"], gradient
-    )
-    expected_update = jax.tree.map(np.subtract, before["params"], after["params"])
-    errors = jax.tree.map(lambda a, b: abs(a - b).max() / abs(b).max(), update, expected_update)
-    return np.max(jax.tree.leaves(errors))
+    def update_error(images, torch_images):
+        gradient, (logits, batch_stats, decisions) = our_pass(network, variables, images, labels)
+        reference.zero_grad()
+        for key, old in variables["batch_stats"].items():
+            layers[key].running_mean[:] = torch.tensor(np.asarray(old["mean"]))
+            layers[key].running_var[:] = torch.tensor(np.asarray(old["var"]))
+        expected_logits = forward_with_decisions(reference, torch_images, decisions)
+        torch.nn.functional.cross_entropy(expected_logits, torch.tensor(labels)).backward()
+        assert_close(logits, expected_logits.detach().numpy())
+
+        expected_stats = {}
+        for key, old in variables["batch_stats"].items():  # PyTorch keeps the unbiased variance
+            mean, var = layers[key].running_mean.numpy(), layers[key].running_var.numpy()
+            kept = 0.9 * np.asarray(old["var"])
+            var = kept + (var - kept) * (1 - 1 / values_per_channel[key])
+            expected_stats[key] = {"mean": mean, "var": var}
+        assert_close(batch_stats, expected_stats)
+
+        errors = []
+        for key, layer in layers.items():
+            for kind, ours in gradient[key].items():
+                theirs = layer.bias if kind == "bias" else layer.weight
+                ours = torch.from_dlpack(ours)
+                if kind == "kernel":
+                    ours = ours.movedim((-1, -2), (0, 1))
+                # SGD's first step follows the gradient plus the weight decay.
+                update = theirs.grad.add(theirs.detach(), alpha=DECAY).abs_().max()
+                # Batch norm cancels a bias before it, whose gradient is then nothing but rounding.
+                cancelled = kind == "bias" and "kernel" in gradient[key] and key != "head"
+                tolerance = 5e-3 if cancelled else 1e-3
+                errors.append(theirs.grad.sub_(ours).abs_().max() / (tolerance * update))
+        return np.max(errors)
+
+    return np.array(list(map(update_error, batches, torch_batches)))
 
 
 @pytest.fixture(scope="module")
@@ -133,9 +175,19 @@ def test_initial_weights_are_drawn_as_pytorch_draws_them(convnet_variables):
     ],
 )
 def test_logits_and_one_update_equal_pytorch(name, shape, lowering):
-    # A ReLU's input within rounding of zero can fall on either side, depending on the CPU, and that
-    # changes every gradient below it. It spoils the odd batch; a wrong gradient would spoil all.
-    assert any(update_error(name, lowering, images) <= 5e-3 for images in normal(8, *shape))
+    assert update_errors(name, lowering, normal(3, *shape)).max() <= 1
+
+
+def test_the_comparison_finds_a_gradient_that_is_wrong_in_one_batch():
+    factors = iter([1, 1.002, 1])
+
+    def faulty_pass(*args):
+        gradient, rest = recorded_pass(*args)
+        gradient["conv2"]["kernel"] *= next(factors)
+        return gradient, rest
+
+    errors = update_errors("convnet", "cpu", normal(3, 6, 18, 11, 1), faulty_pass)
+    assert list(errors > 1) == [False, True, False]
 
 
 def test_the_head_reads_the_features(convnet_variables):
