@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Self, TypeVar
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from agls_jax.datasets import limits, pixels
 from agls_jax.datasets.dataset import Shape, Unreadable
@@ -19,15 +19,6 @@ from agls_jax.progress import Advance, Progress
 DEFAULT_SIZE = 64
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
 # A JPEG decodes faster at a fraction of its size. At four times the target it looks no different.
 _DRAFT_MARGIN = 4
 _MOST_THREADS = 16
@@ -100,12 +91,10 @@ def _formats() -> list[str]:
 
 
 def _upright(image: Image.Image) -> Image.Image:
-    image.load()  # Turns a TIFF by itself, and clears its tag.
-    try:
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Damaged metadata leaves the pixels usable.
-        turn = None
-    return image if turn is None else image.transpose(turn)
+    image.load()  # Damaged pixels must fail here, where nothing is suppressed.
+    with contextlib.suppress(Exception):  # Damaged metadata leaves the pixels usable.
+        ImageOps.exif_transpose(image, in_place=True)
+    return image
 
 
 def _eight_bit(image: Image.Image) -> Image.Image:

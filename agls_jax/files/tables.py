@@ -6,12 +6,12 @@ import dataclasses
 import gzip
 import io
 import itertools
-import re
 import unicodedata
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+import charset_normalizer
 import numpy as np
 
 from agls_jax.errors import InputError
@@ -21,6 +21,8 @@ from agls_jax.files.writing import unguard
 
 MAX_BYTES = 1_500_000_000
 
+_NARROW_ENCODINGS = ["utf_8", "cp1252", "latin_1"]  # Latin-1 has the five bytes that cp1252 lacks.
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # A row is kept as one string of cells joined by this, which takes a quarter of a list's memory.
 _JOIN = "\x1f"
 
@@ -146,10 +148,18 @@ def _open_text(path: Path) -> io.TextIOWrapper:
     data = _read_bytes(path)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive, not text: save the table as CSV")
-    encoding = _encoding(data)
-    if "\0" in data[:4096].decode(encoding, "replace"):
+    # The library judges by likeness to prose, which a table lacks. So no reading is too messy,
+    # zero bytes say which encodings may apply, and valid UTF-8 comes first.
+    encodings = _WIDE_ENCODINGS if b"\0" in data[:4096] else _NARROW_ENCODINGS
+    matches = charset_normalizer.from_bytes(
+        data, cp_isolation=encodings, threshold=np.inf, preemptive_behaviour=False
+    )
+    match = min(
+        matches, key=lambda m: (m.encoding != "utf_8", m.encoding == "latin_1"), default=None
+    )
+    if match is None or "\0" in data[:4096].decode(match.encoding, "replace"):
         raise InputError(f"{path} is not a text file: save the table as CSV")
-    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
+    return io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"))
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -167,18 +177,3 @@ def _read_bytes(path: Path) -> bytes:
     if len(data) > MAX_BYTES:
         raise too_large
     return data
-
-
-def _encoding(data: bytes) -> str:
-    if data.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        return "utf-32"
-    if data.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return "utf-16"
-    if re.match(rb"([^\0]\0){2}|(\0[^\0]){2}", data):
-        return "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        if not data.isascii():
-            data.decode("utf-8")
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
