@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from agls_jax.commands.display import Display
-from agls_jax.datasets.unlabeled_images import Inputs, read_inputs
+from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_npz
 from agls_jax.inference.accuracy_estimate import estimate_accuracy
@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> int:
     with Display() as display:
         devices.start(count_members(stored.variables), display)
         model = Model(stored, None, lambda share: display(Advance("predicting", share, 1)))
-        inputs = read_inputs(
+        inputs = read_images(
             source,
             shape=architecture.inputs.shape,
             resize=architecture.inputs.resize,
@@ -69,7 +69,9 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _write_table(out: Path, answers: Prediction, inputs: Inputs, names: tuple[str, ...]) -> None:
+def _write_table(
+    out: Path, answers: Prediction, inputs: UnlabeledImages, names: tuple[str, ...]
+) -> None:
     """An unreadable file has a row too, with no class, marked to be checked."""
     assert inputs.split.paths is not None
     rows = zip(
@@ -84,7 +86,9 @@ def _write_table(out: Path, answers: Prediction, inputs: Inputs, names: tuple[st
     write_csv(out, _COLUMNS, [*rows, *unreadable])
 
 
-def _write_arrays(out: Path, answers: Prediction, inputs: Inputs, names: tuple[str, ...]) -> None:
+def _write_arrays(
+    out: Path, answers: Prediction, inputs: UnlabeledImages, names: tuple[str, ...]
+) -> None:
     """Here `labels` means the true ones, as it does to an audit."""
     assert inputs.split.paths is not None
     arrays = dict(vars(answers))
@@ -94,7 +98,7 @@ def _write_arrays(out: Path, answers: Prediction, inputs: Inputs, names: tuple[s
     write_npz(out, **arrays, paths=inputs.split.paths.astype(str), class_names=np.array(names))
 
 
-def _describe(stored: StoredModel, answers: Prediction, inputs: Inputs) -> list[str]:
+def _describe(stored: StoredModel, answers: Prediction, inputs: UnlabeledImages) -> list[str]:
     reference, members, lines = stored.reference, len(answers.logits), []
     check = f"Check {answers.abstain.sum():,} of them (abstain), where"
     if stored.threshold is not None:

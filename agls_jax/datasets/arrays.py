@@ -1,9 +1,6 @@
 """Data sets given as arrays: in memory, or in an .npz file."""
 
-import contextlib
-import zipfile
-import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +9,7 @@ import numpy as np
 from agls_jax.datasets import labels, limits, pixels
 from agls_jax.datasets.dataset import PARTS, Dataset, Split
 from agls_jax.errors import InputError
+from agls_jax.files import numpy_files
 from agls_jax.wording import some
 
 # Our keys first, then those of Keras and MedMNIST files. Case does not matter.
@@ -60,49 +58,23 @@ def build(arrays: Mapping[str, Any], origin: str = "") -> Dataset:
 
 def read_npz(path: Path) -> Dataset:
     """Reads a data set from an .npz file."""
-    with open_npz(path) as (archive, keys):
-        for needed in ("train_images", "train_labels"):
-            if needed not in keys:
-                raise InputError(
-                    f"{path} has no {needed}; it holds {some(archive.files, 8) or 'nothing'}. "
-                    "Save it with np.savez(path, train_images=..., train_labels=...)."
-                )
-        arrays = {name: archive[key] for name, key in keys.items()}
-        unused = [key for key in archive.files if key not in keys.values()]
+    stored, keys = open_npz(path)
+    for needed in ("train_images", "train_labels"):
+        if needed not in keys:
+            raise InputError(
+                f"{path} has no {needed}; it holds {some(list(stored), 8) or 'nothing'}. "
+                "Save it with np.savez(path, train_images=..., train_labels=...)."
+            )
+    arrays = {name: stored[key].load() for name, key in keys.items()}
+    unused = [key for key in stored if key not in keys.values()]
     dataset = build(arrays, f"{path}: ")
     return dataset.noting(f"{path}: {some(unused)} not used.") if unused else dataset
 
 
-@contextlib.contextmanager
-def open_npz(path: Path) -> Iterator[tuple[np.lib.npyio.NpzFile, dict[str, str]]]:
-    """Yields the archive, and its key for each name of `KEYS` that it has."""
-    with numpy_errors(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-        assert archive.zip is not None
-        limits.require_memory(sum(info.file_size for info in archive.zip.infolist()), str(path))
-        stored = {key.lower(): key for key in archive.files}
-        keys = {
-            name: stored[spelling]
-            for name, spellings in KEYS.items()
-            for spelling in reversed(spellings)
-            if spelling in stored
-        }
-        yield archive, keys
-
-
-@contextlib.contextmanager
-def numpy_errors(path: Path) -> Iterator[None]:
-    """Turns a failure to read a NumPy file into a message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
-        if "object" in str(error).lower():
-            raise InputError(
-                f"{path} holds pickled Python objects, which are not safe to load. Save images as "
-                "one uint8 array, and names with np.array(names, dtype=str)."
-            ) from None
-        raise InputError(
-            f"{path} cannot be read as a NumPy file ({str(error).split('. ')[0]}). If it is cut "
-            "off or of another format, copy or save it again."
-        ) from None
+def open_npz(path: Path) -> tuple[dict[str, numpy_files.StoredArray], dict[str, str]]:
+    """Returns the arrays, not yet loaded, and the key for each name of `KEYS` that it has."""
+    stored = numpy_files.open_npz(path)
+    limits.require_memory(sum(array.nbytes for array in stored.values()), str(path))
+    lower = {key.lower(): key for key in stored}
+    found = {name: [lower[key] for key in keys if key in lower] for name, keys in KEYS.items()}
+    return stored, {name: keys[0] for name, keys in found.items() if keys}

@@ -12,7 +12,7 @@ import math
 import os
 import secrets
 import tempfile
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -79,19 +79,14 @@ def place(data_dir: str, source: Path, part: str, target: Target) -> Path:
     return Path(data_dir).expanduser() / "decoded" / name
 
 
-@contextlib.contextmanager
-def _locked(folder: Path, progress: Progress) -> Iterator[None]:
+def _locked(folder: Path, progress: Progress) -> filelock.AcquireReturnProxy:
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / "lock")
     try:
-        lock.acquire(timeout=2)
+        return lock.acquire(timeout=2)
     except filelock.Timeout:
         progress(Message("Waiting for another run that is decoding the same images."))
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
+        return lock.acquire()
 
 
 def _refresh(

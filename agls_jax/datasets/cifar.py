@@ -38,8 +38,7 @@ class Cifar:
                 return _from_pickles(paths[0].parent, [path.read_bytes() for path in paths])
             if folder := official.find(root, [self.pickled_archive]):
                 archive = folder / self.pickled_archive
-                contents = official.unpack(archive, self.pickled)
-                return _from_pickles(archive, [contents[name] for name in self.pickled])
+                return _from_pickles(archive, official.unpack(archive, self.pickled))
         path, (names, *batches) = official.members(self.download, self.binary, root, progress)
         width = self.label_bytes + _PIXELS
         with official.parsing(path):

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.errors import InputError, suggest
+from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.wording import some
-
-UNKNOWN = -1
 
 
 def clean_name(name: object) -> str:
@@ -95,7 +94,7 @@ def _indices(values: np.ndarray, class_names: tuple[str, ...], name: str) -> np.
         _require(values < classes, values, name, f"is beyond the {classes} class names; {fix}")
         return values
     indices = look_up(values, class_names)
-    if (indices == UNKNOWN).any():
+    if (indices == UNLABELLED).any():
         stranger = str(values[indices.argmin()])
         hint = suggest(stranger, class_names) if len(class_names) <= 20 else "check its spelling."
         raise InputError(f"{name} has the class '{stranger}', which the train set lacks; {hint}")
@@ -103,6 +102,6 @@ def _indices(values: np.ndarray, class_names: tuple[str, ...], name: str) -> np.
 
 
 def look_up(names: Iterable[str], class_names: Sequence[str]) -> np.ndarray:
-    """The index of each name, or `UNKNOWN`."""
+    """The index of each name, or `UNLABELLED`."""
     index = {name: i for i, name in enumerate(class_names)}
-    return np.array([index.get(name, UNKNOWN) for name in names], np.int32)
+    return np.array([index.get(name, UNLABELLED) for name in names], np.int32)

@@ -11,7 +11,7 @@ from agls_jax.datasets.image_files import ImageFile
 from agls_jax.datasets.listing import PART_NAMES, Listing
 from agls_jax.errors import InputError, suggest
 from agls_jax.files import table_layout
-from agls_jax.files.tables import Table, read_table
+from agls_jax.files.tables import DataTable, read_table
 from agls_jax.wording import count, some
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
@@ -68,7 +68,7 @@ def _is_image(cell: str) -> bool:
     return cell.lower().endswith(image_files.IMAGE_SUFFIXES)
 
 
-def _path_column(table: Table) -> int:
+def _path_column(table: DataTable) -> int:
     named = sorted(table.find(_PATH), key=lambda i: "path" not in table.title(i).lower())
     rows = [table.row(i) for i in range(min(len(table), _SAMPLE))]
     likely = [i for i in range(table.width) if 2 * sum(_is_image(r[i]) for r in rows) >= len(rows)]
@@ -81,15 +81,15 @@ def _path_column(table: Table) -> int:
     return columns[0]
 
 
-def _promote_header(table: Table, path_column: int) -> Table:
+def _promote_header(table: DataTable, path_column: int) -> DataTable:
     """A first row without a file name is a header, whatever its columns are called."""
     first = table.row(0)
     if table.header or len(table) < 2 or any(mark in first[path_column] for mark in "./\\"):
         return table
-    return read_table(table.path, [table_layout.key(cell) for cell in first])
+    return read_table(table.path, [table_layout.name_key(cell) for cell in first])
 
 
-def _split_column(table: Table) -> int | None:
+def _split_column(table: DataTable) -> int | None:
     if named := table.find(_SPLIT):
         return named[0]
     for column in range(table.width):
@@ -98,7 +98,7 @@ def _split_column(table: Table) -> int | None:
     return None
 
 
-def _label_column(table: Table, taken: set[int | None], needed: bool) -> int | None:
+def _label_column(table: DataTable, taken: set[int | None], needed: bool) -> int | None:
     for name in _LABEL:
         if named := table.find([name]):
             return named[0]
@@ -127,7 +127,7 @@ def _labels(cells: list[str]) -> list[str | int | None]:
     return [whole[cell] if whole.get(cell, -1) >= 0 else None for cell in cells]
 
 
-def _parts(table: Table, column: int, labels: list[str | int | None]) -> list[str]:
+def _parts(table: DataTable, column: int, labels: list[str | int | None]) -> list[str]:
     rows = zip(table.column(column), labels, strict=True)
     cells = ["unlabeled" if label is None else cell.lower() for cell, label in rows]
     for row, cell in enumerate(cells):
@@ -137,7 +137,7 @@ def _parts(table: Table, column: int, labels: list[str | int | None]) -> list[st
     return [PART_NAMES[cell] for cell in cells]
 
 
-def _locate(table: Table, column: int) -> list[ImageFile]:
+def _locate(table: DataTable, column: int) -> list[ImageFile]:
     """Finds the files from the one folder that holds most of the first rows' paths."""
     cells, home = table.column(column), table.path.parent
     if "" in cells:

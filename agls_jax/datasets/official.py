@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import tarfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 import pooch
@@ -29,9 +29,8 @@ class Download:
         return self.url.rsplit("/", 1)[1]
 
 
-def find(root: Path, names: Iterable[str]) -> Path | None:
+def find(root: Path, names: Sequence[str]) -> Path | None:
     """The folder, `root` or one directly inside it, that holds all of these relative paths."""
-    names = list(names)
     with contextlib.suppress(OSError):
         for folder in (root, *sorted(root.iterdir())):
             with contextlib.suppress(OSError):
@@ -107,20 +106,17 @@ class _Bar:
         pass
 
 
-def unpack(archive: Path, names: Sequence[str]) -> dict[str, bytes]:
+def unpack(archive: Path, names: Sequence[str]) -> list[bytes]:
     """Reads these members of a tar archive, and no others."""
     contents = {}
-    try:
-        with tarfile.open(archive, "r|*") as tar:
-            for member in tar:
-                name = str(PurePosixPath(member.name))
-                if name in names and member.isfile() and (stream := tar.extractfile(member)):
-                    contents[name] = stream.read()
-    except (OSError, EOFError, tarfile.TarError) as error:
-        raise InputError(f"{archive} is cut off or damaged ({error}); fetch it again.") from None
+    with parsing(archive), tarfile.open(archive, "r|*") as tar:
+        for member in tar:
+            name = str(PurePosixPath(member.name))
+            if name in names and member.isfile() and (stream := tar.extractfile(member)):
+                contents[name] = stream.read()
     if missing := [name for name in names if name not in contents]:
         raise InputError(f"{archive} lacks {missing[0]}; fetch it again.")
-    return contents
+    return [contents[name] for name in names]
 
 
 def members(
@@ -136,11 +132,11 @@ def members(
     progress(Message(f"Unpacking {archive}."))
     contents = unpack(archive, names)
     with contextlib.suppress(OSError):
-        for name, content in contents.items():
+        for name, content in zip(names, contents, strict=True):
             if not (root / name).exists():
                 with atomic(root / name) as temporary:
                     temporary.write_bytes(content)
-    return archive, [contents[name] for name in names]
+    return archive, contents
 
 
 @contextlib.contextmanager

@@ -126,6 +126,5 @@ def as_batch(images: ArrayLike, shape: Shape, name: str) -> np.ndarray:
 
 def conform(images: ArrayLike, shape: Shape, resize: str) -> np.ndarray:
     """Prepares one image or a batch as training did: uint8 `[images, *shape]`."""
-    height, width, channels = shape
     batch, _ = as_images(as_batch(images, shape, "images"), "images")
-    return fit_images(batch, (height, width, channels), resize, "images")
+    return fit_images(batch, tuple(shape), resize, "images")

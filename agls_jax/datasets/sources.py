@@ -22,10 +22,10 @@ from agls_jax.datasets import (
 )
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.decoding import Target
-from agls_jax.datasets.labels import UNKNOWN
 from agls_jax.datasets.listing import Listing
-from agls_jax.datasets.unlabeled_images import read_inputs
+from agls_jax.datasets.unlabeled_images import read_images
 from agls_jax.errors import InputError, suggest
+from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.progress import Progress, silent
 from agls_jax.wording import count, dimensions
 
@@ -148,7 +148,7 @@ def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:
 
 
 def _add_unlabeled(dataset: Dataset, config: DataConfig, progress: Progress) -> Dataset:
-    inputs = read_inputs(
+    inputs = read_images(
         config.unlabeled,
         shape=dataset.train.shape,
         resize=config.resize,
@@ -157,7 +157,7 @@ def _add_unlabeled(dataset: Dataset, config: DataConfig, progress: Progress) -> 
         progress=progress,
     )
     split = inputs.split
-    if split.labels is not None and UNKNOWN in split.labels:
+    if split.labels is not None and UNLABELLED in split.labels:
         split = dataclasses.replace(split, labels=None)
     unreadable = dataset.unreadable + inputs.unreadable
     dataset = dataclasses.replace(dataset, unlabeled=split, unreadable=unreadable)

@@ -9,14 +9,15 @@ import numpy as np
 from agls_jax.datasets import arrays, cache, image_files, labels, listing, manifests, pixels
 from agls_jax.datasets.dataset import Shape, Split, Unreadable
 from agls_jax.datasets.decoding import Target
-from agls_jax.datasets.labels import UNKNOWN
 from agls_jax.errors import InputError
+from agls_jax.files.numpy_files import open_npy
+from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.progress import Progress, silent
 from agls_jax.wording import count, dimensions, some
 
 
 @dataclasses.dataclass(frozen=True)
-class Inputs:
+class UnlabeledImages:
     """Images with their paths (`FILE[ROW]` for arrays), and the files that could not be read.
 
     `split.labels` is None unless the input names some of the model's classes; then it is -1 for
@@ -28,7 +29,7 @@ class Inputs:
     notes: tuple[str, ...]
 
 
-def read_inputs(
+def read_images(
     path: str | Path,
     *,
     shape: Shape,
@@ -36,7 +37,7 @@ def read_inputs(
     class_names: Sequence[str] = (),
     data_dir: str | None = None,
     progress: Progress = silent,
-) -> Inputs:
+) -> UnlabeledImages:
     """Reads a folder, a zip archive, an image, a CSV of paths, an .npy or an .npz.
 
     Args:
@@ -47,8 +48,7 @@ def read_inputs(
       data_dir: where to cache decoded files; None keeps nothing.
       progress: told how far decoding has come.
     """
-    path, (height, width, channels) = Path(path).expanduser(), shape
-    shape = (height, width, channels)
+    path, shape = Path(path).expanduser(), tuple(shape)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
@@ -68,14 +68,14 @@ def _list(
     if image_files.is_tree(path):
         found, notes = image_files.search(path)
         indices = _folder_labels(found, class_names)
-        if (indices != UNKNOWN).any():
+        if (indices != UNLABELLED).any():
             notes.append(f"The folder names in {path} were taken as labels.")
         return found, indices, notes
     if path.name.lower().endswith(manifests.SUFFIXES):
         manifest = manifests.read_rows(path, need_labels=False)
-        given = np.array([UNKNOWN if label is None else label for label in manifest.labels])
+        given = np.array([UNLABELLED if label is None else label for label in manifest.labels])
         return manifest.files, _match(given, None, class_names), manifest.notes
-    return [image_files.on_disk(str(path))], np.array([UNKNOWN]), []
+    return [image_files.on_disk(str(path))], np.array([UNLABELLED]), []
 
 
 def _folder_labels(found: list[image_files.ImageFile], class_names: Sequence[str]) -> np.ndarray:
@@ -84,7 +84,7 @@ def _folder_labels(found: list[image_files.ImageFile], class_names: Sequence[str
     for depth in range(max(1, *(len(file.folders) for file in found))):
         names = (labels.clean_name("".join(file.folders[depth : depth + 1])) for file in found)
         levels.append(labels.look_up(names, class_names))
-    return max(levels, key=lambda indices: np.count_nonzero(indices != UNKNOWN))
+    return max(levels, key=lambda indices: np.count_nonzero(indices != UNLABELLED))
 
 
 def _match(
@@ -97,26 +97,27 @@ def _match(
     present = given >= 0
     if own_names is not None and given.max() < own_names.size:
         renumbered = labels.look_up(map(labels.clean_name, own_names.ravel()), class_names)
-        if (renumbered != UNKNOWN).any():
-            return np.where(present, renumbered[np.maximum(given, 0)], UNKNOWN)
+        if (renumbered != UNLABELLED).any():
+            return np.where(present, renumbered[np.maximum(given, 0)], UNLABELLED)
         if not all(name.isdigit() for name in class_names):
-            return np.full(len(given), UNKNOWN)
-    if (by_name[present] != UNKNOWN).all() or given.max() >= len(class_names):
+            return np.full(len(given), UNLABELLED)
+    if (by_name[present] != UNLABELLED).all() or given.max() >= len(class_names):
         return by_name
-    return np.where(present, given, UNKNOWN)
+    return np.where(present, given, UNLABELLED)
 
 
-def _read_array(path: Path, shape: Shape, resize: str, class_names: Sequence[str]) -> Inputs:
+def _read_array(
+    path: Path, shape: Shape, resize: str, class_names: Sequence[str]
+) -> UnlabeledImages:
     name, given, own_names, notes = str(path), None, None, []
     if path.suffix.lower() == ".npy":
-        with arrays.numpy_errors(path):
-            array: np.ndarray = np.lib.format.open_memmap(path, "r")
+        array = open_npy(path).load(mapped=True)
     else:
-        with arrays.open_npz(path) as (archive, keys):
-            key, labels_key = _choose(path, archive.files, keys)
-            name, array = f"{path}: {key}", archive[key]
-            given = archive[labels_key] if labels_key else None
-            own_names = archive[keys["class_names"]] if "class_names" in keys else None
+        stored, keys = arrays.open_npz(path)
+        key, labels_key = _choose(path, list(stored), keys)
+        name, array = f"{path}: {key}", stored[key].load()
+        given = stored[labels_key].load() if labels_key else None
+        own_names = stored[keys["class_names"]].load() if "class_names" in keys else None
         notes.append(f"Read {key} from {path}.")
     images, converted = pixels.as_images(pixels.as_batch(array, shape, name), name)
     notes += converted
@@ -127,10 +128,10 @@ def _read_array(path: Path, shape: Shape, resize: str, class_names: Sequence[str
     paths = [f"{path}[{row}]" for row in range(len(images))]
     split = Split.from_arrays(pixels.fit_images(images, shape, resize, name), paths=paths)
     if given is None:
-        return Inputs(split, (), tuple(notes))
+        return UnlabeledImages(split, (), tuple(notes))
     vector = labels.as_vector(given, len(split), f"{path}: {labels_key}")
     indices = _match(vector, own_names, class_names)
-    if class_names and (indices == UNKNOWN).all():
+    if class_names and (indices == UNLABELLED).all():
         notes.append(f"{path}: {labels_key} are not the model's classes, and were left out.")
     return _labelled(split, indices, [], notes)
 
@@ -150,10 +151,10 @@ def _choose(path: Path, stored: list[str], keys: dict[str, str]) -> tuple[str, s
 
 def _labelled(
     split: Split, indices: np.ndarray, unreadable: list[Unreadable], notes: list[str]
-) -> Inputs:
-    unknown = int(np.count_nonzero(indices == UNKNOWN))
+) -> UnlabeledImages:
+    unknown = int(np.count_nonzero(indices == UNLABELLED))
     if unknown < len(split):
         split = dataclasses.replace(split, labels=indices.astype(np.int32))
         if unknown:
             notes = [*notes, f"No class of the model is given for {count(unknown, 'image')}."]
-    return Inputs(split, tuple(unreadable), tuple(notes))
+    return UnlabeledImages(split, tuple(unreadable), tuple(notes))

@@ -3,10 +3,9 @@
 import collections
 import contextlib
 import csv
-import dataclasses
 import re
 from collections.abc import Collection, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 Row = list[str]
 
@@ -19,8 +18,7 @@ _INTEGER = re.compile(r"\d+")
 _DECIMAL_COMMAS = re.compile(r"(-?\d+(,\d+)?([eE][+-]?\d+)?%?(\s+|$))+")
 
 
-@dataclasses.dataclass(frozen=True)
-class Layout:
+class TableStart(NamedTuple):
     """How a table starts: `titles` rows to skip, a header if any, then rows of `width` cells."""
 
     titles: int
@@ -28,7 +26,7 @@ class Layout:
     width: int
 
 
-def key(name: str) -> str:
+def name_key(name: str) -> str:
     """Returns a name in lower case with underscores: 'True Label' and 'trueLabel' are the same."""
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)
     return re.sub(r"[\W_]+", "_", name).strip("_").casefold()
@@ -91,7 +89,7 @@ def _commas_are_decimal(lines: list[str]) -> bool:
     return any(re.search(r",0\d|,\d{6}|\d +-?\d", line) for line in lines)
 
 
-def find_layout(rows: list[Row], names: Collection[str]) -> Layout:
+def find_start(rows: list[Row], names: Collection[str]) -> TableStart:
     """Finds the header among the first rows that are not empty (see `tables.read_table`)."""
     tail = _tail(rows)
     width = collections.Counter(map(len, tail)).most_common(1)[0][0]
@@ -100,7 +98,7 @@ def find_layout(rows: list[Row], names: Collection[str]) -> Layout:
         i for i in range(width) if 2 * sum(to_number(r[i]) is not None for r in tail) >= len(tail)
     ]
     headers = [_as_header(row, width) for row in rows[:_MAX_TITLES]]
-    known = [sum(key(cell) in names for cell in header or ()) for header in headers]
+    known = [sum(name_key(cell) in names for cell in header or ()) for header in headers]
     if numeric:
         lead = 0
         while lead < len(headers) and not _is_data(rows[lead], rows[lead + 1 :], numeric, names):
@@ -111,10 +109,10 @@ def find_layout(rows: list[Row], names: Collection[str]) -> Layout:
         full = next((i for i, row in enumerate(rows) if len(row) == width and all(row)), 0)
         candidates = [i for i, n in enumerate(known) if n >= (1 if i <= full else min(2, width))]
     if not candidates:
-        return Layout(lead, None, width)
+        return TableStart(lead, None, width)
     best = max(candidates, key=lambda i: (_filled(rows[i]), known[i]))
     header = headers[best] or []
-    return Layout(best, header, len(header))
+    return TableStart(best, header, len(header))
 
 
 def _tail(rows: list[Row]) -> list[Row]:
@@ -162,7 +160,7 @@ def _is_data(row: Row, below: list[Row], numeric: list[int], names: Collection[s
     if numbers != sorted(set(numbers)):
         return True
     counts_up = numbers == list(range(numbers[0], numbers[0] + len(numbers))) and numbers[0] <= 1
-    named = any(key(cell) in names for cell in row)
+    named = any(name_key(cell) in names for cell in row)
     if counts_up and len(values) < len(cells) and (named or not row[0].strip()):
         return False
     columns = [i for i in numeric if i < len(row) and _is_value(row[i])]

@@ -28,7 +28,7 @@ _JOIN = "\x1f"
 
 
 @dataclasses.dataclass(frozen=True)
-class Table:
+class DataTable:
     """The data rows of a file, all of one width, without its titles, comments and empty rows."""
 
     path: Path
@@ -51,8 +51,10 @@ class Table:
         return f"column '{name}'" if name else f"column {column + 1}"
 
     def find(self, names: Collection[str]) -> list[int]:
-        """Returns the columns whose header, as `table_layout.key` spells it, is one of `names`."""
-        return [i for i, name in enumerate(self.header or ()) if table_layout.key(name) in names]
+        """Returns the columns whose header, as `name_key` spells it, is one of `names`."""
+        return [
+            i for i, name in enumerate(self.header or ()) if table_layout.name_key(name) in names
+        ]
 
     def row(self, row: int) -> list[str]:
         """Returns a row's cells as text."""
@@ -80,7 +82,7 @@ class Table:
         return number
 
 
-def read_table(path: str | Path, names: Collection[str] = ()) -> Table:
+def read_table(path: str | Path, names: Collection[str] = ()) -> DataTable:
     """Reads a CSV, TSV or space-separated file, which may be gzipped.
 
     Args:
@@ -97,19 +99,19 @@ def read_table(path: str | Path, names: Collection[str] = ()) -> Table:
     head = list(itertools.islice(rows, table_layout.SAMPLE_ROWS))
     if not head:
         raise InputError(f"{path} is empty")
-    layout = table_layout.find_layout([cells for _, cells in head], names)
-    titles = [line for line, _ in head[: layout.titles]]
-    body = itertools.chain(head[layout.titles + (layout.header is not None) :], rows)
-    return _collect(path, layout, titles, body)
+    start = table_layout.find_start([cells for _, cells in head], names)
+    titles = [line for line, _ in head[: start.titles]]
+    body = itertools.chain(head[start.titles + (start.header is not None) :], rows)
+    return _collect(path, start, titles, body)
 
 
 def _collect(
-    path: Path, layout: table_layout.Layout, skipped: list[int], body: Iterator[tuple[int, Row]]
-) -> Table:
+    path: Path, start: table_layout.TableStart, skipped: list[int], body: Iterator[tuple[int, Row]]
+) -> DataTable:
     """Checks the width of every row, and leaves out comments and repeats of the header."""
-    lines, rows, width = [], [], layout.width
+    lines, rows, width = [], [], start.width
     for line, cells in body:
-        if cells == layout.header or (len(cells) != width and table_layout.is_comment(cells)):
+        if cells == start.header or (len(cells) != width and table_layout.is_comment(cells)):
             skipped.append(line)
         elif len(cells) < width or "".join(cells[width:]).strip():
             raise InputError(
@@ -123,8 +125,8 @@ def _collect(
                 raise InputError(f"{path}, line {line}: a control character; is the file damaged?")
     if not rows:
         raise InputError(f"{path} has a header but no rows")
-    header = layout.header and [_clean(name) for name in layout.header]
-    return Table(path, header, width, lines, skipped, rows)
+    header = start.header and [_clean(name) for name in start.header]
+    return DataTable(path, header, width, lines, skipped, rows)
 
 
 def _clean(cell: str) -> str:

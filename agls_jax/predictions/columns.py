@@ -1,48 +1,100 @@
-"""A table's columns, as they are given their roles, and tables of labels."""
+"""The columns of a table of predictions or labels: what each looks like, and its values."""
 
 import collections
+import re
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
 from agls_jax.errors import InputError, suggest
-from agls_jax.files.table_layout import key, to_number
-from agls_jax.files.tables import Table, read_table
-from agls_jax.predictions import cells, classes, names
-from agls_jax.predictions.saved import Labels, is_text, is_whole
+from agls_jax.files.table_layout import is_missing, name_key, to_number
+from agls_jax.files.tables import DataTable
+from agls_jax.predictions import known_names
+from agls_jax.predictions.raw import counts_up, is_whole
 
-_SUMMARIES = ("total", "totals", "sum", "mean", "average")
+Role = Literal["labels", "predicted", "scores", "correct"]
+
+_SAMPLE = 50
+_LIST = re.compile(r"(?:tensor|array)?\(?\[+(.*?)\]+(?:,\s*\w+=.*)?\)?", re.S)
+_TYPE = re.compile(r"np\.\w+\(|\)")
 _DERIVED = ("max", "min", "mean", "top", "top1", "pred", "predicted", "true", "label", "target")
 
 
 class Columns:
-    """A table whose columns are given their roles one at a time."""
+    """A table whose columns, known by their positions, are given roles one at a time.
 
-    def __init__(self, path: Path, *keys: str | None) -> None:
-        self.table = table = read_table(path, names.ALL | {key(k) for k in keys if k})
-        self.samples = cells.sample(table)
-        self.numbers = [np.array([*map(to_number, column)], float) for column in self.samples]
-        self.header = table.header or [""] * table.width
-        self.ids, taken = cells.find_ids(table, self.samples)
-        self.free = [i for i in range(table.width) if self.header[i] or any(self.samples[i])]
-        self.free = [i for i in self.free if i not in taken]
-        self.keys = [key(name) for name in self.header]
+    Attributes:
+      header: each column's name as written, or ''.
+      keys: the same as `name_key` spells it, or '' for a column that must be a class's score.
+      samples: each column's cells in some rows spread over the table.
+      numbers: the same cells as floats, with NaN for text.
+      ids: text `[examples]`, if a column identifies the rows.
+      roles: the columns that have each role so far.
+      chosen: the roles for which the user named the columns.
+      free: the columns that have no role and are no ids.
+    """
+
+    def __init__(self, table: DataTable) -> None:
+        self.table, self.header = table, table.header or [""] * table.width
+        self.keys = [name_key(name) for name in self.header]
+        rows = map(table.row, range(0, len(table), max(1, len(table) // _SAMPLE)))
+        self.samples = list(zip(*rows, strict=True))
+        self.numbers = [np.array([*map(to_number, cells)], float) for cells in self.samples]
+        self.ids, taken = self._find_ids()
+        self.roles: dict[Role, list[int]] = collections.defaultdict(list)
+        self.chosen: set[Role] = set()
+        filled = [i for i in range(table.width) if self.header[i] or any(self.samples[i])]
+        self.free = [i for i in filled if i not in taken]
         for i in self._class_columns():
             self.keys[i] = ""
-        self.may_have_header = not table.header and table.width == 1 and _may_be_header(table)
-        last = key(table.row(-1)[0])
-        if last in _SUMMARIES and [key(cell) for cell in table.column(0)].count(last) == 1:
-            raise InputError(f"{table.where(-1)}: this row sums up the others; delete it")
+
+    def _find_ids(self) -> tuple[np.ndarray | None, list[int]]:
+        """Returns the rows' ids if they have any, and the columns that hold ids or row numbers."""
+        table, keys = self.table, self.keys
+        named = sorted(table.find(known_names.IDS), key=lambda i: known_names.IDS.index(keys[i]))
+        named = [i for i in named if not self._has_fractions(i)]  # A class may be called 'file'.
+        numbered = table.find(known_names.ROW_NUMBERS)
+        unknown = table.width > 1 and keys[0] not in known_names.ALL and any(self.samples[0])
+        if unknown and not self._has_fractions(0):
+            if table.header and not keys[0]:
+                numbered.append(0)
+            elif self._first_identifies():
+                (named if table.header and not named else numbered).append(0)
+        found = [self.text(i) for i in named]
+        found += [ids for i in numbered if not counts_up(ids := self.text(i))]
+        return next(filter(_is_unique, found), found[0] if named else None), named + numbered
+
+    def _first_identifies(self) -> bool:
+        """Whether a first column of unknown meaning is different in every row, as ids are."""
+        if not _is_unique(self.samples[0]) or not _is_unique(ids := self.text(0)):
+            return False
+        if counts_up(ids):
+            return len(ids) > self.table.width
+        many = len(ids) >= max(20, self.table.width)  # More than there could be classes.
+        return not self.is_numeric(0) or (many and all(map(str.isdigit, self.samples[0])))
 
     def _class_columns(self) -> list[int]:
         """Returns columns that must be scores, even if the class is called 'time' or 'y'."""
-        fractional = [i for i in self.free if not is_whole(self.numbers[i])]
+        fractional = self.fractional(self.free)
         if len(fractional) > 1 and self.sum_to_one(fractional):
             return fractional
-        plain = [i for i in fractional if self.keys[i] not in names.ALL]
+        plain = [i for i in fractional if self.keys[i] not in known_names.ALL]
         between = [i for i in fractional if plain and plain[0] < i < plain[-1]]
-        return [i for i in between if self.keys[i] not in names.CONFIDENCE]
+        return [i for i in between if self.keys[i] not in known_names.CONFIDENCE]
+
+    def _has_fractions(self, column: int) -> bool:
+        return self.is_list(column) or not is_whole(self.numbers[column])
+
+    def is_numeric(self, column: int) -> bool:
+        """Whether a column is meant to hold numbers, though some may be missing or mistyped."""
+        filled = [cell for cell in self.samples[column] if not is_missing(cell)]
+        return 2 * sum(to_number(cell) is not None for cell in filled) >= len(filled)
+
+    def is_list(self, column: int) -> bool:
+        """Whether a column holds a list in each cell, as pandas writes a column of arrays."""
+        first = self.samples[column][0]
+        return bool(_LIST.fullmatch(first)) and to_number(first) is None
 
     def sum_to_one(self, group: list[int]) -> bool:
         """Whether most sampled rows of these columns are probabilities."""
@@ -50,111 +102,111 @@ class Columns:
             sums = sum((self.numbers[i] for i in group), np.zeros(1))
         return bool(np.mean(abs(sums - 1) < 0.02) > 0.5)
 
-    def take(self, wanted: Sequence[str]) -> int | None:
-        """Takes the free column with the best of these names, if there is one."""
-        found = [i for i in self.free if self.keys[i] in wanted]
-        if not found:
-            return None
-        best = min(found, key=lambda i: wanted.index(self.keys[i]))
-        if sum(self.keys[i] == self.keys[best] for i in found) > 1:
-            raise InputError(f"{self.table.path} has {self.table.title(best)} twice: delete one")
-        self.free.remove(best)
-        return best
-
-    def take_chosen(self, chosen: str) -> list[int]:
-        """Takes what the user named: a column, several with commas, or all with one prefix."""
-        header = self.table.header or [str(i + 1) for i in range(self.table.width)]
-        keys = [key(name) for name in header]
-        parts = [key(chosen)] if key(chosen) in keys else [key(part) for part in chosen.split(",")]
-        if all(part in keys for part in parts):
-            found = [keys.index(part) for part in parts]
-        else:
-            found = [i for i in self.free if header[i].lower().startswith(chosen.lower())]
-        if not found:
-            raise InputError(
-                f"{self.table.path} has no column '{chosen}': {suggest(chosen, header[:30])}"
-            )
-        self.free = [i for i in self.free if i not in found]
-        return found
-
     def numeric(self) -> list[int]:
         """Returns the free columns of numbers that have no other known meaning."""
-        free = [i for i in self.free if self.keys[i] not in names.ALL]
-        return [i for i in free if cells.is_numeric(self.samples[i])]
+        return [i for i in self.free if self.keys[i] not in known_names.ALL and self.is_numeric(i)]
+
+    def fractional(self, group: list[int]) -> list[int]:
+        """Returns those of these columns in which some number is not whole."""
+        return [i for i in group if not is_whole(self.numbers[i])]
 
     def families(self) -> dict[str, list[int]]:
-        """Groups columns such as prob_0, prob_1 under the name that they share."""
+        """Groups `numeric` columns such as prob_0, prob_1 under the name that they share."""
         groups: dict[str, dict[int, str]] = collections.defaultdict(dict)
         for i in self.numeric():
-            if parts := names.split(self.header[i]):
-                groups[parts[0]][i] = key(parts[1])
-        return {name: _classes_of(group) for name, group in groups.items() if len(group) > 1}
+            if parts := known_names.split(self.header[i]):
+                groups[parts[0]][i] = name_key(parts[1])
+        return {name: _without_derived(group) for name, group in groups.items() if len(group) > 1}
 
-    def labels(self, columns: list[int]) -> Labels:
-        """Reads one column of classes, or one-hot columns."""
-        table = self.table
-        if len(columns) > 1:
-            columns, class_names = in_class_order(self, columns)
-            values = classes.as_numbers(np.column_stack([table.column(i) for i in columns]))
-            if class_names and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
-                values = np.array(class_names)[values.argmax(1)]
+    def named(self, wanted: Sequence[str]) -> list[int]:
+        """Returns the one free column with the earliest of these names, or none."""
+        found = ([i for i in self.free if self.keys[i] == name] for name in wanted)
+        best = next(filter(None, found), [])
+        if len(best) > 1:
+            raise InputError(f"{self.table.path} has {self.table.title(best[0])} twice: delete one")
+        return best
+
+    def assign(self, role: Role, group: list[int]) -> None:
+        """Gives columns a role, in place of any that was guessed for them before."""
+        taken = set(group)
+        for held in (self.free, *(self.roles[other] for other in self.roles.keys() - self.chosen)):
+            held[:] = [i for i in held if i not in taken]
+        self.roles[role] = group
+
+    def choose(self, role: Role, wanted: str) -> None:
+        """Assigns what the user named: a column, several with commas, or all with one prefix."""
+        header = self.table.header or [str(i + 1) for i in range(self.table.width)]
+        keys = [name_key(name) for name in header]
+        parts = [wanted] if name_key(wanted) in keys else wanted.split(",")
+        if all(name_key(part) in keys for part in parts):
+            found = [keys.index(name_key(part)) for part in parts]
         else:
-            values = self.values(columns[0])
-        return Labels(table.path, self.ids, table.lines, self.may_have_header, values=values)
+            found = [i for i in self.free if header[i].lower().startswith(wanted.lower())]
+        if not found:
+            hint = suggest(wanted, header[:30])
+            raise InputError(f"{self.table.path} has no column '{wanted}': {hint}")
+        self.assign(role, found)
+        self.chosen.add(role)
+
+    def in_class_order(self, group: list[int]) -> tuple[list[int], list[str] | None]:
+        """Returns the columns, sorted if they are numbered, and the classes that they name."""
+        titles = [self.header[i] for i in group]
+        if not all(titles):
+            return group, None
+        if twice := [title for title, count in collections.Counter(titles).items() if count > 1]:
+            raise InputError(f"{self.table.path} has column '{twice[0]}' twice: delete one")
+        parts = [part for title in titles if (part := known_names.split(title))]
+        if len(parts) == len(titles) and len({family for family, _ in parts}) == 1:
+            titles = [name for _, name in parts]
+        numbers = known_names.numbers_of(titles)
+        if numbers is None:
+            return group, titles
+        group = [i for _, i in sorted(zip(numbers, group, strict=True))]
+        numbers.sort()
+        return group, None if numbers == list(range(len(group))) else [str(n) for n in numbers]
+
+    def text(self, column: int) -> np.ndarray:
+        return np.array(self.table.column(column))
 
     def values(self, column: int) -> np.ndarray:
-        """Reads one column: `[rows, classes]` if its cells are lists, else text, `[rows]`."""
-        read = cells.lists if cells.is_list(self.samples[column]) else cells.classes
-        return read(self.table, column)
+        """Reads one column: `[examples, classes]` if its cells are lists, else as text."""
+        return _lists(self.table, column) if self.is_list(column) else self.text(column)
 
-    def name(self, column: int) -> str:
-        return self.header[column] or f"column {column + 1}"
+    def scores(self, group: list[int]) -> np.ndarray:
+        """Reads `[examples, columns]`: integers if they were written as such, else floats."""
+        values, first = self.table.numbers(group), self.table.row(0)
+        whole = all(first[i].isdigit() for i in group) and is_whole(values)
+        fits = whole and 0 <= values.min() <= values.max() < 2**31
+        return values.astype(np.int64) if fits else values
 
-    def titles(self, columns: Sequence[int]) -> str:
-        return names.listing([self.name(i) for i in columns])
+    def titles(self, group: Sequence[int]) -> list[str]:
+        """Returns what a message calls these columns."""
+        return [self.header[i] or f"column {i + 1}" for i in group]
 
 
-def _classes_of(family: dict[int, str]) -> list[int]:
+def _is_unique(cells: np.ndarray | Sequence[str]) -> bool:
+    return len(set(np.asarray(cells).tolist())) == len(cells)
+
+
+def _without_derived(family: dict[int, str]) -> list[int]:
     """Leaves out max_logit or prob_true, where the other columns are numbered classes."""
     kept = [i for i, name in family.items() if name not in _DERIVED]
     return kept if len(kept) > 1 and all(family[i].isdigit() for i in kept) else list(family)
 
 
-def _may_be_header(table: Table) -> bool:
-    """Whether a lone column starts with pandas' header, 0, or with a word found nowhere else."""
-    first = table.row(0)[0]
-    return first == "0" or (to_number(first) is None and table.column(0).count(first) == 1)
-
-
-def labels_of(path: Path, labels_key: str | None) -> Labels:
-    """Reads a table of labels, which may hold other columns too."""
-    columns = Columns(path, labels_key)
-    if labels_key and columns.table.width > 1:
-        return columns.labels(columns.take_chosen(labels_key))
-    if (label := columns.take(names.LABELS)) is not None:
-        return columns.labels([label])
-    free = [i for i in columns.free if columns.keys[i] not in names.OTHER]
-    if free and not any(is_text(classes.as_numbers(np.array(columns.samples[i]))) for i in free):
-        return columns.labels(free)
-    if len(free) == 1:
-        return columns.labels(free)
-    held = columns.titles(range(columns.table.width))
-    raise InputError(f"{path} has the columns {held}: name the labels with --labels-key")
-
-
-def in_class_order(columns: Columns, group: list[int]) -> tuple[list[int], list[str] | None]:
-    """Returns the columns, sorted if they are numbered, and the classes that their names give."""
-    titles = [columns.header[i] for i in group]
-    if not all(titles):
-        return group, None
-    if twice := [title for title, count in collections.Counter(titles).items() if count > 1]:
-        raise InputError(f"{columns.table.path} has column '{twice[0]}' twice: delete one")
-    parts = [part for title in titles if (part := names.split(title))]
-    if len(parts) == len(titles) and len({family for family, _ in parts}) == 1:
-        titles = [name for _, name in parts]
-    numbers = names.numbers_of(titles)
-    if numbers is None:
-        return group, titles
-    group = [i for _, i in sorted(zip(numbers, group, strict=True))]
-    numbers.sort()
-    return group, None if numbers == list(range(len(group))) else [str(n) for n in numbers]
+def _lists(table: DataTable, column: int) -> np.ndarray:
+    rows: list[np.ndarray] = []
+    for i, cell in enumerate(table.column(column)):
+        match = _LIST.fullmatch(cell)
+        items = _TYPE.sub("", match[1]).replace(",", " ").split() if match else [cell]
+        try:
+            rows.append(np.array(items, float))
+        except ValueError:
+            cause = "was shortened with '...'" if "..." in items else "is not a list of numbers"
+            raise InputError(
+                f"{table.where(i)}: the cell in {table.title(column)} {cause}; "
+                "save one column a class"
+            ) from None
+        if len(items) != len(rows[0]):
+            raise InputError(f"{table.where(i)}: {len(items)} scores, after rows of {len(rows[0])}")
+    return np.stack(rows)

@@ -1,16 +1,62 @@
 """Lines up files: the same examples in the same order, and the same classes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.predictions import classes, names
-from agls_jax.predictions.classes import UNLABELLED
-from agls_jax.predictions.saved import Labels, Saved, Source, counts_up
+from agls_jax.metrics.checks import UNLABELLED
+from agls_jax.predictions import class_indices, known_names
+from agls_jax.predictions.known_names import quoted
+from agls_jax.predictions.raw import (
+    RawLabels,
+    RawPredictions,
+    Source,
+    counts_up,
+    is_text,
+    map_values,
+)
 
 _FIX = "save them in one order (no shuffling), or with an id column"
 
 
-def align_classes(files: list[Saved]) -> tuple[int | None, list[str] | None]:
+class Shared(NamedTuple):
+    """What aligned files have in common; the fields are those of `Predictions`."""
+
+    labels: np.ndarray | None
+    num_classes: int
+    class_names: list[str] | None
+    ids: np.ndarray | None
+    notes: list[str]
+
+
+def align(files: list[RawPredictions]) -> Shared:
+    """Puts the files' rows and classes in one order, and makes each `predicted` class indices."""
+    count, class_names = _align_classes(files)
+    class_names = class_names or _names_from_values(files)
+    count = count or len(class_names or ()) or None
+    base = next((file for file in files if file.ids is not None), files[0])
+    labelled = []
+    for file in files:
+        file.predicted = _predicted(file, class_names, count)
+        own = _labels_for(file, file.labels, class_names, count) if file.labels else None
+        rows = _align_rows(file, base)
+        if own is not None:
+            labelled.append((file, own[rows]))
+    labels = _merge_labels(labelled)
+    seen = [member for file in files for member in file.members] + [y for _, y in labelled]
+    count = count or max(2, *(int(indices.max()) + 1 for indices in seen))
+    for file in files:
+        _check_members(file, labelled=labels is not None)
+        if labels is not None:
+            _check_labels(file, labels, count)
+    notes = ["Every label is empty or -1."] if labelled and labels is None else []
+    if labels is not None and (missing := np.sum(labels < 0)):
+        notes.append(f"{missing:,} of {len(labels):,} examples have no label.")
+    return Shared(labels, count, class_names, base.ids, notes)
+
+
+def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] | None]:
     """Puts score columns in one order. Returns the number of classes and their names, if known."""
     scored = [file for file in files if file.scores is not None]
     for file in scored:
@@ -31,12 +77,36 @@ def align_classes(files: list[Saved]) -> tuple[int | None, list[str] | None]:
             continue
         if sorted(file.class_names) != sorted(class_names) or file.scores is None:
             raise InputError(
-                f"{named[0].path} has the classes {names.listing(class_names)} and {file.path} "
-                f"has {names.listing(file.class_names)}: give them the same names"
+                f"{named[0].path} has the classes {quoted(class_names)} and {file.path} "
+                f"has {quoted(file.class_names)}: give them the same names"
             )
         file.scores = file.scores[..., [file.class_names.index(name) for name in class_names]]
         file.note(f"put the classes in the order of {named[0].path.name}")
     return scored[0].shape[-1] if scored else None, class_names
+
+
+def _names_from_values(files: list[RawPredictions]) -> list[str] | None:
+    """Returns the classes' names if only labels or predicted classes give them."""
+    labels = [file.labels.values for file in files if file.labels]
+    if all(file.scores is None for file in files):
+        predicted = [file.predicted for file in files if file.predicted is not None]
+        return class_indices.names_in(predicted + labels)
+    found = class_indices.names_in(labels)
+    title = known_names.split(files[0].title)  # One column such as 'prob_spam' names class 1.
+    if found and len(found) == 2 == files[0].shape[-1] and title and title[1] in found:
+        return sorted(found, key=lambda name: name == title[1])
+    return None
+
+
+def _predicted(file: RawPredictions, names: list[str] | None, count: int | None) -> np.ndarray:
+    if file.scores is not None:
+        return file.scores.argmax(-1)
+    assert file.predicted is not None
+    predicted = class_indices.encode(file, file.predicted, names, count)
+    if predicted.min() < 0:
+        row = int(predicted.min(0).argmin())
+        raise InputError(f"{file.where(row)}: no class is predicted; correct or delete the row")
+    return predicted
 
 
 def _positions(source: Source, wanted: Source) -> np.ndarray:
@@ -62,8 +132,16 @@ def _positions(source: Source, wanted: Source) -> np.ndarray:
     return found
 
 
-def labels_for(file: Saved, labels: Labels, indices: np.ndarray) -> np.ndarray:
-    """Returns a label for each row of `file`: by id if both have ids, else in order."""
+def _labels_for(
+    file: RawPredictions, labels: RawLabels, names: list[str] | None, count: int | None
+) -> np.ndarray:
+    """Returns a class index for each row of `file`: by id if both have ids, else in order."""
+    values, headers = labels.values, file.columns or []
+    if len(headers) > 1 and file.scores is not None and is_text(values):
+        # A label may spell a score column's whole header, such as 'Class_1'.
+        short = dict(zip(headers, file.class_names or map(str, range(len(headers))), strict=True))
+        values = map_values(lambda text: short.get(text, text), values)
+    indices = class_indices.encode(labels, values, names, count)
     if file.ids is not None and labels.ids is not None:
         rows = _positions(labels, file)
         file.note(f"joined the labels of {labels.path.name} by id")
@@ -76,7 +154,7 @@ def labels_for(file: Saved, labels: Labels, indices: np.ndarray) -> np.ndarray:
     return indices
 
 
-def align_rows(file: Saved, first: Saved) -> np.ndarray | slice:
+def _align_rows(file: RawPredictions, first: RawPredictions) -> np.ndarray | slice:
     """Puts the rows of `file` in the order of `first`, and returns the rows taken."""
     if file.shape[1] != first.shape[1]:
         raise InputError(
@@ -97,7 +175,7 @@ def align_rows(file: Saved, first: Saved) -> np.ndarray | slice:
     return rows
 
 
-def merge_labels(labelled: list[tuple[Saved, np.ndarray]]) -> np.ndarray | None:
+def _merge_labels(labelled: list[tuple[RawPredictions, np.ndarray]]) -> np.ndarray | None:
     """Returns the labels that all the files agree on."""
     if not labelled:
         return None
@@ -114,22 +192,22 @@ def merge_labels(labelled: list[tuple[Saved, np.ndarray]]) -> np.ndarray | None:
     return merged if merged.max() >= 0 else None
 
 
-def check_related(files: list[Saved]) -> None:
+def check_related(files: list[RawPredictions]) -> None:
     """Refuses files that agree only by chance."""
     first = files[0].members[0]
     for file in files:
         own = file.members[0]
-        if classes.agree_by_chance(first, own):
+        if class_indices.agree_by_chance(first, own):
             raise InputError(
                 f"{files[0].path} and {file.path} agree on {np.mean(first == own):.1%} of rows, "
                 f"as by chance, so their rows are not the same examples: {_FIX}"
             )
 
 
-def check_members(file: Saved, labelled: bool) -> None:
-    """The same within one file, where labels can show instead that a member is merely poor."""
+def _check_members(file: RawPredictions, labelled: bool) -> None:
+    """Refuses members that agree only by chance. With labels it warns: one may be merely poor."""
     first, *others = file.members
-    if not any(classes.agree_by_chance(first, other) for other in others):
+    if not any(class_indices.agree_by_chance(first, other) for other in others):
         return
     if not labelled:
         raise InputError(
@@ -139,7 +217,7 @@ def check_members(file: Saved, labelled: bool) -> None:
     file.warn("members agree no more than by chance: check that their rows are in one order")
 
 
-def check_labels(file: Saved, labels: np.ndarray, count: int) -> None:
+def _check_labels(file: RawPredictions, labels: np.ndarray, count: int) -> None:
     """Refuses labels that are numbered in another way, and warns of those that look wrong."""
     if count == 2 and set(np.unique(labels).tolist()) == {UNLABELLED, 1}:
         raise InputError(
@@ -152,7 +230,7 @@ def check_labels(file: Saved, labels: np.ndarray, count: int) -> None:
             from_one = (known if shift < 0 else predicted).min() >= 1
             if from_one and np.mean(predicted == known + shift) > 2 * accuracy + 0.25:
                 raise InputError(f"the {what} of {file.path} count from 1, not 0: subtract 1")
-    if classes.agree_by_chance(predicted, known):
+    if class_indices.agree_by_chance(predicted, known):
         file.warn(
             "predictions are right no more often than chance: check that the labels are in the "
             "order of the rows, and number the classes as the scores do"

@@ -1,30 +1,80 @@
 """The steps that concern one file: load it, give it labels, order its axes, decide its kind."""
 
+import zipfile
 from pathlib import Path
 
 from agls_jax.errors import InputError
-from agls_jax.predictions import arrays, classes, columns, kinds, names, roles, shapes
-from agls_jax.predictions.archives import open_archive
-from agls_jax.predictions.saved import Labels, Saved
+from agls_jax.files.numpy_files import open_npy, open_npz
+from agls_jax.files.table_layout import name_key
+from agls_jax.files.tables import DataTable, read_table
+from agls_jax.predictions import (
+    class_indices,
+    from_arrays,
+    from_table,
+    known_names,
+    score_checks,
+    shapes,
+)
+from agls_jax.predictions.raw import RawLabels, RawPredictions
+from agls_jax.predictions.torch_files import HOW_TO_SAVE, open_pt
+
+_OTHER_FORMATS = {
+    ".json .jsonl .ndjson": "JSON",
+    ".parquet .feather .arrow": "an Arrow table",
+    ".h5 .hdf5 .mat": "HDF5 or MATLAB data",
+    ".rds .rdata": "R data",
+    ".safetensors": "a safetensors file",
+    ".pkl .pickle .p .joblib": "a pickle, which can run code when it is opened",
+}
 
 
-def load(path: Path, scores_key: str | None, labels_key: str | None) -> Saved:
+def load(path: Path, scores_key: str | None, labels_key: str | None) -> RawPredictions:
     """Loads a file of predictions."""
-    entries = open_archive(path)
-    if entries is None:
-        return roles.predictions_of(path, scores_key, labels_key)
-    return arrays.predictions_of(path, entries, scores_key, labels_key)
+    content = _open(path, scores_key, labels_key)
+    if isinstance(content, DataTable):
+        return from_table.predictions(content, scores_key, labels_key)
+    return from_arrays.predictions(path, content, scores_key, labels_key)
 
 
-def load_labels(path: Path, labels_key: str | None) -> Labels:
+def load_labels(path: Path, labels_key: str | None) -> RawLabels:
     """Loads a file of labels."""
-    entries = open_archive(path)
-    if entries is None:
-        return columns.labels_of(path, labels_key)
-    return arrays.labels_of(path, entries, labels_key)
+    content = _open(path, labels_key)
+    if isinstance(content, DataTable):
+        return from_table.labels(content, labels_key)
+    return from_arrays.labels(path, content, labels_key)
 
 
-def prepare(file: Saved, given: Labels | None, stated: str | None) -> None:
+def _open(path: Path, *keys: str | None) -> DataTable | from_arrays.Arrays:
+    """Every format becomes a table or named arrays. The first bytes decide, before the suffix."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder: name a file, such as a run's predictions/test.npz")
+    names = known_names.ALL | {name_key(key) for key in keys if key}
+    if not path.is_file():  # It is missing, or a pipe, which can be read only once.
+        return read_table(path, names)
+    with path.open("rb") as file:
+        start, suffix = file.read(6), path.suffix.lower()
+    if start == b"\x93NUMPY":
+        return {"arr_0": open_npy(path)}
+    if start.startswith(b"PK\x03\x04"):
+        if arrays := open_npz(path):
+            return arrays
+        with zipfile.ZipFile(path) as archive:
+            if any(name.endswith("/data.pkl") for name in archive.namelist()):
+                return open_pt(path)
+        raise InputError(f"{path} is a workbook or an archive of no arrays: save the table as CSV")
+    if start.startswith(b"\x80") and suffix in (".pt", ".pth"):
+        return open_pt(path)
+    if start.startswith(b"\x80") and suffix != ".safetensors":
+        suffix = ".pkl"
+    for suffixes, what in _OTHER_FORMATS.items():
+        if suffix in suffixes.split():
+            raise InputError(f"{path} is {what}: save it as CSV, or with {HOW_TO_SAVE}")
+    if suffix in (".npy", ".npz", ".pt", ".pth"):
+        raise InputError(f"{path} is {f'not a {suffix} file' if start else 'empty'}: save it again")
+    return read_table(path, names)
+
+
+def prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) -> None:
     """Gives a file its labels, then puts its axes in order and decides its kind."""
     if given:
         own = f", not from its {file.labels.title}" if file.labels else ""
@@ -34,23 +84,23 @@ def prepare(file: Saved, given: Labels | None, stated: str | None) -> None:
         file.note(f"the labels are {file.labels.title}")
     if file.unused:
         hint = "" if file.labels else "; if one holds the labels, name it with --labels-key"
-        file.note(f"did not use {names.listing(file.unused)}{hint}")
+        file.note(f"did not use {known_names.quoted(file.unused)}{hint}")
     rows = file.rows if file.ids is None else len(file.ids)
     if labels := file.labels:
         if len(file.shape) == 3 and labels.values.shape == file.shape[:2] and file.shape[1] > 1:
             batches = labels.values
             labels.values = batches[0] if (batches == batches[0]).all() else batches.reshape(-1)
-        classes.flatten(labels)
+        class_indices.flatten(labels)
         _drop_header(file, labels)
         rows = len(labels.values) if file.ids is None else rows
     shapes.arrange(file, rows, stated)
-    kinds.decide(file, stated)
+    score_checks.decide_kind(file, stated)
     for source, size in ((file, file.shape[1]), (labels, labels and len(labels.values))):
         if source and source.ids is not None and len(source.ids) != size:
             raise InputError(f"{source.path} has {len(source.ids):,} ids for {size:,} examples")
 
 
-def _drop_header(file: Saved, labels: Labels) -> None:
+def _drop_header(file: RawPredictions, labels: RawLabels) -> None:
     """Drops a lone column's header that only the other file's length gives away."""
     count = len(labels.values)
     if count in file.shape:

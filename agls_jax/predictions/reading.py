@@ -1,15 +1,16 @@
-"""From files to checked arrays: load, arrange, name the classes, line up the rows."""
+"""From files to checked arrays: load each, line them up, and stack their members."""
 
 import dataclasses
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TypedDict, Unpack
 
 import numpy as np
 
 from agls_jax.errors import InputError, suggest
-from agls_jax.predictions import classes, joining, loading, names, outcomes
-from agls_jax.predictions.saved import Saved, check_size, is_text
+from agls_jax.predictions import joining, loading, outcomes
+from agls_jax.predictions.raw import RawPredictions, check_size
 
 Files = Sequence[str | Path]
 
@@ -34,172 +35,88 @@ class Predictions:
     warnings: tuple[str, ...] = ()  # Reasons to doubt that reading.
 
 
-def read(
-    files: Files,
-    *,
+class ReadOptions(TypedDict, total=False):
+    """What a user may state about files of predictions."""
+
+    labels: Files  # One file for all of them, or one each; they replace the labels inside them.
+    scores: str | None  # 'logits' or 'probs', if the values are not to decide.
+    scores_key: str | None  # The array, the column, or the columns' prefix, of the predictions.
+    labels_key: str | None  # The array or column of the labels.
+
+
+def read(paths: Files, **options: Unpack[ReadOptions]) -> Predictions:
+    """Reads .npy, .npz, .pt or text files, of one member or several each, as one ensemble."""
+    files = _load(paths, rivals=False, **options)
+    shared = joining.align(files)
+    if shared.labels is None or not (_have_ids(files) or all(file.labels for file in files)):
+        joining.check_related(files)
+    return _ensemble(files, shared)
+
+
+def read_rivals(paths: Files, **options: Unpack[ReadOptions]) -> list[Predictions]:
+    """Reads each file as a model of its own, with rows and classes aligned."""
+    files = _load(paths, rivals=True, **options)
+    shared = joining.align(files)
+    if shared.labels is None or (files[0].kind == "outcomes" and not _have_ids(files)):
+        joining.check_related(files)
+    return [_ensemble([file], shared) for file in files]
+
+
+def _load(
+    paths: Files,
+    rivals: bool,
     labels: Files = (),
     scores: str | None = None,
     scores_key: str | None = None,
     labels_key: str | None = None,
-) -> Predictions:
-    """Reads files as the members of one ensemble.
-
-    Args:
-      files: .npy, .npz, .pt or delimited text, each holding one member or several.
-      labels: no file, one for all of `files`, or one each. They replace labels inside `files`.
-      scores: 'logits' or 'probs', if the values are not to decide.
-      scores_key: the array, the column, or the columns' prefix, that holds the predictions.
-      labels_key: the array or column that holds the labels.
-    """
-    group = _Group(files, labels, scores, scores_key, labels_key, rivals=False)
-    if group.labels is None or not (group.has_ids or all(file.labels for file in group.files)):
-        joining.check_related(group.files)
-    return group.predictions(group.files)
-
-
-def read_rivals(
-    files: Files,
-    *,
-    labels: Files = (),
-    scores: str | None = None,
-    scores_key: str | None = None,
-    labels_key: str | None = None,
-) -> list[Predictions]:
-    """Reads each file as a model of its own, with rows and classes aligned. See `read`."""
-    group = _Group(files, labels, scores, scores_key, labels_key, rivals=True)
-    if group.labels is None or (group.files[0].kind == "outcomes" and not group.has_ids):
-        joining.check_related(group.files)
-    return [group.predictions([file]) for file in group.files]
-
-
-class _Group:
-    """Files of predictions for the same examples, read and aligned."""
-
-    def __init__(
-        self,
-        paths: Files,
-        label_paths: Files,
-        stated: str | None,
-        scores_key: str | None,
-        labels_key: str | None,
-        rivals: bool,
-    ) -> None:
-        _check_arguments(paths, label_paths, stated)
-        given = [loading.load_labels(Path(path), labels_key) for path in label_paths]
-        self.files: list[Saved] = []
-        for i, path in enumerate(map(Path, paths)):
-            file = loading.load(path, scores_key, None if given else labels_key)
-            self.files.append(file)
-            check_size(path, sum(math.prod(file.shape) for file in self.files))
-            loading.prepare(file, given[i % len(given)] if given else None, stated)
-        if len(given) == 1:
-            for file in self.files[1:]:
-                file.labels = None
-        outcomes.check_alone(self.files, rivals)
-        self.has_ids = all(file.ids is not None for file in self.files)
-        _name_members(self.files)
-        self._align()
-
-    def _align(self) -> None:
-        count, self.class_names = joining.align_classes(self.files)
-        self.class_names = self.class_names or _names_from_values(self.files)
-        count = count or len(self.class_names or ()) or None
-        base = next((file for file in self.files if file.ids is not None), self.files[0])
-        labelled = []
-        for file in self.files:
-            file.predicted = self._predicted(file, count)
-            labels = self._labels(file, count)
-            rows = joining.align_rows(file, base)
-            if labels is not None:
-                labelled.append((file, labels[rows]))
-        self.ids, self.labels = base.ids, joining.merge_labels(labelled)
-        seen = [member for file in self.files for member in file.members] + [y for _, y in labelled]
-        self.count = count or max(2, *(int(indices.max()) + 1 for indices in seen))
-        for file in self.files:
-            joining.check_members(file, labelled=self.labels is not None)
-            if self.labels is not None:
-                joining.check_labels(file, self.labels, self.count)
-
-    def _predicted(self, file: Saved, count: int | None) -> np.ndarray:
-        if file.scores is not None:
-            return file.scores.argmax(-1)
-        assert file.predicted is not None
-        predicted = classes.encode(file, file.predicted, self.class_names, count)
-        if predicted.min() < 0:
-            row = int(predicted.min(0).argmin())
-            raise InputError(f"{file.where(row)}: no class is predicted; correct or delete the row")
-        return predicted
-
-    def _labels(self, file: Saved, count: int | None) -> np.ndarray | None:
-        if file.labels is None:
-            return None
-        values = file.labels.values
-        if file.columns and file.scores is not None and is_text(values):
-            values = _as_class_names(values, file.columns, file.class_names)
-        indices = classes.encode(file.labels, values, self.class_names, count)
-        return joining.labels_for(file, file.labels, indices)
-
-    def predictions(self, files: list[Saved]) -> Predictions:
-        """Stacks these files, in the form of the one that tells the least."""
-        kind = min((file.kind for file in files), key=_KINDS.index)
-        for file in files:
-            _reduce(file, kind)
-        notes = [note for file in files for note in file.notes]
-        if self.labels is None and any(file.labels for file in self.files):
-            notes.append("Every label is empty or -1.")
-        if self.labels is not None and (missing := np.sum(self.labels < 0)):
-            notes.append(f"{missing:,} of {len(self.labels):,} examples have no label.")
-        return Predictions(
-            kind=kind,
-            scores=_stack([file.scores for file in files]),
-            predicted=np.stack([member for file in files for member in file.members]),
-            confidence=_stack([file.confidence for file in files]),
-            labels=self.labels,
-            num_classes=self.count,
-            class_names=tuple(self.class_names) if self.class_names else None,
-            member_names=tuple(name for file in files for name in file.member_names or ()),
-            ids=self.ids,
-            notes=tuple(notes),
-            warnings=tuple(warning for file in files for warning in file.warnings),
-        )
-
-
-def _check_arguments(paths: Files, label_paths: Files, stated: str | None) -> None:
+) -> list[RawPredictions]:
     if not paths:
         raise InputError("name at least one file of predictions")
-    if len(label_paths) not in (0, 1, len(paths)):
+    if len(labels) not in (0, 1, len(paths)):
         raise InputError(
-            f"there are {len(label_paths)} files of labels for {len(paths)} of predictions: "
+            f"there are {len(labels)} files of labels for {len(paths)} of predictions: "
             "give one for all, or one for each"
         )
-    if stated not in (None, *_SCORES):
-        raise InputError(f"scores cannot be '{stated}': {suggest(stated or '', _SCORES)}")
+    if scores not in (None, *_SCORES):
+        raise InputError(f"scores cannot be '{scores}': {suggest(scores or '', _SCORES)}")
+    given = [loading.load_labels(Path(path), labels_key) for path in labels]
+    files = []
+    for i, path in enumerate(map(Path, paths)):
+        files.append(loading.load(path, scores_key, None if given else labels_key))
+        check_size(path, sum(math.prod(file.shape) for file in files))
+        loading.prepare(files[i], given[i % len(given)] if given else None, scores)
+        if i and len(given) == 1:  # One file of labels vouches for the order of one file only.
+            files[i].labels = None
+    outcomes.check_alone(files, rivals)
+    _name_members(files)
+    return files
 
 
-def _names_from_values(files: list[Saved]) -> list[str] | None:
-    """Returns the classes' names if only labels or predicted classes give them."""
-    labels = [file.labels.values for file in files if file.labels]
-    if all(file.scores is None for file in files):
-        return classes.names_in([f.predicted for f in files if f.predicted is not None] + labels)
-    found = classes.names_in(labels) if labels else None
-    title = names.split(files[0].title)  # One column such as 'prob_spam' names class 1.
-    if found and len(found) == 2 == files[0].shape[-1] and title and title[1] in found:
-        return sorted(found, key=lambda name: name == title[1])
-    return None
+def _have_ids(files: list[RawPredictions]) -> bool:
+    return all(file.ids is not None for file in files)
 
 
-def _as_class_names(
-    values: np.ndarray, headers: list[str], class_names: list[str] | None
-) -> np.ndarray:
-    """Rewrites labels that spell a score column's whole header, such as 'Class_1'."""
-    if len(headers) < 2 or class_names == headers:
-        return values
-    short = dict(zip(headers, class_names or map(str, range(len(headers))), strict=True))
-    texts, inverse = np.unique(values, return_inverse=True)
-    return np.array([short.get(text, text) for text in texts.tolist()])[inverse]
+def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Predictions:
+    """Stacks these files, in the form of the one that tells the least."""
+    kind = min((file.kind for file in files), key=_KINDS.index)
+    for file in files:
+        _reduce(file, kind)
+    return Predictions(
+        kind=kind,
+        scores=_stack([file.scores for file in files]),
+        predicted=np.stack([member for file in files for member in file.members]),
+        confidence=_stack([file.confidence for file in files]),
+        labels=shared.labels,
+        num_classes=shared.num_classes,
+        class_names=tuple(shared.class_names) if shared.class_names else None,
+        member_names=tuple(name for file in files for name in file.member_names or ()),
+        ids=shared.ids,
+        notes=(*(note for file in files for note in file.notes), *shared.notes),
+        warnings=tuple(warning for file in files for warning in file.warnings),
+    )
 
 
-def _name_members(files: list[Saved]) -> None:
+def _name_members(files: list[RawPredictions]) -> None:
     """Names members after their files, by the whole path if the last parts are alike."""
     short = len({file.path.name for file in files}) == len(files)
     for file in files:
@@ -213,7 +130,7 @@ def _name_members(files: list[Saved]) -> None:
             file.notes = [name + note.removeprefix(file.path.name) for note in file.notes]
 
 
-def _reduce(file: Saved, kind: str) -> None:
+def _reduce(file: RawPredictions, kind: str) -> None:
     """Brings a file down to what the other members have."""
     if file.kind == kind:
         return

@@ -3,68 +3,73 @@
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.files.table_layout import key
-from agls_jax.predictions import classes, names, outcomes
-from agls_jax.predictions.saved import Saved, is_text, is_whole
+from agls_jax.files.table_layout import name_key
+from agls_jax.predictions import class_indices, outcomes
+from agls_jax.predictions.known_names import CONFIDENCE, PREDICTED, kind_of
+from agls_jax.predictions.raw import RawLabels, RawPredictions, is_text, is_whole
 
 
-def arrange(saved: Saved, rows: int | None, stated: str | None) -> None:
-    """Leaves `scores` as `[members, examples, classes]`, or else `predicted` as the first two.
+def arrange(file: RawPredictions, rows: int | None, stated: str | None) -> None:
+    """Leaves `scores` as `[members, examples, classes]`, or `predicted` as `[members, examples]`.
 
     Args:
-      saved: a file as it was loaded. A single column of scores keeps a last axis of one.
+      file: a file as it was loaded. A single column of scores keeps a last axis of one.
       rows: the number of examples, if labels or ids tell.
       stated: the kind of score that the user named.
     """
-    values = saved.scores
+    values = file.scores
     assert values is not None
     if not values.size or not values.ndim:
-        raise InputError(f"{saved.path} holds no predictions: its array has shape {values.shape}")
+        raise InputError(f"{file.path} holds no predictions: its array has shape {values.shape}")
     while values.ndim > 1 and values.shape[-1] == 1 and (values.ndim > 2 or rows != 1):
         values = values[..., 0]
-    top1 = saved.predicted is not None and _is_top1(saved, values)
-    if _has_outcomes(saved, values) and (top1 or saved.predicted is None):
-        outcomes.adopt(saved, _numbers(saved, values))
-    elif saved.predicted is not None and top1:
-        saved.kind, saved.scores = "top1", None
-        saved.confidence = _examples_last(saved, _numbers(saved, values), rows)
-        saved.predicted = _examples_last(saved, saved.predicted.reshape(values.shape), rows)
-    elif _holds_classes(saved, values, rows, stated):
-        saved.kind, saved.scores = "classes", None
-        saved.predicted = _examples_last(saved, values, rows)
-        if saved.columns and len(saved.columns) > 1:
-            saved.member_names, saved.class_names = saved.columns, None
+    top1 = file.predicted is not None and _is_top1(file, values)
+    if (
+        file.correct
+        and _has_outcomes(file, file.correct, values)
+        and (top1 or file.predicted is None)
+    ):
+        outcomes.adopt(file, file.correct, _numbers(file, values))
+    elif file.predicted is not None and top1:
+        file.kind, file.scores = "top1", None
+        file.confidence = _examples_last(file, _numbers(file, values), rows)
+        file.predicted = _examples_last(file, file.predicted.reshape(values.shape), rows)
+    elif _holds_classes(file, values, rows, stated):
+        file.kind, file.scores = "classes", None
+        file.predicted = _examples_last(file, values, rows)
+        if file.columns and len(file.columns) > 1:
+            file.member_names, file.class_names = file.columns, None
     else:
-        saved.predicted = None
-        saved.scores = _as_stack(saved, _numbers(saved, values), rows, stated)
+        file.predicted = None
+        file.scores = _as_stack(file, _numbers(file, values), rows, stated)
 
 
-def _numbers(saved: Saved, values: np.ndarray) -> np.ndarray:
+def _numbers(file: RawPredictions, values: np.ndarray) -> np.ndarray:
     if is_text(values):
-        raise InputError(f"{saved.path} has text such as '{values.flat[0]}' in place of scores")
+        raise InputError(f"{file.path} has text such as '{values.flat[0]}' in place of scores")
     single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
     return values.astype(np.float32 if single else np.float64, copy=False)
 
 
-def _has_outcomes(saved: Saved, values: np.ndarray) -> bool:
-    """Whether these are scores, each beside its outcome, which is all that says how good it is."""
-    if saved.labels or saved.correct is None or saved.correct.values.shape != values.shape:
+def _has_outcomes(file: RawPredictions, correct: RawLabels, values: np.ndarray) -> bool:
+    """Whether `values` are confidences that only `correct`, and no labels, can be checked by."""
+    if file.labels or correct.values.shape != values.shape:
         return False
-    return key(saved.title) not in names.PREDICTED and names.kind_of(saved.title) != "logits"
+    return name_key(file.title) not in PREDICTED and kind_of(file.title) != "logits"
 
 
-def _is_top1(saved: Saved, values: np.ndarray) -> bool:
+def _is_top1(file: RawPredictions, values: np.ndarray) -> bool:
     """Whether the number beside each predicted class is its confidence, not class 1's score."""
-    assert saved.predicted is not None
-    if saved.predicted.size != values.size:
+    assert file.predicted is not None
+    if file.predicted.size != values.size:
         return False
-    predicted = classes.as_numbers(saved.predicted.reshape(values.shape))
+    predicted = class_indices.as_numbers(file.predicted.reshape(values.shape))
     found = np.unique(predicted).tolist()
     if is_text(values) or len(found) > 2 or not (is_text(predicted) or set(found) <= {0, 1}):
         return True
-    if saved.labels and classes.count_of(saved.labels) > 2:
+    if file.labels and class_indices.count_of(file.labels) > 2:
         return True
-    if key(saved.title) in names.CONFIDENCE and (values.size < 20 or len(found) == 1):
+    if name_key(file.title) in CONFIDENCE and (values.size < 20 or len(found) == 1):
         return True  # There is too little to doubt the name.
     if is_text(predicted):
         found.sort(key=lambda name: values[predicted == name].mean())
@@ -73,77 +78,85 @@ def _is_top1(saved: Saved, values: np.ndarray) -> bool:
     if low.max() > least_high or values.min() >= 0.5:
         return True
     if is_text(predicted) and len(found) == 2:
-        saved.class_names = found
-    saved.note("the predicted class follows from the score, so the score is that of class 1")
+        file.class_names = found
+    file.note("the predicted class follows from the score, so the score is that of class 1")
     even = 0 if values.min() < 0 else 0.5 if values.max() <= 1 else 50
     if low.max() > even or least_high < even:
-        saved.warn(f"the predictions use another threshold than {even}, which these figures use")
+        file.warn(f"the predictions use another threshold than {even}, which these figures use")
     return False
 
 
-def _holds_classes(saved: Saved, values: np.ndarray, rows: int | None, stated: str | None) -> bool:
+def _holds_classes(
+    file: RawPredictions, values: np.ndarray, rows: int | None, stated: str | None
+) -> bool:
     if is_text(values):
         return values.ndim <= 2
-    if stated or names.kind_of(saved.title) or values.ndim > 2 or not is_whole(values):
+    if stated or kind_of(file.title) or values.ndim > 2 or not is_whole(values):
         return False
-    if values.ndim == 1 or key(saved.title) == "predicted":
+    if values.ndim == 1 or name_key(file.title) == "predicted":
         return not (values < -1).any()
     if (values < 0).any() or (values.max() == 1 and (values.sum(1) == 1).all()):
         return False
     integers = values.dtype.kind != "f"
-    members = values if _is_wide(saved, values, rows) else values.T
+    members = values if _is_wide(file, values, rows) else values.T
     if integers and members is values:
         return True
-    agreement, chance = classes.agreement(members[0], members[-1])
+    agreement, chance = class_indices.agreement(members[0], members[-1])
     if agreement > chance or agreement == 1:
         return True
-    if integers and values.shape[1] > 2 and not key(saved.title).startswith(("score", "output")):
+    if (
+        integers
+        and values.shape[1] > 2
+        and not name_key(file.title).startswith(("score", "output"))
+    ):
         raise InputError(
-            f"{saved.path} holds whole numbers that are not the same examples' predicted classes: "
+            f"{file.path} holds whole numbers that are not the same examples' predicted classes: "
             "if they are scores pass --scores=logits; of top-k classes, save only the first"
         )
     return False
 
 
-def _is_wide(saved: Saved, values: np.ndarray, rows: int | None) -> bool:
+def _is_wide(file: RawPredictions, values: np.ndarray, rows: int | None) -> bool:
     """Whether a two-dimensional array has its examples along the second axis."""
-    if saved.lines is not None and len(values) > 1:
+    if file.lines is not None and len(values) > 1:
         return rows == values.shape[1] != len(values)
     if rows in values.shape:
         return rows == values.shape[1]
     return values.shape[1] >= len(values)
 
 
-def _examples_last(saved: Saved, values: np.ndarray, rows: int | None) -> np.ndarray:
+def _examples_last(file: RawPredictions, values: np.ndarray, rows: int | None) -> np.ndarray:
     if values.ndim == 1:
         return values[None]
     if values.ndim > 2:
-        raise InputError(f"{saved.path} has shape {values.shape}: save [members, examples]")
-    return values if _is_wide(saved, values, rows) else values.T
+        raise InputError(f"{file.path} has shape {values.shape}: save [members, examples]")
+    return values if _is_wide(file, values, rows) else values.T
 
 
-def _as_stack(saved: Saved, values: np.ndarray, rows: int | None, stated: str | None) -> np.ndarray:
+def _as_stack(
+    file: RawPredictions, values: np.ndarray, rows: int | None, stated: str | None
+) -> np.ndarray:
     if values.ndim == 1:
-        binary = saved.labels and classes.count_of(saved.labels) <= 2 and values.min() < 0.5
-        if key(saved.title) in names.CONFIDENCE and not stated and not binary:
+        binary = file.labels and class_indices.count_of(file.labels) <= 2 and values.min() < 0.5
+        if name_key(file.title) in CONFIDENCE and not stated and not binary:
             raise InputError(
-                f"{saved.path} has '{saved.title}' but no predicted class: add a column "
+                f"{file.path} has '{file.title}' but no predicted class: add a column "
                 "'prediction' (or 'correct', in place of the labels), or pass --scores=probs if "
                 "it is the probability of class 1"
             )
         return values[None, :, None]
     if values.ndim == 2:
         if rows in (None, values.shape[1]) and rows != len(values) and _sums_down(values):
-            saved.note("the array is [classes, examples], and was transposed")
-            saved.lines = None
+            file.note("the array is [classes, examples], and was transposed")
+            file.lines = None
             return values.T[None]
         return values[None]
     if values.ndim > 3:
         raise InputError(
-            f"{saved.path} has shape {values.shape}: save [examples, classes] or "
+            f"{file.path} has shape {values.shape}: save [examples, classes] or "
             "[members, examples, classes]"
         )
-    return _members_first(saved, values, rows)
+    return _members_first(file, values, rows)
 
 
 def _sums_down(values: np.ndarray) -> bool:
@@ -152,22 +165,22 @@ def _sums_down(values: np.ndarray) -> bool:
     return np.allclose(down, 1, atol=1e-3) and not np.allclose(across, 1, atol=0.1)
 
 
-def _members_first(saved: Saved, values: np.ndarray, rows: int | None) -> np.ndarray:
+def _members_first(file: RawPredictions, values: np.ndarray, rows: int | None) -> np.ndarray:
     first, second, _ = values.shape
     if rows == second or (rows is None and first <= second):
         return values
     if rows == first or (rows is None and second == 1):
-        saved.note("the array is [examples, members, classes], and was transposed")
+        file.note("the array is [examples, members, classes], and was transposed")
         return values.swapaxes(0, 1)
     if rows == first * second:
-        saved.note(f"joined {first} batches of {second}")
+        file.note(f"joined {first} batches of {second}")
         return values.reshape(1, first * second, -1)
     if rows is None:
         raise InputError(
-            f"{saved.path} has shape {values.shape}, more members than examples: save it as "
+            f"{file.path} has shape {values.shape}, more members than examples: save it as "
             "[members, examples, classes], or give --labels, whose length tells the axes apart"
         )
     raise InputError(
-        f"{saved.path} has shape {values.shape}, which is not [members, {rows:,} examples, "
+        f"{file.path} has shape {values.shape}, which is not [members, {rows:,} examples, "
         "classes] as its labels or ids need"
     )

@@ -4,7 +4,7 @@ from PIL import Image
 
 from agls_jax.datasets import limits, sources
 from agls_jax.datasets.pixels import conform
-from agls_jax.datasets.unlabeled_images import read_inputs
+from agls_jax.datasets.unlabeled_images import read_images
 from agls_jax.errors import InputError
 from tests.datasets.images import config_for, load, noise, save
 
@@ -91,7 +91,7 @@ def test_training_files_and_arrays_are_prepared_alike(tmp_path, resize, channels
     config = config_for(tmp_path / "set", image_size=8, resize=resize)
     trained = sources.load(config).train
     expected, shape = trained.inputs(), trained.shape
-    inputs = read_inputs(path, shape=shape, resize=resize)
+    inputs = read_images(path, shape=shape, resize=resize)
     np.testing.assert_array_equal(inputs.split.inputs(), expected)
     np.testing.assert_array_equal(conform(array / 255, shape, resize), expected)
     if channels < 4:
@@ -103,7 +103,7 @@ def test_a_large_jpeg_decoded_at_a_fraction_is_nearly_the_same(tmp_path):
     Image.fromarray(noise(12, 16, 3)).resize((1024, 768)).save(tmp_path / "a.jpg")
     with Image.open(tmp_path / "a.jpg") as image:
         full = conform(np.asarray(image), (16, 16, 3), "crop")
-    fast = read_inputs(tmp_path / "a.jpg", shape=(16, 16, 3), resize="crop").split.inputs()
+    fast = read_images(tmp_path / "a.jpg", shape=(16, 16, 3), resize="crop").split.inputs()
     np.testing.assert_allclose(fast.astype(int), full.astype(int), atol=3)
 
 
@@ -134,11 +134,11 @@ def test_a_cut_off_jpeg_is_not_padded(tmp_path):
     Image.fromarray(noise(64, 64, 3)).save(path)
     path.write_bytes(path.read_bytes()[:-500])
     with pytest.raises(InputError, match=r"a\.jpg .*truncated"):
-        read_inputs(path, shape=(8, 8, 3), resize="crop")
+        read_images(path, shape=(8, 8, 3), resize="crop")
 
 
 @pytest.mark.parametrize("limit", ["MAX_IMAGE_PIXELS", "MAX_IMAGE_FILE_BYTES"])
 def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 23)
     with pytest.raises(InputError, match=r"a\.png .*the limit"):
-        read_inputs(save(tmp_path / "a.png"), shape=(8, 8, 3), resize="crop")
+        read_images(save(tmp_path / "a.png"), shape=(8, 8, 3), resize="crop")

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agls_jax.datasets.unlabeled_images import read_inputs
+from agls_jax.datasets.unlabeled_images import read_images
 from agls_jax.errors import InputError
 from tests.datasets.images import noise, reds, tree
 
@@ -13,7 +13,7 @@ CLASSES = ("ant", "bee", "train")
 
 
 def read(path, class_names=CLASSES):
-    return read_inputs(path, shape=SHAPE, resize="crop", class_names=class_names)
+    return read_images(path, shape=SHAPE, resize="crop", class_names=class_names)
 
 
 def labels(inputs):

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from agls_jax.errors import InputError
-from agls_jax.predictions import read, saved
+from agls_jax.predictions import raw, read
 from tests.predictions.samples import (
     CONFIDENCE,
     IDS,
@@ -158,7 +158,7 @@ def test_a_huge_array_is_refused_from_its_header():
 
 
 def test_the_size_limit_is_for_all_files_together(monkeypatch):
-    monkeypatch.setattr(saved, "MAX_VALUES", LOGITS.size + 1)
+    monkeypatch.setattr(raw, "MAX_VALUES", LOGITS.size + 1)
     with pytest.raises(InputError, match=r"p\.npy brings the input to 360 values"):
         read([table("", LOGITS), npy(LOGITS)])
 

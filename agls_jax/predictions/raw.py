@@ -1,8 +1,9 @@
-"""What one file holds, on its way from the disk to `Predictions`."""
+"""The predictions and labels of one file, before they are checked and become `Predictions`."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ class Source:
     ids: np.ndarray | None = None  # Text, [examples].
     lines: Sequence[int] | None = None  # For a text file.
     may_have_header: bool = False  # A lone column whose first cell may be its header.
+    title: str = ""  # What the scores or the labels are called in the file.
 
     def where(self, row: int) -> str:
         if self.lines is not None and row < len(self.lines):
@@ -28,25 +30,23 @@ class Source:
 
 
 @dataclasses.dataclass
-class Labels(Source):
+class RawLabels(Source):
     """True classes as they were saved: numbers, names or one-hot rows."""
 
     values: np.ndarray = dataclasses.field(kw_only=True)
-    title: str = ""  # What the labels are called in the file, quoted.
 
 
 @dataclasses.dataclass
-class Saved(Source):
-    """One file of predictions. The steps of `reading` bring the arrays into shape, in place."""
+class RawPredictions(Source):
+    """One file of predictions. `loading.prepare` gives the arrays the shapes of `Predictions`."""
 
-    title: str = ""  # What the scores are called in the file.
     kind: str = ""
     rows: int | None = None  # The number of examples, if another array tells.
     scores: np.ndarray | None = None
     predicted: np.ndarray | None = None
     confidence: np.ndarray | None = None
-    labels: Labels | None = None
-    correct: Labels | None = None  # Whether each prediction is right, beside one score for each.
+    labels: RawLabels | None = None
+    correct: RawLabels | None = None  # Whether each prediction is correct, if there are no labels.
     columns: list[str] | None = None  # The headers of the score columns.
     class_names: list[str] | None = None
     member_names: list[str] | None = None
@@ -80,6 +80,12 @@ def check_size(path: Path, values: int) -> None:
             f"{path} brings the input to {values:,} values, and the limit is {MAX_VALUES:,}: "
             "use a random sample of the rows, or fewer members"
         )
+
+
+def map_values(function: Callable[[Any], Any], values: np.ndarray) -> np.ndarray:
+    """Applies `function` to an array of few distinct values, calling it once for each."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return np.array([function(value) for value in distinct.tolist()])[inverse]
 
 
 def is_text(values: np.ndarray) -> bool:

@@ -1,8 +1,8 @@
-"""What people call their arrays and columns, spelt as `table_layout.key` does, the best first."""
+"""What people call their arrays and columns, as `name_key` spells it, the best first."""
 
 import re
 
-from agls_jax.files.table_layout import key
+from agls_jax.files.table_layout import name_key
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -69,7 +69,7 @@ _NUMBERED = re.compile(r"(.*?)(\d+)(?:\.0)?")
 
 def kind_of(name: str) -> str | None:
     """Returns 'logits' or 'probs' if an array's or a column's name says which it holds."""
-    words = key(name)
+    words = name_key(name)
     if "logit" in words or words in LOGITS or words.startswith("log_prob"):
         return "logits"
     return "probs" if "prob" in words or words in PROBS else None
@@ -78,11 +78,11 @@ def kind_of(name: str) -> str | None:
 def split(name: str) -> tuple[str, str] | None:
     """Splits 'prob_cat', 'cat_prob', 'P(cat)' or 'out3' into a family's name and the class."""
     if match := _PREFIXED.fullmatch(name):
-        return key(match[1]), match[2]
+        return name_key(match[1]), match[2]
     if match := _SUFFIXED.fullmatch(name):
-        return key(match[2]), match[1]
+        return name_key(match[2]), match[1]
     match = _NUMBERED.fullmatch(name)
-    return (key(match[1]), match[2]) if match else None
+    return (name_key(match[1]), match[2]) if match else None
 
 
 def numbers_of(names: list[str]) -> list[int] | None:
@@ -93,7 +93,7 @@ def numbers_of(names: list[str]) -> list[int] | None:
     return [int(match[2]) for match in matches]
 
 
-def listing(names: list[str], most: int = 6) -> str:
+def quoted(names: list[str], most: int = 6) -> str:
     """Returns names for a message, the middle of a long list left out."""
-    quoted = [repr(name) for name in names]
-    return ", ".join(quoted if len(quoted) <= most else [*quoted[: most - 2], "...", quoted[-1]])
+    shown = [repr(name) for name in names]
+    return ", ".join(shown if len(shown) <= most else [*shown[: most - 2], "...", shown[-1]])

@@ -3,18 +3,17 @@
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.files.table_layout import key, to_number
-from agls_jax.predictions import names
-from agls_jax.predictions.saved import MAX_CLASSES, Labels, Source, is_text
-
-UNLABELLED = -1
+from agls_jax.files.table_layout import name_key, to_number
+from agls_jax.metrics.checks import UNLABELLED
+from agls_jax.predictions.known_names import quoted
+from agls_jax.predictions.raw import MAX_CLASSES, RawLabels, Source, is_text, map_values
 
 _IGNORE_INDEX = -100  # PyTorch's mark for an example without a label.
 _NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "-1")
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
-def flatten(labels: Labels) -> None:
+def flatten(labels: RawLabels) -> None:
     """Leaves one value an example, from a column, a row, one-hot rows or a copy a member."""
     values = labels.values
     if not values.size:
@@ -36,39 +35,33 @@ def flatten(labels: Labels) -> None:
     labels.values = values.reshape(-1)
 
 
-def count_of(labels: Labels) -> int:
+def count_of(labels: RawLabels) -> int:
     """Returns how many classes occur among the labels."""
     return len({_text(value) for value in np.unique(labels.values).tolist()} - set(_NO_LABEL))
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray:
     """Returns text as numbers if that is what it holds, with -1 where there is none."""
-    if not is_text(values):
-        return values
-    texts, inverse = np.unique(values, return_inverse=True)
-    numbers = [_number(text) for text in texts.tolist()]
-    return values if None in numbers else np.array(numbers)[inverse].reshape(values.shape)
+    numbers = map_values(to_class_number, values) if is_text(values) else values
+    return values if numbers.dtype == object else numbers
 
 
-def _number(text: str) -> float | None:
+def to_class_number(text: str) -> float | None:
+    """Reads a number, true, false or a mark for no label; returns None for other text."""
     return UNLABELLED if text in _NO_LABEL else _TRUTH.get(text.lower(), to_number(text))
 
 
 def names_in(arrays: list[np.ndarray]) -> list[str] | None:
-    """Returns the classes that arrays name, sorted, if every array names them in words."""
-    if not all(_is_wordy(array) for array in arrays):
-        return None
+    """Returns the sorted classes if every array names them; a few words may be mistyped numbers."""
+    for array in arrays:
+        if not is_text(array) or map_values(_is_word, array).mean() <= 0.05:
+            return None
     found = {text for array in arrays for text in np.unique(array).tolist()}
     return sorted(found - set(_NO_LABEL))
 
 
-def _is_wordy(values: np.ndarray) -> bool:
-    """Whether these are names, rather than numbers of which a few may be mistyped."""
-    if not is_text(values):
-        return False
-    texts, counts = np.unique(values, return_counts=True)
-    words = [_number(text) is None for text in texts.tolist()]
-    return counts[words].sum() > 0.05 * values.size
+def _is_word(text: str) -> bool:
+    return to_class_number(text) is None
 
 
 def encode(
@@ -83,13 +76,12 @@ def encode(
       count: the number of classes, if scores tell it.
     """
     distinct, inverse = np.unique(values, return_inverse=True)
-    inverse = inverse.reshape(values.shape)
     texts = [_text(value) for value in distinct.tolist()]
     named = _by_name(texts, class_names) if class_names else []
-    numbers = [_number(text) for text in texts]
+    numbers = [to_class_number(text) for text in texts]
     known = [_index(number, count) for number in numbers]
     # Where both fit, as for classes '0', '1', '10', '2', text is a name and a number an index.
-    if named and _misses(named) - is_text(values) < _misses(known):
+    if named and named.count(None) - is_text(values) < known.count(None):
         known = named
     if None not in known:
         return np.array(known, np.int64)[inverse]
@@ -103,10 +95,6 @@ def _text(value: object) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-def _misses(indices: list[int | None]) -> int:
-    return indices.count(None)
-
-
 def _index(number: float | None, count: int | None) -> int | None:
     if number in (UNLABELLED, _IGNORE_INDEX):
         return UNLABELLED
@@ -118,7 +106,7 @@ def _index(number: float | None, count: int | None) -> int | None:
 def _by_name(texts: list[str], class_names: list[str]) -> list[int | None]:
     """Matches names exactly, or else whatever their case, or else as numbers."""
     exact = {name: i for i, name in enumerate(class_names)}
-    loose = {key(name): i for name, i in exact.items()}
+    loose = {name_key(name): i for name, i in exact.items()}
     if len(loose) < len(exact):
         loose = {}
 
@@ -126,7 +114,7 @@ def _by_name(texts: list[str], class_names: list[str]) -> list[int | None]:
         if text in exact or text in _NO_LABEL:
             return exact.get(text, UNLABELLED)
         number = to_number(text)
-        return loose.get(key(text)) if number is None else exact.get(_text(number))
+        return loose.get(name_key(text)) if number is None else exact.get(_text(number))
 
     return [find(text) for text in texts]
 
@@ -134,9 +122,9 @@ def _by_name(texts: list[str], class_names: list[str]) -> list[int | None]:
 def _problem(
     text: str, numbers: list[float | None], class_names: list[str] | None, count: int | None
 ) -> str:
-    number = _number(text)
+    number = to_class_number(text)
     if class_names and (number is None or class_names[0].isdigit()):
-        return f"{text!r} is not one of the classes {names.listing(class_names)}"
+        return f"{text!r} is not one of the classes {quoted(class_names)}"
     if number is None:
         return (
             f"{text!r} is not a class index, and the predictions name no classes: use indices "
