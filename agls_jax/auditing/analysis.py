@@ -3,15 +3,17 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
 from agls_jax import metrics
-from agls_jax.auditing import breakdown, estimates, remedies, verdict
+from agls_jax.auditing import breakdown, estimates, verdict
+from agls_jax.auditing import posthoc_trials as trials
 from agls_jax.auditing.curves import curves
 from agls_jax.auditing.intervals import intervals
 from agls_jax.auditing.sample import Sample, Unavailable, check_same_model, same_examples
+from agls_jax.auditing.verdict import Result
 from agls_jax.errors import InputError
 from agls_jax.files.writing import to_plain
 from agls_jax.metrics.calibration import BINS
@@ -37,6 +39,15 @@ class Options:
             raise InputError(f"--bins must be from 1 to {MAX_BINS}, not {self.bins}")
 
 
+class InputFacts(TypedDict):
+    kind: str
+    members: int
+    examples: int
+    labelled: int
+    classes: int | None
+    notes: list[str]
+
+
 def _count_classes(sample: Sample) -> int | None:
     """Where neither scores nor names tell, counts those that occur, however they are numbered."""
     if not sample.has_classes:
@@ -46,7 +57,7 @@ def _count_classes(sample: Sample) -> int | None:
     return len(np.union1d(sample.outputs.member_predicted, sample.labels[sample.labels >= 0]))
 
 
-def describe(sample: Sample) -> dict[str, Any]:
+def describe(sample: Sample) -> InputFacts:
     return {
         "kind": sample.kind,
         "members": sample.outputs.members,
@@ -61,7 +72,7 @@ def input_warnings(*samples: Sample | None) -> list[str]:
     return list(dict.fromkeys(text for sample in samples if sample for text in sample.warnings))
 
 
-def _calibration(sample: Sample, bins: int) -> dict[str, Any] | None:
+def _calibration(sample: Sample, bins: int) -> Result | None:
     if not sample.has_labels or sample.outputs.confidence is None:
         return None
     known = sample.labelled
@@ -74,7 +85,7 @@ def _calibration(sample: Sample, bins: int) -> dict[str, Any] | None:
     }
 
 
-def measure(sample: Sample, bins: int) -> dict[str, Any]:
+def measure(sample: Sample, bins: int) -> Result:
     """The part of an audit that fits nothing."""
     figures = summarise(sample.outputs, sample.labels, bins=bins)
     if not sample.has_classes:
@@ -94,21 +105,19 @@ def measure(sample: Sample, bins: int) -> dict[str, Any]:
     )
 
 
-def _fitted_parts(target: Sample, reference: Sample | None, options: Options) -> dict[str, Any]:
+def _fitted_parts(target: Sample, reference: Sample | None, options: Options) -> Result:
     """Each part, or None and an entry in `left_out` that says why."""
-    trial = functools.cache(lambda: remedies.plan(target, reference))
+    trial = functools.cache(lambda: trials.plan(target, reference))
     parts: dict[str, Callable[[], Any]] = {
-        "calibrators": lambda: remedies.calibrators(trial(), options.bins),
-        "abstention": lambda: remedies.abstention(target, reference, options.risk),
-        "conformal": lambda: remedies.conformal(trial(), options.coverage),
-        "pnorm": lambda: remedies.pnorm(trial()),
+        "calibrators": lambda: trials.calibrators(trial(), options.bins),
+        "abstention": lambda: trials.abstention(target, reference, options.risk),
+        "conformal": lambda: trials.conformal(trial(), options.coverage),
+        "pnorm": lambda: trials.pnorm(trial()),
         "estimates": lambda: estimates.estimates(target, reference),
     }
     if options.agreement_temperature:
-        parts["agreement_temperature"] = lambda: remedies.agreement_temperature(
-            target, options.bins
-        )
-    found: dict[str, Any] = {"agreement_temperature": None, "left_out": {}}
+        parts["agreement_temperature"] = lambda: trials.agreement_temperature(target, options.bins)
+    found: Result = {"agreement_temperature": None, "left_out": {}}
     for name, part in parts.items():
         try:
             found[name] = part()
@@ -117,7 +126,7 @@ def _fitted_parts(target: Sample, reference: Sample | None, options: Options) ->
     return found
 
 
-def audit(target: Sample, reference: Sample | None, options: Options) -> dict[str, Any]:
+def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
     """Audits `target`. A labelled `reference` is what everything is fitted on, where given."""
     warnings = input_warnings(target, reference)
     if reference:

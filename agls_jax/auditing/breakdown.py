@@ -1,28 +1,27 @@
-"""What the averages hide: the figures of each class and of each member."""
-
-from typing import Any
+"""The figures of each class and of each member."""
 
 import numpy as np
 
 from agls_jax.auditing.intervals import wilson
 from agls_jax.auditing.sample import Sample
+from agls_jax.auditing.verdict import Result
 
 
-def _class_row(sample: Sample, index: int, holds: np.ndarray, named: np.ndarray) -> dict[str, Any]:
-    """`holds` are the rows labelled as the class, and `named` those predicted as it."""
+def _class_row(sample: Sample, index: int, actual: np.ndarray, predicted: np.ndarray) -> Result:
+    """`actual` are the rows labelled as the class, and `predicted` those predicted as it."""
     outputs = sample.outputs
-    answers = outputs.predicted[holds]
+    answers = outputs.predicted[actual]
     hits = int((answers == index).sum())
     mistakes, counts = np.unique(answers[answers != index], return_counts=True)
-    confidence = outputs.confidence if len(named) else None
+    confidence = outputs.confidence if len(predicted) else None
     return {
         "class": sample.class_name(index),
-        "examples": len(holds),
-        "recall": hits / len(holds) if len(holds) else None,
-        "recall_interval": wilson(hits, len(holds)) if len(holds) else None,
-        "predicted": len(named),
-        "precision": hits / len(named) if len(named) and sample.has_labels else None,
-        "confidence": None if confidence is None else float(confidence[named].mean()),
+        "examples": len(actual),
+        "recall": hits / len(actual) if len(actual) else None,
+        "recall_interval": wilson(hits, len(actual)) if len(actual) else None,
+        "predicted": len(predicted),
+        "precision": hits / len(predicted) if len(predicted) and sample.has_labels else None,
+        "confidence": None if confidence is None else float(confidence[predicted].mean()),
         "mistaken_for": sample.class_name(mistakes[counts.argmax()]) if len(counts) else None,
     }
 
@@ -33,21 +32,21 @@ def _rows_by_value(values: np.ndarray) -> dict[int, np.ndarray]:
     return dict(zip(distinct.tolist(), np.split(order, starts[1:]), strict=True))
 
 
-def by_class(sample: Sample) -> list[dict[str, Any]]:
+def by_class(sample: Sample) -> list[Result]:
     """A row for each class that occurs. `confidence` is the mean where the class is predicted."""
     if not sample.has_classes:
         return []
     known = sample.labelled if sample.has_labels else sample
-    holds = _rows_by_value(known.labels) if sample.has_labels else {}
-    named = _rows_by_value(known.outputs.predicted)
+    actual = _rows_by_value(known.labels) if sample.has_labels else {}
+    predicted = _rows_by_value(known.outputs.predicted)
     none = np.zeros(0, int)
     return [
-        _class_row(known, index, holds.get(index, none), named.get(index, none))
-        for index in sorted({*holds, *named})
+        _class_row(known, index, actual.get(index, none), predicted.get(index, none))
+        for index in sorted({*actual, *predicted})
     ]
 
 
-def by_member(sample: Sample) -> list[dict[str, Any]]:
+def by_member(sample: Sample) -> list[Result]:
     outputs, labelled = sample.outputs, np.count_nonzero(sample.labels >= 0)
     return [
         {

@@ -1,7 +1,6 @@
 """Rival models on the same examples: each later one against the first."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def _paired_intervals(first: Sample, rival: Sample, bins: int) -> dict[str, Inte
     return {name: interval for name, interval in found.items() if interval}
 
 
-def _examples(first: Sample, rival: Sample, chosen: np.ndarray) -> list[dict[str, Any]]:
+def _examples(first: Sample, rival: Sample, chosen: np.ndarray) -> list[Result]:
     return [
         {
             "row": row,
@@ -47,7 +46,7 @@ def _examples(first: Sample, rival: Sample, chosen: np.ndarray) -> list[dict[str
     ]
 
 
-def _classes_hurt(first: Sample, rival: Sample) -> list[dict[str, Any]]:
+def _classes_hurt(first: Sample, rival: Sample) -> list[Result]:
     """The classes whose recall clearly fell, allowing for how many classes are looked at."""
     classes, before, after = np.unique(first.labels), first.correct, rival.correct
     level = 1 - (1 - _CLASS_LEVEL) / len(classes)

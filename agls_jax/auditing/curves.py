@@ -1,20 +1,20 @@
 """The numbers behind the plots, thinned so that their size does not grow with the input's."""
 
 import contextlib
-from typing import Any
 
 import numpy as np
 
 from agls_jax import metrics
 from agls_jax.auditing.intervals import wilson
 from agls_jax.auditing.sample import Sample, Unavailable
+from agls_jax.auditing.verdict import Result
 
 _CURVE_POINTS = 250
 _SCATTER_POINTS = 2500
 _HISTOGRAM_BINS = 25
 
 
-def _histogram(sample: Sample) -> dict[str, Any]:
+def _histogram(sample: Sample) -> Result:
     edges = np.linspace(0, 1, _HISTOGRAM_BINS + 1)
     groups = {"all": sample.confidence}
     if sample.has_labels:
@@ -27,13 +27,13 @@ def _histogram(sample: Sample) -> dict[str, Any]:
     return {"edges": edges, "counts": counts}
 
 
-def _reliability(known: Sample, bins: int) -> dict[str, Any]:
+def _reliability(known: Sample, bins: int) -> Result:
     table = metrics.reliability(known.confidence.clip(max=1), known.correct, bins=bins)
     hits = (table.accuracy * table.examples).round()
     return table._asdict() | {"interval": list(map(wilson, hits, table.examples))}
 
 
-def _risk(known: Sample, gain: np.ndarray) -> dict[str, Any]:
+def _risk(known: Sample, gain: np.ndarray) -> Result:
     orders = {"confidence": known.rank}
     with contextlib.suppress(Unavailable):
         orders["agreement"] = known.scores.self_products
@@ -48,7 +48,7 @@ def _risk(known: Sample, gain: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _agreement_cloud(known: Sample) -> dict[str, Any]:
+def _agreement_cloud(known: Sample) -> Result:
     rows = known.shuffled[:_SCATTER_POINTS]
     return {
         "classes": known.scores.num_classes,
@@ -58,8 +58,8 @@ def _agreement_cloud(known: Sample) -> dict[str, Any]:
     }
 
 
-def curves(sample: Sample, bins: int) -> dict[str, Any]:
-    """Those that the input allows. Each needs all that the one before it does."""
+def curves(sample: Sample, bins: int) -> Result:
+    """The data of each plot that the input allows; each needs more than the one before it."""
     found = {}
     with contextlib.suppress(Unavailable):
         found["confidence"] = _histogram(sample)

@@ -1,6 +1,6 @@
 """Accuracy estimated without the target's labels, beside the errors seen where there are labels."""
 
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -10,6 +10,19 @@ from agls_jax.auditing.sample import Sample, Unavailable
 from agls_jax.metrics.agreement import pair_matches
 
 _MOST_PAIRED_MEMBERS = 200  # The line reads every pair, so its cost is quadratic.
+
+
+class Estimate(TypedDict):
+    """One estimator's figure for the metric that `estimates` names."""
+
+    method: str
+    estimates: str
+    value: float
+    interval: Interval | None
+    reference_bias: float | None  # The estimate minus the truth, on the reference.
+    error: float | None  # The same on the target.
+    members: NotRequired[list[float]]
+    mean_member_error: NotRequired[float | None]
 
 
 def _agreement(sample: Sample) -> np.ndarray:
@@ -22,7 +35,7 @@ def _truth(sample: Sample, name: str) -> float:
 
 def _row(
     target: Sample, method: str, of: str, value: float, interval: Interval | None = None
-) -> dict[str, Any]:
+) -> Estimate:
     return {
         "method": method,
         "estimates": of,
@@ -33,7 +46,7 @@ def _row(
     }
 
 
-def _from_agreement(target: Sample, reference: Sample | None) -> dict[str, Any]:
+def _from_agreement(target: Sample, reference: Sample | None) -> Estimate:
     matches = _agreement(target)
     value, interval = float(matches.mean()), share_interval(matches)
     row = _row(target, "hard_agreement", "member_accuracy", value, interval)
@@ -43,7 +56,7 @@ def _from_agreement(target: Sample, reference: Sample | None) -> dict[str, Any]:
     return row
 
 
-def _from_confidence(target: Sample, source: Sample) -> list[dict[str, Any]]:
+def _from_confidence(target: Sample, source: Sample) -> list[Estimate]:
     confidence = target.confidence
     mean = _row(
         target, "mean_confidence", "accuracy", float(confidence.mean()), share_interval(confidence)
@@ -55,7 +68,7 @@ def _from_confidence(target: Sample, source: Sample) -> list[dict[str, Any]]:
     return [_row(target, "atc", "accuracy", posthoc.atc(seen, source.correct, new)), mean]
 
 
-def _from_the_line(target: Sample, reference: Sample) -> list[dict[str, Any]]:
+def _from_the_line(target: Sample, reference: Sample) -> list[Estimate]:
     if target.outputs.members > _MOST_PAIRED_MEMBERS:
         return []
     members = posthoc.agreement_on_the_line(
@@ -64,7 +77,7 @@ def _from_the_line(target: Sample, reference: Sample) -> list[dict[str, Any]]:
     if members is None:
         return []
     row = _row(target, "agreement_on_the_line", "member_accuracy", float(members.mean()))
-    row |= {"members": members.tolist(), "mean_member_error": None}
+    row["members"], row["mean_member_error"] = members.tolist(), None
     if target.has_labels:
         known = target.labelled
         truth = (known.outputs.member_predicted == known.labels).mean(-1)
@@ -72,11 +85,8 @@ def _from_the_line(target: Sample, reference: Sample) -> list[dict[str, Any]]:
     return [row]
 
 
-def estimates(target: Sample, reference: Sample | None) -> list[dict[str, Any]]:
-    """A row for each estimator that the input allows, the best founded first.
-
-    `reference_bias` and `error` are the estimate minus the truth, on the reference and the target.
-    """
+def estimates(target: Sample, reference: Sample | None) -> list[Estimate]:
+    """A row for each estimator that the input allows, the best founded first."""
     rows = _from_the_line(target, reference) if reference else []
     if reference and all(s.outputs.confidence is not None for s in (target, reference)):
         rows += _from_confidence(target, reference.labelled)
@@ -88,7 +98,7 @@ def estimates(target: Sample, reference: Sample | None) -> list[dict[str, Any]]:
 
 
 def warnings(target: Sample, reference: Sample | None) -> list[str]:
-    """What the members' agreement shows to be amiss."""
+    """Warns of members that are copies, and of a shift from the reference."""
     if target.outputs.members < 2:
         return []
     agreement = float(_agreement(target).mean())

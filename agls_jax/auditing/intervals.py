@@ -20,7 +20,10 @@ _Z = 1.959964
 
 
 def wilson(hits: int, total: int) -> Interval:
-    """For a share. Unlike a bootstrap, it does not collapse when every example is right."""
+    """Wilson's interval for a proportion, which stays open when every example is correct.
+
+    `scipy.stats.binomtest` has it too, but its import alone would add a sixth to a usual audit.
+    """
     centre = (hits + _Z**2 / 2) / (total + _Z**2)
     margin = _Z * np.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
     return [max(0.0, float(centre - margin)), min(1.0, float(centre + margin))]
@@ -54,7 +57,7 @@ def _clipped(interval: Interval | None, most: float) -> Interval | None:
 
 
 def share_interval(values: np.ndarray) -> Interval | None:
-    """For the mean of `[examples]` values from 0 to 1."""
+    """The bootstrap interval for the mean of `[examples]` values from 0 to 1."""
     return _clipped(bootstrap(_mean_of(np.sort(values)), np.arange(len(values))), 1.0)
 
 
@@ -75,7 +78,7 @@ def statistics(sample: Sample, bins: int) -> dict[str, Statistic]:
 
 
 def intervals(sample: Sample, bins: int) -> dict[str, Interval]:
-    """By metric name, for those that are defined."""
+    """The interval of each headline metric that the sample defines, by the metric's name."""
     found: dict[str, Interval | None] = {}
     if sample.has_labels:
         known = sample.labelled

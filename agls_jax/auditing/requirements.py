@@ -1,9 +1,8 @@
 """Conditions such as 'ece<0.03' that gate a pipeline. One that cannot be checked has failed."""
 
-import dataclasses
 import operator
 import re
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 from agls_jax.auditing.verdict import Result
 from agls_jax.errors import InputError, suggest
@@ -29,12 +28,21 @@ def _names(comparing: bool) -> list[str]:
     return names + [f"{name}.{end}" for name in bounded for end in _ENDS]
 
 
-@dataclasses.dataclass(frozen=True)
-class Requirement:
+class Requirement(NamedTuple):
     text: str
     name: str
     relation: str
     limit: float
+
+
+class Check(TypedDict):
+    """A requirement's outcome for one model. `reason` says why there is no `value`."""
+
+    requirement: str
+    model: str | None
+    value: float | None
+    passed: bool
+    reason: str | None
 
 
 def parse(text: str, comparing: bool) -> Requirement:
@@ -78,7 +86,7 @@ def _figures(model: Result) -> dict[str, float | None]:
     return figures
 
 
-def _check(requirement: Requirement, model: Result) -> dict[str, Any]:
+def _check(requirement: Requirement, model: Result) -> Check:
     value = _figures(model).get(requirement.name)
     holds = _OPERATORS[requirement.relation]
     metric = requirement.name.partition(".")[0].removesuffix("_change")
@@ -93,7 +101,7 @@ def _check(requirement: Requirement, model: Result) -> dict[str, Any]:
     }
 
 
-def check(requirements: list[Requirement], result: Result) -> list[dict[str, Any]]:
+def check(requirements: list[Requirement], result: Result) -> list[Check]:
     """Checks an audit, or every model of a comparison but the first, which is the yardstick."""
     models = result["models"][1:] if "models" in result else [result]
     return [_check(requirement, model) for model in models for requirement in requirements]

@@ -8,7 +8,7 @@ import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
-from agls_jax.metrics.outputs import Outputs, Scores, from_classes, from_stack, pick, take
+from agls_jax.metrics.outputs import Scores, TopClasses, from_classes, from_stack, pick, take
 from agls_jax.predictions import Predictions
 from agls_jax.wording import some
 
@@ -21,10 +21,10 @@ class Unavailable(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """Outputs with their labels, `[examples]` and -1 where there is none, and their names."""
+    """An ensemble's outputs and their labels, `[examples]`, in which -1 marks a missing one."""
 
     kind: str
-    outputs: Outputs
+    outputs: TopClasses
     labels: np.ndarray
     member_names: Sequence[str]
     class_names: Sequence[str] | None = None
@@ -39,7 +39,7 @@ class Sample:
                 f"an audit takes up to {MAX_EXAMPLES:,} examples, not {examples:,}: "
                 "use a random sample of the rows"
             )
-        outputs: Outputs
+        outputs: TopClasses
         if predictions.scores is None:
             outputs = from_classes(
                 predictions.predicted, predictions.num_classes, predictions.confidence
@@ -64,7 +64,7 @@ class Sample:
 
     @property
     def has_classes(self) -> bool:
-        """False if the input says only which predictions are right."""
+        """False if the input says only which predictions are correct."""
         return self.kind != "outcomes"
 
     @property

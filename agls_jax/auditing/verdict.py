@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
-Result = dict[str, Any]
+Result = dict[str, Any]  # An audit, or a part of one, as in its JSON.
 Tone = Literal["good", "bad", "plain"]
 
 _SLIGHT = 0.01

@@ -62,10 +62,8 @@ def _names(files: list[str]) -> list[str]:
 
 
 def _audit(args: argparse.Namespace, options: analysis.Options) -> Result:
-    target = Sample.of(prediction_files.read_target(args))
-    reference = None
-    if args.reference:
-        reference = Sample.of(prediction_files.read_reference(args, target.class_names))
+    target = prediction_files.read_target(args)
+    reference = prediction_files.read_reference(args, target) if args.reference else None
     return analysis.audit(target, reference, options)
 
 
@@ -77,8 +75,7 @@ def _compare(args: argparse.Namespace, options: analysis.Options) -> Result:
             "--compare fits nothing, so it takes no --reference or --agreement-temperature: "
             "run 'agls calibrate' on each model first"
         )
-    reading = prediction_files.reading_options(args)
-    rivals = predictions.read_rivals(args.files, labels=args.labels, **reading)
+    rivals = predictions.read_rivals(args.files, **prediction_files.read_options(args, args.labels))
     return comparison.compare(_names(args.files), list(map(Sample.of, rivals)), options.bins)
 
 

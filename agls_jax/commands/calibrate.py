@@ -18,13 +18,13 @@ import os
 import sys
 from pathlib import Path
 
-from agls_jax.auditing import calibrator_files, fitting
+from agls_jax.auditing import calibrator_files, posthoc_methods
 from agls_jax.auditing.analysis import input_warnings
+from agls_jax.auditing.posthoc_methods import METHODS
 from agls_jax.auditing.sample import (
     Sample,
     Unavailable,
     check_same_model,
-    in_class_order,
     same_examples,
 )
 from agls_jax.commands import prediction_files
@@ -57,23 +57,23 @@ def _warn(text: str) -> None:
 
 def _fit(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
     method = args.method or "temperature"
-    if method not in fitting.METHODS:
-        raise InputError(f"there is no method '{method}': {suggest(method, fitting.METHODS)}")
+    if method not in METHODS:
+        raise InputError(f"there is no method '{method}': {suggest(method, METHODS)}")
     if not args.reference and method != "agreement":
         raise InputError(
             "give --reference, the same model's predictions on other labelled data, to fit on; "
             "or --calibrator to apply a saved fit"
         )
-    target = source = Sample.of(prediction_files.read_target(args))
+    target = source = prediction_files.read_target(args)
     if args.reference:
-        source = Sample.of(prediction_files.read_reference(args, target.class_names))
+        source = prediction_files.read_reference(args, target)
         check_same_model(target, source)
     if method != "agreement":
         if not source.has_labels:
             raise InputError("the reference has no labels: give them with --reference-labels")
         if same_examples(target, source):
             _warn("the reference is the scored data itself, so the figures flatter the fit")
-    fitted = fitting.fit(source, method, risk=args.risk, coverage=args.coverage)
+    fitted = posthoc_methods.fit(source, method, risk=args.risk, coverage=args.coverage)
     return fitted, [target, source]
 
 
@@ -81,7 +81,7 @@ def _load(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
     if args.reference or args.method:
         raise InputError("--calibrator applies a saved fit: leave out --reference and --method")
     fitted, members, class_names = calibrator_files.load_fit(Path(args.calibrator))
-    target = Sample.of(in_class_order(prediction_files.read_target(args), class_names))
+    target = prediction_files.read_target(args, class_names)
     if members not in (None, target.outputs.members):
         _warn(f"this was fitted on {members} member(s), and there are {target.outputs.members}")
     return fitted, [target]
@@ -94,7 +94,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         fitted, samples = (_load if args.calibrator else _fit)(args)
         target = samples[0]
-        applied = fitting.apply(fitted, target)
+        applied = posthoc_methods.apply(fitted, target)
     except Unavailable as reason:
         raise InputError(f"this method cannot be used: {reason}") from None
     for warning in (*input_warnings(*samples), *fitted.warnings):
@@ -103,15 +103,12 @@ def run(args: argparse.Namespace) -> int:
     if not args.calibrator:
         calibrator_files.save_fit(saved, fitted, target)
 
-    rows = [[name, *map(number, values)] for name, values in applied.figures.items()]
+    rows = [[name, *map(number, values)] for name, values in applied.effects.items()]
     notes = list(dict.fromkeys(note for sample in samples for note in sample.notes))
     sections = [
         Section("Effect", tables=[Table(["figure", "before", "after"], rows)]),
         Section("How the input was read", notes),
     ]
-    print(
-        format_page(
-            Page(applied.summary, f"Wrote {' and '.join(map(str, outputs))}.", sections=sections)
-        )
-    )
+    wrote = f"Wrote {' and '.join(map(str, outputs))}."
+    print(format_page(Page(applied.summary, wrote, sections=sections)))
     return 0

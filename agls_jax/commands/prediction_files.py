@@ -1,4 +1,4 @@
-"""The flags with which `audit` and `calibrate` read predictions, and care for those files."""
+"""The flags with which `audit` and `calibrate` read predictions, and the guard on --out."""
 
 import argparse
 import os
@@ -8,9 +8,9 @@ from typing import Any
 
 from agls_jax import predictions
 from agls_jax.auditing.analysis import Options
-from agls_jax.auditing.sample import in_class_order
+from agls_jax.auditing.sample import Sample, in_class_order
 from agls_jax.errors import InputError
-from agls_jax.predictions import Predictions
+from agls_jax.predictions import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,19 +28,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--coverage", type=float, default=Options.coverage, help="of prediction sets (0.95)")
 
 
-def reading_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {"scores": args.scores, "scores_key": args.scores_key, "labels_key": args.labels_key}
+def read_options(args: argparse.Namespace, labels: list[str]) -> ReadOptions:
+    return ReadOptions(
+        labels=labels, scores=args.scores, scores_key=args.scores_key, labels_key=args.labels_key
+    )
 
 
-def read_target(args: argparse.Namespace) -> Predictions:
+def read_target(args: argparse.Namespace, class_names: Sequence[str] | None = None) -> Sample:
+    """Reads the FILE arguments, with their classes in the order of `class_names` if given."""
     if args.reference_labels and not args.reference:
         raise InputError("--reference-labels needs --reference, the predictions that they label")
-    return predictions.read(args.files, labels=args.labels, **reading_options(args))
+    found = predictions.read(args.files, **read_options(args, args.labels))
+    return Sample.of(in_class_order(found, class_names))
 
 
-def read_reference(args: argparse.Namespace, class_names: Sequence[str] | None) -> Predictions:
-    found = predictions.read(args.reference, labels=args.reference_labels, **reading_options(args))
-    return in_class_order(found, class_names)
+def read_reference(args: argparse.Namespace, target: Sample) -> Sample:
+    found = predictions.read(args.reference, **read_options(args, args.reference_labels))
+    return Sample.of(in_class_order(found, target.class_names))
 
 
 def protect_inputs(args: argparse.Namespace, outputs: Iterable[Path], *others: str) -> None:

@@ -7,7 +7,7 @@ from agls_jax.errors import InputError
 from agls_jax.metrics.checks import as_fractions
 
 
-def _when_right(s: np.ndarray, classes: int) -> np.ndarray:
+def _when_correct(s: np.ndarray, classes: int) -> np.ndarray:
     rivals = np.floor(1 / s.clip(1 / classes))
     lower = (classes * s**2 - 2 * s + 1) / (classes - 1)
     upper = rivals * s**2 + (1 - rivals * s) ** 2
@@ -25,14 +25,14 @@ def agreement_bounds(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The least and the greatest <p, p> for each of `[examples]` true-class probabilities.
 
-    `correct` says whether the prediction is right; None allows either. The bounds are NaN where
-    that cannot be: a right prediction needs 1 / classes or more, a wrong one 1/2 or less.
+    `correct` says whether the prediction is correct; None allows either. The bounds are NaN where
+    that cannot be: a correct prediction needs 1 / classes or more, a wrong one 1/2 or less.
     """
     if num_classes < 2:
         raise InputError(f"the bounds need two or more classes, not {num_classes}")
     s = as_fractions(np.atleast_1d(true_prob), "true_prob").clip(max=1)
-    right, wrong = _when_right(s, num_classes), _when_wrong(s, num_classes)
+    hit, miss = _when_correct(s, num_classes), _when_wrong(s, num_classes)
     if correct is None:
-        return np.fmin(right[0], wrong[0]), np.fmax(right[1], wrong[1])
-    lower, upper = right if correct else wrong
+        return np.fmin(hit[0], miss[0]), np.fmax(hit[1], miss[1])
+    lower, upper = hit if correct else miss
     return lower, upper

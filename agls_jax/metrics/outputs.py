@@ -17,7 +17,7 @@ DECIMALS = 12
 
 
 @dataclasses.dataclass(frozen=True)
-class Outputs:
+class TopClasses:
     """The classes that an ensemble predicts, and how sure it is where that is known.
 
     Attributes:
@@ -42,8 +42,8 @@ class Outputs:
 
 
 @dataclasses.dataclass(frozen=True)
-class Scores(Outputs):
-    """Outputs with a probability for every class.
+class Scores(TopClasses):
+    """The predicted classes, with a probability for every class.
 
     Attributes:
         probs: `[examples, classes]`, the members' mean.
@@ -60,7 +60,7 @@ class Scores(Outputs):
     pair_products: np.ndarray | None
 
 
-AnyOutputs = TypeVar("AnyOutputs", bound=Outputs)
+AnyTopClasses = TypeVar("AnyTopClasses", bound=TopClasses)
 
 
 def blocks(rows: int, width: int) -> Iterator[slice]:
@@ -135,7 +135,7 @@ def from_stack(stack: np.ndarray, *, are_logits: bool) -> Scores:
 
 def from_classes(
     member_predicted: np.ndarray, num_classes: int, confidence: np.ndarray | None = None
-) -> Outputs:
+) -> TopClasses:
     """Summarises `[members, examples]` classes by their vote; ties go to the lowest class.
 
     `confidence`, of the same shape, is kept for one member. Those of several cannot be combined.
@@ -144,7 +144,7 @@ def from_classes(
     votes, earlier = agreement.tally(member_predicted)
     predicted = pick(votes.T, earlier.argmax(0))
     own = None if confidence is None or len(votes) > 1 else confidence[0].astype(np.float64)
-    return Outputs(num_classes, member_predicted, predicted, confidence=own, rank=own)
+    return TopClasses(num_classes, member_predicted, predicted, confidence=own, rank=own)
 
 
 def as_scores(logits: ArrayLike | None, probs: ArrayLike | Scores | None) -> Scores:
@@ -158,7 +158,7 @@ def as_scores(logits: ArrayLike | None, probs: ArrayLike | Scores | None) -> Sco
     return from_stack(checks.as_probs(probs), are_logits=False)
 
 
-def take(outputs: AnyOutputs, rows: np.ndarray) -> AnyOutputs:
+def take(outputs: AnyTopClasses, rows: np.ndarray) -> AnyTopClasses:
     """The outputs for some of the examples."""
     changes: dict = {
         name: value[:, rows] if name == "member_predicted" else value[rows]
@@ -168,7 +168,7 @@ def take(outputs: AnyOutputs, rows: np.ndarray) -> AnyOutputs:
     return dataclasses.replace(outputs, **changes)
 
 
-def labelled(outputs: AnyOutputs, labels: ArrayLike) -> tuple[AnyOutputs, np.ndarray]:
+def labelled(outputs: AnyTopClasses, labels: ArrayLike) -> tuple[AnyTopClasses, np.ndarray]:
     """Checks the labels, and leaves out the examples that have none."""
     labels = checks.as_labels(labels, len(outputs), outputs.num_classes)
     known = labels != checks.UNLABELLED

@@ -1,4 +1,4 @@
-"""Refinement: does a score rank the right predictions above the wrong ones?
+"""Refinement: does a score rank the correct predictions above the wrong ones?
 
 Every function takes `[examples]` scores, where higher means surer. Tied scores form one group, so
 the order of the rows never matters.
@@ -13,32 +13,32 @@ from agls_jax.metrics.checks import as_correct, as_fractions, as_vector
 
 
 class Groups(NamedTuple):
-    """The distinct scores from the highest down, with the right and wrong predictions of each."""
+    """The distinct scores from the highest down, with each one's correct and wrong predictions."""
 
     score: np.ndarray
-    right: np.ndarray
+    correct: np.ndarray
     wrong: np.ndarray
 
     @property
     def mixed(self) -> bool:
-        return bool(self.right.any() and self.wrong.any())
+        return bool(self.correct.any() and self.wrong.any())
 
 
 def tie_groups(score: ArrayLike, correct: ArrayLike) -> Groups:
     score = as_vector(score, "score")
     correct = as_correct(correct, len(score))
     distinct, counts = np.unique(score, return_counts=True)
-    right = np.diff(np.searchsorted(np.sort(score[correct]), distinct, side="right"), prepend=0)
-    return Groups(distinct[::-1], right[::-1], (counts - right)[::-1])
+    hits = np.diff(np.searchsorted(np.sort(score[correct]), distinct, side="right"), prepend=0)
+    return Groups(distinct[::-1], hits[::-1], (counts - hits)[::-1])
 
 
 def auroc(score: ArrayLike, correct: ArrayLike) -> float | None:
-    """The chance that a right prediction outranks a wrong one; None unless there are both."""
+    """The chance that a correct prediction outranks a wrong one; None unless there are both."""
     groups = tie_groups(score, correct)
     if not groups.mixed:
         return None
-    above = np.cumsum(groups.right) - groups.right / 2
-    return float((groups.wrong * above).sum() / groups.right.sum() / groups.wrong.sum())
+    above = np.cumsum(groups.correct) - groups.correct / 2
+    return float((groups.wrong * above).sum() / groups.correct.sum() / groups.wrong.sum())
 
 
 def _average_precision(positive: np.ndarray, negative: np.ndarray) -> float | None:
@@ -49,23 +49,23 @@ def _average_precision(positive: np.ndarray, negative: np.ndarray) -> float | No
 
 
 def aupr_success(score: ArrayLike, correct: ArrayLike) -> float | None:
-    """Average precision at finding right predictions; None if there are none."""
+    """Average precision at finding correct predictions; None if there are none."""
     groups = tie_groups(score, correct)
-    return _average_precision(groups.right, groups.wrong)
+    return _average_precision(groups.correct, groups.wrong)
 
 
 def aupr_error(score: ArrayLike, correct: ArrayLike) -> float | None:
     """Average precision at finding wrong predictions by a low score; None if there are none."""
     groups = tie_groups(score, correct)
-    return _average_precision(groups.wrong[::-1], groups.right[::-1])
+    return _average_precision(groups.wrong[::-1], groups.correct[::-1])
 
 
 def fpr95(score: ArrayLike, correct: ArrayLike) -> float | None:
-    """The least share of the errors that is accepted along with 95% of the right predictions."""
+    """The least share of the errors that is accepted along with 95% of the correct predictions."""
     groups = tie_groups(score, correct)
     if not groups.mixed:
         return None
-    enough = np.argmax(100 * np.cumsum(groups.right) >= 95 * groups.right.sum())
+    enough = np.argmax(100 * np.cumsum(groups.correct) >= 95 * groups.correct.sum())
     return float(groups.wrong[: enough + 1].sum() / groups.wrong.sum())
 
 

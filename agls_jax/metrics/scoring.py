@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.metrics.calibration import BINS, Reliability, bin_values, inner_edges
-from agls_jax.metrics.outputs import DECIMALS, Outputs, Scores, as_scores, labelled, pick
+from agls_jax.metrics.outputs import DECIMALS, Scores, TopClasses, as_scores, labelled, pick
 
 Probs: TypeAlias = ArrayLike | Scores
 
@@ -20,23 +20,23 @@ def _scores(probs: Probs, labels: ArrayLike) -> tuple[Scores, np.ndarray]:
     return labelled(as_scores(None, probs), labels)
 
 
-def _outputs(probs: ArrayLike | Outputs, labels: ArrayLike) -> tuple[Outputs, np.ndarray]:
-    return labelled(probs if isinstance(probs, Outputs) else as_scores(None, probs), labels)
+def _outputs(probs: ArrayLike | TopClasses, labels: ArrayLike) -> tuple[TopClasses, np.ndarray]:
+    return labelled(probs if isinstance(probs, TopClasses) else as_scores(None, probs), labels)
 
 
-def accuracy(probs: ArrayLike | Outputs, labels: ArrayLike) -> float:
+def accuracy(probs: ArrayLike | TopClasses, labels: ArrayLike) -> float:
     """How often the members' mean puts the true class first; ties go to the lowest class."""
     outputs, labels = _outputs(probs, labels)
     return float(np.mean(outputs.predicted == labels))
 
 
-def member_accuracy(probs: ArrayLike | Outputs, labels: ArrayLike) -> float:
+def member_accuracy(probs: ArrayLike | TopClasses, labels: ArrayLike) -> float:
     """The mean of the members' own accuracies: what hard agreement estimates."""
     outputs, labels = _outputs(probs, labels)
     return float(np.mean(outputs.member_predicted == labels))
 
 
-def balanced_accuracy(probs: ArrayLike | Outputs, labels: ArrayLike) -> float:
+def balanced_accuracy(probs: ArrayLike | TopClasses, labels: ArrayLike) -> float:
     """The mean recall of the classes that occur among the labels."""
     outputs, labels = _outputs(probs, labels)
     _, group, counts = np.unique(labels, return_inverse=True, return_counts=True)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from agls_jax.metrics import calibration, ranking, scoring
 from agls_jax.metrics.agreement import pair_matches
 from agls_jax.metrics.checks import UNLABELLED, as_fractions, as_labels
-from agls_jax.metrics.outputs import Outputs, Scores, as_scores, labelled, pick
+from agls_jax.metrics.outputs import Scores, TopClasses, as_scores, labelled, pick
 
 _LABELS = "there are no labels"
 _MEMBERS = "agreement needs two or more members"
@@ -47,7 +47,7 @@ class Metrics(dict[str, float | None]):
     reasons: dict[str, str]
 
 
-def _without_labels(outputs: Outputs) -> _Figures:
+def _without_labels(outputs: TopClasses) -> _Figures:
     if outputs.confidence is not None:
         yield "mean_confidence", float(outputs.confidence.mean())
     if outputs.members > 1:
@@ -79,7 +79,7 @@ def _of_scores(scores: Scores, labels: np.ndarray, bins: int) -> _Figures:
     yield "soft_eaurc", ranking.eaurc(scores.rank, true_prob.clip(max=1))
 
 
-def _with_labels(outputs: Outputs, labels: np.ndarray, bins: int) -> _Figures:
+def _with_labels(outputs: TopClasses, labels: np.ndarray, bins: int) -> _Figures:
     for name in ("accuracy", "balanced_accuracy", "member_accuracy"):
         yield name, getattr(scoring, name)(outputs, labels)
     if outputs.confidence is not None and outputs.rank is not None:
@@ -89,7 +89,7 @@ def _with_labels(outputs: Outputs, labels: np.ndarray, bins: int) -> _Figures:
         yield from _of_scores(outputs, labels, bins)
 
 
-def _why_undefined(name: str, outputs: Outputs, labels: np.ndarray | None) -> str:
+def _why_undefined(name: str, outputs: TopClasses, labels: np.ndarray | None) -> str:
     lacks = {
         _LABELS: labels is None,
         _MEMBERS: outputs.members < 2,
@@ -106,7 +106,7 @@ def _why_undefined(name: str, outputs: Outputs, labels: np.ndarray | None) -> st
 
 
 def summarise(
-    outputs: Outputs, labels: np.ndarray | None, *, bins: int = calibration.BINS
+    outputs: TopClasses, labels: np.ndarray | None, *, bins: int = calibration.BINS
 ) -> Metrics:
     """Every metric of summarised outputs. Those that need no labels use every example."""
     figures = dict(_without_labels(outputs))

@@ -9,9 +9,9 @@ from agls_jax.posthoc.agreement_temperature import fit_agreement_temperature
 from agls_jax.posthoc.calibrators import Calibrator, fit_calibrator
 from agls_jax.posthoc.conformal import ConformalSets, fit_conformal
 from agls_jax.posthoc.estimators import agreement_on_the_line, atc, shift_warning
+from agls_jax.posthoc.loading import from_dict
 from agls_jax.posthoc.paired import accuracy_difference
 from agls_jax.posthoc.pnorm import PNormScore, fit_pnorm
-from agls_jax.posthoc.saved import from_dict
 
 __all__ = [
     "Abstention",

@@ -26,7 +26,7 @@ class Abstention(Fitted):
         level: the chance, over samples of labelled examples, that the threshold keeps the risk.
         coverage: the share of the labelled examples that it answers.
         observed_risk: the share of those answers that were wrong.
-        labels_needed: the fewest labels that can show this risk, if all of them are right.
+        labels_needed: the fewest labels that can show this risk, if all of them are correct.
     """
 
     kind: ClassVar[str] = "abstention"
@@ -89,7 +89,7 @@ def fit_abstention(
     check_fraction(risk, "risk")
     check_fraction(level, "level")
     groups = tie_groups(confidence, correct)
-    answers, errors = np.cumsum(groups.right + groups.wrong), np.cumsum(groups.wrong)
+    answers, errors = np.cumsum(groups.correct + groups.wrong), np.cumsum(groups.wrong)
     examples, needed = int(answers[-1]), _labels_needed(risk, 1 - level)
     if examples < needed:
         best = None

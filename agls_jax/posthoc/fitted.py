@@ -1,4 +1,4 @@
-"""What every fitted thing shares: it is plain data, and says which format it is in."""
+"""The base class of calibrators, prediction sets and thresholds: plain, versioned data."""
 
 import dataclasses
 from collections.abc import Mapping

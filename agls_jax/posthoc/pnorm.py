@@ -33,7 +33,7 @@ class PNormScore(FittedOnScores):
     floor: float
 
     def apply(self, *, logits: ArrayLike | None = None, probs: Probs | None = None) -> np.ndarray:
-        """Returns `[examples]` scores; higher means more likely right."""
+        """Returns `[examples]` scores; higher means more likely correct."""
         return _score(self._scores(logits, probs), self.p, self.floor)
 
     def _usable(self) -> bool:

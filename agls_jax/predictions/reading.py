@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
+from scipy import special
 
 from agls_jax.errors import InputError, suggest
 from agls_jax.predictions import joining, loading, outcomes
@@ -135,10 +136,7 @@ def _reduce(file: RawPredictions, kind: str) -> None:
     if file.kind == kind:
         return
     if file.kind == "logits" and file.scores is not None and kind != "classes":
-        scores = file.scores - file.scores.max(-1, keepdims=True).astype(np.float64)
-        np.exp(scores, out=scores)
-        scores /= scores.sum(-1, keepdims=True)
-        file.scores = scores
+        file.scores = special.softmax(file.scores.astype(np.float64), axis=-1)
     if kind == "top1" and file.scores is not None:
         file.confidence = file.scores.max(-1)
     file.scores = file.scores if kind == "probs" else None

@@ -1,4 +1,4 @@
-"""The plots of an audit, from the numbers of `audit.curves`."""
+"""The plots of an audit, from the numbers of `auditing.curves`."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -67,10 +67,10 @@ def _agreement(cloud: Data, figure: Any) -> None:
     axes = figure.subplots()
     grid = np.union1d(np.linspace(0, 1, 401), [1 / cloud["classes"]])
     points, correct = np.array([cloud["true_prob"], cloud["agreement"]]), np.array(cloud["correct"])
-    for right, name, colour in ((True, "right", BLUE), (False, "wrong", RED)):
-        bounds = agreement_bounds(grid, cloud["classes"], correct=right)
+    for outcome, name, colour in ((True, "right", BLUE), (False, "wrong", RED)):
+        bounds = agreement_bounds(grid, cloud["classes"], correct=outcome)
         axes.fill_between(grid, *bounds, facecolor=(colour, 0.1), edgecolor=(colour, 0.6))
-        axes.plot(*points[:, correct == right], ".", color=colour, alpha=0.45, mew=0, label=name)
+        axes.plot(*points[:, correct == outcome], ".", color=colour, alpha=0.45, mew=0, label=name)
     axes.plot([0, 1], [0, 1], **GUIDE)
     axes.set(xlabel="Soft accuracy: probability of the true class", ylabel="Agreement <p, p>")
     legend(axes, loc="lower right", markerscale=3)

@@ -2,9 +2,10 @@ import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from agls_jax import metrics, predictions
-from agls_jax.auditing import intervals, remedies, sample
+from agls_jax.auditing import intervals, posthoc_trials, sample
 from agls_jax.auditing.analysis import Options, audit
 from agls_jax.auditing.sample import Sample
 from agls_jax.auditing.verdict import threshold_text
@@ -44,7 +45,7 @@ def test_a_biased_class_needs_more_than_a_temperature():
 
 
 def test_nothing_is_scored_where_it_was_fitted():
-    trial = remedies.plan(sample_of(*ensemble()), None)
+    trial = posthoc_trials.plan(sample_of(*ensemble()), None)
     for fit, check in trial.folds:
         assert not set(fit.rank) & set(check.rank)
     assert len(trial.labels) == 200
@@ -132,3 +133,9 @@ def test_no_interval_where_the_resamples_miss_the_only_error(monkeypatch):
     monkeypatch.setattr(intervals, "_LARGEST_RESAMPLE", 10)
     rows = np.arange(100_000)
     assert intervals.bootstrap(lambda some: metrics.auroc(some, some > 0), rows) is None
+
+
+@pytest.mark.parametrize(("hits", "total"), [(0, 1), (7, 7), (3, 10), (9355, 10_000)])
+def test_wilsons_interval_is_scipys(hits, total):
+    expected = stats.binomtest(hits, total).proportion_ci(method="wilson")
+    assert intervals.wilson(hits, total) == pytest.approx(expected, abs=1e-7)

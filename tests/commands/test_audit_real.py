@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agls_jax.auditing import analysis, intervals
+from agls_jax.auditing import intervals, posthoc_trials
 from agls_jax.main import main
 
 
@@ -54,7 +54,7 @@ def to_the_digit(value, expected):
 def test_known_figures(audit, arguments, figures, monkeypatch):
     if arguments.endswith(".pt"):
         pytest.importorskip("torch")
-    monkeypatch.setattr(analysis.remedies, "MAX_TRIAL_EXAMPLES", 200)
+    monkeypatch.setattr(posthoc_trials, "MAX_TRIAL_EXAMPLES", 200)
     found, words = audit(arguments)["metrics"], figures.split()
     expected = dict(zip(words[::2], words[1::2], strict=True))
     assert {n: found[n] for n, text in expected.items() if not to_the_digit(found[n], text)} == {}

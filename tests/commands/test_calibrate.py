@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from agls_jax import posthoc, predictions
-from agls_jax.auditing.fitting import METHODS
+from agls_jax.auditing.posthoc_methods import METHODS
 from agls_jax.main import main
 from tests.metrics.samples import ensemble
 

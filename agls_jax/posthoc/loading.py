@@ -1,4 +1,4 @@
-"""Reads back any fitted thing, whichever kind it is."""
+"""Loads a saved fit of any kind."""
 
 from collections.abc import Mapping
 from typing import Any

@@ -1,17 +1,17 @@
-"""What would help: calibrators, abstention, prediction sets and the p-norm score, tried fairly.
+"""Tries calibrators, abstention, prediction sets and the p-norm score on held-out examples.
 
-Nothing is scored on the examples that it was fitted on. With a labelled reference and a labelled
-target, the one fits and the other scores. With only one of them, each half scores the other's fit.
+With a labelled reference and a labelled target, the one fits and the other scores. With only one
+of them, each half scores the other's fit.
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+import functools
 
 import numpy as np
 
 from agls_jax import metrics, posthoc
 from agls_jax.auditing.sample import Sample, Unavailable
+from agls_jax.auditing.verdict import Result
 from agls_jax.metrics.outputs import Scores, from_stack, pick
 from agls_jax.posthoc import scaling
 
@@ -21,19 +21,17 @@ _FEWEST_EXAMPLES = 40
 
 
 @dataclasses.dataclass(frozen=True)
-class Trial:
-    """Pairs of examples to fit on and to score on; `source` holds all that are fitted on."""
+class HeldOutPlan:
+    """`folds` pair examples to fit on with those to score on; `source` has all of the former."""
 
     folds: list[tuple[Sample, Sample]]
     source: Sample
-    protocol: str
+    protocol: str  # The plan in words.
 
     @property
     def labels(self) -> np.ndarray:
-        return self.held_out(lambda _, check: check.labels)
-
-    def held_out(self, step: Callable[[Sample, Sample], np.ndarray]) -> np.ndarray:
-        return np.concatenate([step(fit, check) for fit, check in self.folds])
+        """Of the scored examples, fold after fold."""
+        return np.concatenate([check.labels for _, check in self.folds])
 
 
 def _affordable(sample: Sample) -> Sample:
@@ -41,7 +39,7 @@ def _affordable(sample: Sample) -> Sample:
     return sample.take(sample.shuffled[: max(most, _FEWEST_EXAMPLES)])
 
 
-def plan(target: Sample, reference: Sample | None) -> Trial:
+def plan(target: Sample, reference: Sample | None) -> HeldOutPlan:
     source = _affordable((reference or target).labelled)
     size = len(source.labels)
     if reference and target.has_labels:
@@ -50,7 +48,7 @@ def plan(target: Sample, reference: Sample | None) -> Trial:
             f"fitted on {size:,} reference examples, and scored on {len(check.labels):,} of the "
             "audited ones"
         )
-        return Trial([(source, check)], source, protocol)
+        return HeldOutPlan([(source, check)], source, protocol)
     if size < _FEWEST_EXAMPLES:
         raise Unavailable(f"a fair trial takes {_FEWEST_EXAMPLES} labels, and there are {size}")
     first, second = map(source.take, np.array_split(np.arange(size), 2))
@@ -58,10 +56,10 @@ def plan(target: Sample, reference: Sample | None) -> Trial:
         f"fitted on one half of {size:,} {'reference' if reference else 'labelled'} examples and "
         "scored on the other, both ways round"
     )
-    return Trial([(first, second), (second, first)], source, protocol)
+    return HeldOutPlan([(first, second), (second, first)], source, protocol)
 
 
-def figures(scores: Scores, labels: np.ndarray, bins: int) -> dict[str, Any]:
+def figures(scores: Scores, labels: np.ndarray, bins: int) -> dict[str, float | None]:
     correct = scores.predicted == labels
     return {
         "accuracy": float(correct.mean()),
@@ -73,10 +71,11 @@ def figures(scores: Scores, labels: np.ndarray, bins: int) -> dict[str, Any]:
 
 
 def from_logs(logs: np.ndarray) -> Scores:
+    """Wraps a calibrator's log probabilities, `[examples, classes]`."""
     return from_stack(logs[None], are_logits=True)
 
 
-def _methods(trial: Trial) -> list[str]:
+def _methods(trial: HeldOutPlan) -> list[str]:
     """From the simplest up, without those that have too few examples for their parameters."""
     fit = trial.folds[0][0].scores
     classes = fit.num_classes
@@ -88,18 +87,15 @@ def _methods(trial: Trial) -> list[str]:
     return ["temperature", *enough]
 
 
-def _try_calibrator(trial: Trial, method: str, bins: int) -> dict[str, Any]:
-    fits = []
-
-    def step(fit: Sample, check: Sample) -> np.ndarray:
-        fits.append(posthoc.fit_calibrator(fit.labels, probs=fit.scores, method=method))
-        return fits[-1].apply_log(probs=check.scores)
-
-    after = figures(from_logs(trial.held_out(step)), trial.labels, bins)
-    return {"method": method, **after, "warnings": list(fits[0].warnings)}
+def _try_calibrator(trial: HeldOutPlan, method: str, bins: int) -> Result:
+    calibrate = functools.partial(posthoc.fit_calibrator, method=method)
+    fits = [(calibrate(fit.labels, probs=fit.scores), check.scores) for fit, check in trial.folds]
+    logs = np.concatenate([fitted.apply_log(probs=scores) for fitted, scores in fits])
+    after = figures(from_logs(logs), trial.labels, bins)
+    return {"method": method, **after, "warnings": list(fits[0][0].warnings)}
 
 
-def _recommend(rows: list[dict[str, Any]], noise: float) -> str:
+def _recommend(rows: list[Result], noise: float) -> str:
     """A method displaces a simpler one if it lowers ECE beyond noise, at no cost in Brier score."""
     best = rows[0]
     for row in rows[1:]:
@@ -109,7 +105,7 @@ def _recommend(rows: list[dict[str, Any]], noise: float) -> str:
     return best["method"]
 
 
-def calibrators(trial: Trial, bins: int) -> dict[str, Any]:
+def calibrators(trial: HeldOutPlan, bins: int) -> Result:
     checks = [check for _, check in trial.folds]
     before = checks[0] if len(checks) == 1 else trial.source
     rows = [{"method": "none", **figures(before.scores, before.labels, bins), "warnings": []}]
@@ -124,16 +120,10 @@ def calibrators(trial: Trial, bins: int) -> dict[str, Any]:
     }
 
 
-def _try_sets(trial: Trial, method: str, coverage: float) -> dict[str, Any]:
-    fits = []
-
-    def step(fit: Sample, check: Sample) -> np.ndarray:
-        fits.append(
-            posthoc.fit_conformal(fit.labels, probs=fit.scores, coverage=coverage, method=method)
-        )
-        return fits[-1].apply(probs=check.scores)
-
-    sets = trial.held_out(step)
+def _try_sets(trial: HeldOutPlan, method: str, coverage: float) -> Result:
+    fit_sets = functools.partial(posthoc.fit_conformal, coverage=coverage, method=method)
+    fits = [(fit_sets(fit.labels, probs=fit.scores), check.scores) for fit, check in trial.folds]
+    sets = np.concatenate([fitted.apply(probs=scores) for fitted, scores in fits])
     sizes = sets.sum(-1)
     return {
         "method": method,
@@ -141,16 +131,16 @@ def _try_sets(trial: Trial, method: str, coverage: float) -> dict[str, Any]:
         "mean_size": float(sizes.mean()),
         "single": float(np.mean(sizes == 1)),
         "empty": float(np.mean(sizes == 0)),
-        "warnings": list(fits[0].warnings),
+        "warnings": list(fits[0][0].warnings),
     }
 
 
-def conformal(trial: Trial, coverage: float) -> dict[str, Any]:
+def conformal(trial: HeldOutPlan, coverage: float) -> Result:
     methods = [_try_sets(trial, method, coverage) for method in ("lac", "aps")]
     return {"protocol": trial.protocol, "coverage": coverage, "methods": methods}
 
 
-def pnorm(trial: Trial) -> dict[str, Any]:
+def pnorm(trial: HeldOutPlan) -> Result:
     """Folds may choose different p, whose scores do not mix, so their AURCs are averaged."""
     orders, areas = [], []
     for fit, check in trial.folds:
@@ -162,7 +152,7 @@ def pnorm(trial: Trial) -> dict[str, Any]:
     return {"p": orders, "aurc_confidence": before, "aurc": after}
 
 
-def abstention(target: Sample, reference: Sample | None, risk: float) -> dict[str, Any]:
+def abstention(target: Sample, reference: Sample | None, risk: float) -> Result:
     """The threshold carries its own guarantee, so it uses every label of its source."""
     source = (reference or target).labelled
     fitted = posthoc.fit_abstention(source.confidence, source.correct, risk=risk)
@@ -179,19 +169,15 @@ def abstention(target: Sample, reference: Sample | None, risk: float) -> dict[st
     }
 
 
-def agreement_temperature(target: Sample, bins: int) -> dict[str, Any]:
+def agreement_temperature(target: Sample, bins: int) -> Result:
     """Fitted on the target itself, which is fair since it reads no label."""
     fitted = posthoc.fit_agreement_temperature(probs=target.scores)
     after = from_logs(fitted.apply_log(probs=target.scores))
     known = target.labels >= 0
-    ece = (
-        metrics.ece(after.confidence[known], target.correct[known], bins=bins)
-        if known.any()
-        else None
-    )
+    confidence, correct = after.confidence[known], target.correct[known]
     return {
         "temperature": fitted.temperature,
         "reason": fitted.reason,
         "mean_confidence": float(after.confidence.mean()),
-        "ece": ece,
+        "ece": metrics.ece(confidence, correct, bins=bins) if known.any() else None,
     }
