@@ -9,6 +9,7 @@ import flax.linen as nn
 from numpy.typing import ArrayLike
 
 from agls_jax import tasks
+from agls_jax.config import user_code
 from agls_jax.config.validation import ConfigLike, resolve
 from agls_jax.datasets import sources
 from agls_jax.errors import InputError
@@ -25,7 +26,7 @@ def run(config: ConfigLike, workdir: str | os.PathLike[str]) -> dict[str, Any]:
 
     Args:
       config: a preset's name or path, a `ConfigDict`, or a dict of the keys that differ from the
-        defaults, nested or dotted.
+        defaults, nested or dotted. A key that takes `FILE.py:NAME` takes the object too.
       workdir: the run folder.
 
     Raises:
@@ -54,7 +55,7 @@ def fit(
       labels: `[images]` class indices or names.
       unlabeled: the unlabelled set. If None, it is held out of `images`.
     """
-    resolved = resolve(config, {"data.source": ""})
+    resolved = user_code.bind(resolve(config, {"data.source": ""}))
     if tasks.lookup(resolved).is_study:
         raise InputError(f"task={resolved.task} is a study and returns no model: use agls_jax.run")
     rgb = bool(resolved.model.init)
@@ -65,18 +66,21 @@ def fit(
         lambda: sources.from_arrays(images, labels, unlabeled, resolved.data, rgb=rgb),
         module,
     )
+    if module is None and isinstance(resolved.model.name, user_code.UserCode):
+        module = resolved.model.name.target
     return load(workdir, module)
 
 
-def load(workdir: str | os.PathLike[str], module: nn.Module | None = None) -> Model:
+def load(workdir: str | os.PathLike[str], module: nn.Module | str | None = None) -> Model:
     """Loads the ensemble that a finished run returned.
 
     Args:
       workdir: the run folder, or a copy of its `model` folder.
-      module: the user's own module, if `fit` trained one. Without it, the compiled copy in the
-        folder is used, which later versions of JAX may not read.
+      module: the user's own network, if the run trained one, as `model.name` takes it. Without
+        it, the compiled copy in the folder is used, which later versions of JAX may not read.
     """
-    return Model(model_files.load(Path(workdir).expanduser()), module)
+    stored = model_files.load(Path(workdir).expanduser())
+    return Model(stored, user_code.load("module", module) if isinstance(module, str) else module)
 
 
 def _to_log(event: Event) -> None:

@@ -56,15 +56,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
-    except (InputError, OSError) as error:
-        print(f"agls: error: {error}", file=sys.stderr)
-        return BAD_INPUT
     except Stopped as stopped:
         print(f"agls: {stopped}", file=sys.stderr)
         return STOPPED
     except KeyboardInterrupt:
         print("agls: interrupted", file=sys.stderr)
         return INTERRUPTED
+    except Exception as error:
+        from agls_jax.config.user_code import user_traceback  # An audit needs no config.
+
+        if traceback := user_traceback(error):
+            print(f"{traceback}agls: error: your own code raised the above", file=sys.stderr)
+        elif isinstance(error, InputError | OSError):
+            print(f"agls: error: {error}", file=sys.stderr)
+        else:
+            raise
+        return BAD_INPUT
 
 
 if __name__ == "__main__":

@@ -104,7 +104,8 @@ def json_summary(workdir):
 
 
 @pytest.mark.parametrize(
-    ("module", "message"), [(Plain(3), r"shape \[batch, 5\]"), (Plain, "instance of flax.linen")]
+    ("module", "message"),
+    [(Plain(3), r"shape \[batch, 5\]"), (dict, "must be a flax.linen.Module")],
 )
 def test_an_unfit_module_is_refused_before_anything_is_written(module, message, tmp_path):
     with pytest.raises(agls_jax.InputError, match=message):

@@ -14,8 +14,8 @@ from agls_jax.progress import silent
 from agls_jax.runs import model_files
 from agls_jax.runtime import mesh
 from agls_jax.tasks import runner
-from agls_jax.tasks.train import Train
 from agls_jax.training import methods, optimizers, randomness
+from agls_jax.training.members import ensemble
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep, Recipe
 from agls_jax.training.train_set import TrainSet
@@ -89,7 +89,8 @@ def classifier(module=None, dropout=0.0, inputs=IMAGES):
 def members(**changes):
     """Keys are spelt with two underscores for a dot."""
     values = {key.replace("__", "."): value for key, value in changes.items()}
-    return Train(settings.resolve({"task": "train", "train.epochs": 2}, values)).members
+    config = settings.resolve({"task": "train", "train.epochs": 2}, values)
+    return ensemble(config, method(config.train.method))
 
 
 def method(name):

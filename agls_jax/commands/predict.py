@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from agls_jax.commands.display import Display
+from agls_jax.config import user_code
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_npz
@@ -37,6 +38,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         required=True,
         help="a .csv with a row an image, or an .npz that 'agls audit' reads",
     )
+    parser.add_argument(
+        "--module",
+        metavar="FILE.py:NAME",
+        help="the run's own network, if this version of JAX cannot run the stored copy",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -49,7 +55,8 @@ def run(args: argparse.Namespace) -> int:
     architecture = stored.architecture
     with Display() as display:
         devices.start(count_members(stored.variables), display)
-        model = Model(stored, None, lambda share: display(Advance("predicting", share, 1)))
+        module = user_code.load("--module", args.module) if args.module else None
+        model = Model(stored, module, lambda share: display(Advance("predicting", share, 1)))
         inputs = read_images(
             source,
             shape=architecture.inputs.shape,

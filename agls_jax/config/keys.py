@@ -80,6 +80,9 @@ class TrainConfig:
     mixup_alpha: float = _positive(0.2)
     confidnet_epochs: int = _at_least(1, 30)
     confidnet_tune_epochs: int = _at_least(0, 0)
+    schedule: str = "steps"
+    warmup_epochs: float = _at_least(0, 0.0)
+    balance_classes: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +94,9 @@ class AglsConfig:
     agreement: Literal["pairs", "self"] = "pairs"
     keep_baseline: bool = True
     start_from: str = ""
+    epsilon: str | float = _key(
+        "soft", "a rule, or from 0 to 1", lambda value: isinstance(value, str) or 0 <= value <= 1
+    )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ from typing import Any
 import ml_collections
 from absl import flags
 
+from agls_jax.config import user_code
 from agls_jax.config.keys import Config, StudyConfig
 from agls_jax.config.presets import load_preset
 from agls_jax.errors import InputError, choose, suggest
@@ -78,6 +79,8 @@ def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:
 def _convert(value: Any, kind: Any, key: str) -> Any:
     """Returns `value`, which may be text from the command line, as the annotated type `kind`."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if kind == str | float:
+        return _convert(value, str if _number(value) is None else float, key)
     if origin is types.UnionType:
         unset = value is None or (isinstance(value, str) and value.lower() in ("none", ""))
         return None if unset else _convert(value, arguments[0], key)
@@ -85,8 +88,16 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
         return tuple(_convert(item, arguments[0], key) for item in _items(value))
     if origin is typing.Literal:
         return choose(key, str(value), {each: each for each in arguments})
+    if isinstance(value, user_code.UserCode):
+        return value
     if kind is str and isinstance(value, str | os.PathLike | None):
-        return "" if value is None else os.fspath(value)
+        return "" if value is None else str(os.fspath(value))
+    if key in user_code.KEYS and kind is str:
+        if callable(value):
+            return user_code.from_object(key, value)
+        raise InputError(
+            f"{key} must be a name, FILE.py:NAME or a callable, not a {type(value).__name__}"
+        )
     if kind is bool and str(value).lower() in _BOOLEANS:
         return _BOOLEANS[str(value).lower()]
     number = _number(value)

@@ -1,8 +1,8 @@
 """The ensemble that a run returns, ready to predict."""
 
 from collections.abc import Callable
+from typing import Any
 
-import flax.linen as nn
 import jax
 from numpy.typing import ArrayLike
 
@@ -11,6 +11,7 @@ from agls_jax.datasets.dataset import Split
 from agls_jax.errors import InputError
 from agls_jax.inference.prediction import Prediction, interpret
 from agls_jax.inference.predictor import Predictor
+from agls_jax.networks import user_module
 from agls_jax.networks.architecture import USER_MODULE
 from agls_jax.networks.classifier import Classifier
 from agls_jax.networks.conv import default_lowering
@@ -30,7 +31,7 @@ class Model:
     def __init__(
         self,
         stored: StoredModel,
-        module: nn.Module | None = None,
+        module: Any = None,
         on_batch: Callable[[float], None] = lambda share: None,
     ):
         self._stored, self.class_names = stored, stored.architecture.class_names
@@ -46,12 +47,14 @@ class Model:
         return interpret(outputs, stored.temperature, stored.threshold)
 
 
-def _network(stored: StoredModel, module: nn.Module | None) -> Network:
+def _network(stored: StoredModel, module: Any) -> Network:
     architecture = stored.architecture
     if architecture.name != USER_MODULE and module is not None:
         raise InputError(f"this model is the built-in {architecture.name}: load it with no module")
     if architecture.name == USER_MODULE and module is None:
         return Exported.deserialise(architecture, stored.program)
+    if module is not None:
+        module = user_module.build(module, len(architecture.class_names))
     classifier = Classifier(architecture, default_lowering(jax.default_backend()), module)
     if module is not None and classifier.shapes() != member_shapes(stored.variables):
         raise InputError(

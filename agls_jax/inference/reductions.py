@@ -1,23 +1,19 @@
 """What AGLS reads from a stack's logits, `[members, examples, classes]`, jitted on the device."""
 
-import functools
+from typing import Any
 
 import jax
 
 from agls_jax import metrics
 
 
-@functools.partial(jax.jit, static_argnames="form")
-def agreement(logits: jax.Array, form: str) -> dict[str, jax.Array]:
-    """The members' agreement, and the epsilon that its `form`, pairs or self, calls for."""
+@jax.jit
+def agreement(logits: jax.Array) -> dict[str, jax.Array]:
     probs = jax.nn.softmax(logits)
-    pairs, itself = metrics.soft_agreement(probs), metrics.self_agreement(probs)
-    delta = pairs if form == "pairs" else itself
     return {
-        "soft_agreement": pairs,
-        "self_agreement": itself,
+        "soft_agreement": metrics.soft_agreement(probs),
+        "self_agreement": metrics.self_agreement(probs),
         "hard_agreement": metrics.hard_agreement(probs),
-        "next_epsilon": metrics.smoothing_epsilon(delta, logits.shape[-1]),
     }
 
 
@@ -32,6 +28,6 @@ def labelled(logits: jax.Array, labels: jax.Array) -> dict[str, jax.Array]:
     }
 
 
-def read(figures: dict[str, jax.Array]) -> dict[str, float]:
+def read(figures: dict[str, Any]) -> dict[str, float]:
     """Rounds away float32's last digit, so that equal counts give equal figures."""
     return {name: round(float(value), 6) for name, value in jax.device_get(figures).items()}

@@ -1,33 +1,39 @@
 """Stores a user's own module as a compiled program, so that a model loads without its source."""
 
+import contextlib
 import dataclasses
 
 import jax
+import jax.numpy as jnp
 
 from agls_jax.errors import InputError
 from agls_jax.networks.architecture import Architecture
 from agls_jax.networks.classifier import Classifier
 from agls_jax.networks.network import Outputs, Variables
 
-NEEDS_MODULE = "pass the module that it was trained with, as agls_jax.load(workdir, module)"
+NEEDS_MODULE = (
+    "pass the module that it was trained with, as 'agls predict --module=FILE.py:NAME' or "
+    "agls_jax.load(workdir, module)"
+)
+_FIXED_BATCH = 32  # For a module that needs to know its batch's size, as `len(inputs)` does.
 
 
 def serialise(classifier: Classifier, variables: Variables) -> bytes | None:
-    """The evaluation of one of these members, for any batch size; None if JAX cannot export it."""
+    """The evaluation of one of these members; None if JAX cannot export it."""
     leaves, structure = jax.tree.flatten(variables)
     member = [jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in leaves]
     spec = classifier.architecture.inputs
-    shape = (*jax.export.symbolic_shape("batch"), *spec.shape)
 
     @jax.jit
     def logits(leaves: list[jax.Array], inputs: jax.Array) -> jax.Array:
         return classifier.forward(jax.tree.unflatten(structure, leaves), inputs)[0].logits
 
-    try:
-        export = jax.export.export(logits, platforms=("cpu", "cuda", "tpu"))
-        return bytes(export(member, jax.ShapeDtypeStruct(shape, spec.dtype)).serialize())
-    except Exception:  # A user's module can fail in any way on a batch of unknown size.
-        return None
+    export = jax.export.export(logits, platforms=("cpu", "cuda", "tpu"))
+    for batch in (*jax.export.symbolic_shape("batch"), _FIXED_BATCH):
+        with contextlib.suppress(Exception):  # A user's module can fail in any way.
+            inputs = jax.ShapeDtypeStruct((batch, *spec.shape), spec.dtype)
+            return bytes(export(member, inputs).serialize())
+    return None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,5 +59,13 @@ class Exported:
         key: jax.Array | None = None,
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
-        call = jax.custom_batching.sequential_vmap(lambda *arguments: self.program.call(*arguments))
+        call = jax.custom_batching.sequential_vmap(lambda *arguments: self._logits(*arguments))
         return Outputs(call(jax.tree.leaves(variables), inputs)), {}
+
+    def _logits(self, leaves: list[jax.Array], inputs: jax.Array) -> jax.Array:
+        shape = self.program.in_avals[-1].shape
+        if jax.export.is_symbolic_dim(shape[0]):
+            return self.program.call(leaves, inputs)
+        batches = jnp.resize(inputs, (-(-len(inputs) // shape[0]), *shape))
+        logits = jax.lax.map(lambda batch: self.program.call(leaves, batch), batches)
+        return logits.reshape(-1, logits.shape[-1])[: len(inputs)]

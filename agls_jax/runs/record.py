@@ -5,7 +5,7 @@ import importlib.metadata
 from typing import Any, Self
 
 from agls_jax import __version__
-from agls_jax.config import Config
+from agls_jax.config import Config, user_code
 from agls_jax.config.validation import flatten, resolve
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
@@ -41,14 +41,22 @@ class RunRecord:
         return cls(dataclasses.asdict(config), fingerprint, {"agls_jax": __version__} | versions)
 
     def differences(self, new: Self, ignore: tuple[str, ...] = ()) -> list[str]:
-        """Names each setting, or else each part of the data, in which `new` is another run."""
+        """Names the settings, or else the code or the data, in which `new` is another run."""
         before, after = (flatten(resolve(each.config)) for each in (self, new))
         free = (*_LOCATIONS, *_PLACEMENT, *ignore)
         found = [
             f"{key} was {before[key]!r} and is now {after[key]!r}"
             for key in after
-            if before[key] != after[key] and key not in free and not key.startswith("checkpoint.")
+            if _identity(key, before[key]) != _identity(key, after[key])
+            and key not in free
+            and not key.startswith("checkpoint.")
         ]
         parts = sorted(self.fingerprint | new.fingerprint)
         changed = [key for key in parts if self.fingerprint.get(key) != new.fingerprint.get(key)]
-        return found or ([f"the data differs ({', '.join(changed)})"] if changed else [])
+        code = [key for key in changed if key in user_code.KEYS]
+        edited = [f"the code of {key}={after[key]} has changed" for key in code]
+        return found or edited or ([f"the data differs ({', '.join(changed)})"] if changed else [])
+
+
+def _identity(key: str, value: Any) -> Any:
+    return user_code.without_location(value) if key in user_code.KEYS else value

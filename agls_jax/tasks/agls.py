@@ -8,9 +8,9 @@ from agls_jax.errors import InputError
 from agls_jax.tasks import agls_results
 from agls_jax.tasks.agls_results import Rounds
 from agls_jax.tasks.base import Run, Summary, Task
+from agls_jax.training import epsilon_rules
 from agls_jax.training.members import Member
 from agls_jax.training.methods import Method
-from agls_jax.training.schedules import Schedule
 from agls_jax.training.trainer import Fit, Stage
 
 
@@ -35,6 +35,7 @@ def run_rounds(
     Round 0 is pre-training. Agreement is on the unlabelled set; no label reaches any choice.
     """
     rounds = run.checkpoints.get(name, Rounds) or Rounds()
+    epsilon_rule = epsilon_rules.build(config)
     for t in range(len(rounds.rows), config.rounds + 1):
         # 1. An odd round smooths by the epsilon that the agreement before it calls for. So epsilon
         # only ever follows from standard training: after a smoothed round, it would run away.
@@ -50,7 +51,7 @@ def run_rounds(
             fit = run.trainer.fit(Stage(name, t, config.rounds), retrained, rounds.last)
 
         # 2. Keep this ensemble if its hard agreement beats the best so far.
-        logits, row = agls_results.measure(run, config, t, epsilon, fit)
+        logits, row = agls_results.measure(run, epsilon_rule, t, epsilon, fit)
         rounds = rounds.adding(row, fit.variables, logits)
         if row["hard_agreement"] > rounds.best_agreement and (t > 0 or config.keep_baseline):
             rounds = rounds.selecting_last(logits)
@@ -62,14 +63,11 @@ def run_rounds(
 
 def for_round(config: AglsConfig, members: Sequence[Member], epsilon: float) -> list[Member]:
     """The members as a round trains them: smoothed by `epsilon`, under a restarted schedule."""
-    schedule = members[0].schedule
-    if config.lr_drop_epochs is not None:
-        schedule = Schedule(config.lr_drop_epochs)
     return [
         dataclasses.replace(
             member,
             epsilon=epsilon,
-            schedule=schedule,
+            schedule=member.schedule.restarted(config.max_epochs, config.lr_drop_epochs),
             min_epochs=config.min_epochs,
             max_epochs=config.max_epochs,
         )
@@ -88,8 +86,11 @@ def check_rounds(config: Config, method: Method) -> None:
         raise InputError(
             "agls.rounds=0 leaves no ensemble to return unless agls.keep_baseline=True"
         )
-    if type(method) is not Method:
-        raise InputError(f"task={config.task} does not use this train.method: use task=train")
+    if reason := method.why_not_under_agls:
+        raise InputError(
+            f"task={config.task} cannot use train.method={config.train.method}: {reason}. "
+            "For that method, use task=train"
+        )
 
 
 class Agls(Task):

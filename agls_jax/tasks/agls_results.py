@@ -7,7 +7,7 @@ from typing import NotRequired, Self, TypedDict, cast
 import numpy as np
 
 from agls_jax import posthoc, published
-from agls_jax.config import AglsConfig, Config
+from agls_jax.config import Config
 from agls_jax.errors import InputError
 from agls_jax.inference import reductions
 from agls_jax.inference.prediction import correct, score
@@ -16,6 +16,7 @@ from agls_jax.posthoc.paired import AccuracyDifference
 from agls_jax.runtime import hosts
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.finish import finish, write_predictions
+from agls_jax.training.epsilon_rules import EpsilonRule
 from agls_jax.training.trainer import Fit
 
 Logits = dict[str, np.ndarray]  # [members, examples, classes], for `unlabeled` and `test`.
@@ -68,7 +69,7 @@ class Rounds:
         )
 
 
-def measure(run: Run, config: AglsConfig, t: int, epsilon: float, fit: Fit) -> tuple[Logits, Round]:
+def measure(run: Run, rule: EpsilonRule, t: int, epsilon: float, fit: Fit) -> tuple[Logits, Round]:
     """Round `t`'s agreement, with test figures that are for the report alone."""
     unlabeled, test = run.data.unlabeled, run.data.test
     assert unlabeled is not None
@@ -82,7 +83,8 @@ def measure(run: Run, config: AglsConfig, t: int, epsilon: float, fit: Fit) -> t
             "a member diverged: its logits are NaN or infinite. Try a lower train.learning_rate, "
             "in another --workdir"
         )
-    figures = reductions.agreement(logits["unlabeled"], config.agreement)
+    figures = reductions.agreement(logits["unlabeled"])
+    figures["next_epsilon"] = rule(logits["unlabeled"])
     if test is not None:
         figures |= reductions.labelled(logits["test"], test.labels)
     row = {"round": t, "epsilon": epsilon, "epochs": max(fit.epochs), "member_epochs": fit.epochs}

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from agls_jax import networks
-from agls_jax.config import Config
+from agls_jax.config import Config, user_code
 from agls_jax.datasets.splits import Splits
 from agls_jax.errors import InputError, choose
 from agls_jax.inference.predictor import Predictor
@@ -13,7 +13,7 @@ from agls_jax.runs.checkpoints import Checkpointer
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runs.log import RunLog
 from agls_jax.runs.model_files import StoredModel
-from agls_jax.training import methods, optimizers
+from agls_jax.training import epsilon_rules, methods, optimizers
 from agls_jax.training.members import ensemble
 from agls_jax.training.methods import Method
 from agls_jax.training.trainer import Trainer
@@ -45,18 +45,20 @@ class Run:
 
 
 class Task:
-    """A subclass writes `run`. Making one refuses a config that it could not run."""
+    """A subclass writes `run`. Making one imports the user's code, and refuses a bad config."""
 
     needs_unlabeled: ClassVar[bool] = False
     is_study: ClassVar[bool] = False
     takes_earlier_ensemble: ClassVar[bool] = False
 
     def __init__(self, config: Config):
-        self.config = config
+        self.config = config = user_code.bind(config)
         self.method = methods.build(config.train.method, config.train)
         self.optimizer = optimizers.build(config.train)
         self.members = ensemble(config, self.method)
-        choose("model.name", config.model.name, networks.NETWORKS)
+        epsilon_rules.build(config.agls)
+        if not isinstance(config.model.name, user_code.UserCode):
+            choose("model.name", config.model.name, networks.NETWORKS)
         if config.agls.start_from and not self.takes_earlier_ensemble:
             raise InputError(f"agls.start_from is for task=agls, not task={config.task}")
         if config.study.num_shards > 1 and not self.is_study:

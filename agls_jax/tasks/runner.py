@@ -4,8 +4,8 @@ import dataclasses
 import os
 import time
 from collections.abc import Callable
+from typing import Any
 
-import flax.linen as nn
 import jax
 
 from agls_jax import published, report, tasks
@@ -31,7 +31,7 @@ def run(
     workdir: str | os.PathLike[str],
     progress: Progress,
     load: Callable[[], Dataset] | None = None,
-    module: nn.Module | None = None,
+    module: Any = None,
 ) -> Summary:
     """Starts the run or carries it on, and returns its summary.
 
@@ -40,6 +40,7 @@ def run(
       module: the user's own network, in place of `model.name`.
     """
     started, folder, task = time.monotonic(), RunFolder(workdir), tasks.lookup(config)(config)
+    config = task.config
     setup = prepare(task, load() if load else load_dataset(config, progress), module)
     for note in setup.data.notes:
         progress(Message(note))

@@ -5,12 +5,11 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-import flax.linen as nn
 import jax
 import numpy as np
 
 from agls_jax import networks
-from agls_jax.config import Config
+from agls_jax.config import Config, user_code
 from agls_jax.datasets import sources, splits
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.errors import InputError, choose
@@ -24,6 +23,7 @@ from agls_jax.runs import model_files
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.runtime.placement import Placement
 from agls_jax.tasks.base import Task
+from agls_jax.training import epsilon_rules
 from agls_jax.training.members import start_independently
 from agls_jax.training.step import Recipe
 from agls_jax.training.train_set import TrainSet
@@ -58,7 +58,7 @@ def load_dataset(config: Config, progress: Progress) -> Dataset:
     return sources.load(config.data, progress, rgb=bool(config.model.init))
 
 
-def prepare(task: Task, dataset: Dataset, module: nn.Module | None = None) -> Setup:
+def prepare(task: Task, dataset: Dataset, module: Any = None) -> Setup:
     """Divides the data and builds the network: the user's `module`, or the config's."""
     config = task.config
     data = splits.divide(
@@ -79,11 +79,10 @@ def prepare(task: Task, dataset: Dataset, module: nn.Module | None = None) -> Se
     elif config.model.init:
         pretrained = pretrained_weights.load(config.model.init, config.model.name)
         fingerprint["model.init"] = _digest(*jax.tree.leaves(pretrained))
-    if module is not None:
-        description = f"{user_module.describe(module)}{classifier.shapes()}"
+    if module is not None and classifier.user_module is not None:
+        description = f"{user_module.describe(classifier.user_module)}{classifier.shapes()}"
         fingerprint["module"] = _digest(description.encode())
-    for method in task.methods():
-        method.check(classifier, min(config.train.batch_size, len(data.train)))
+    _check_fit(task, classifier, data)
     return Setup(
         task=task,
         data=data,
@@ -94,16 +93,18 @@ def prepare(task: Task, dataset: Dataset, module: nn.Module | None = None) -> Se
         pretrained=pretrained,
         earlier=earlier,
         independent=earlier.reference.independent if earlier else start_independently(config),
-        fingerprint=fingerprint,
+        fingerprint=fingerprint | user_code.digests(config),
     )
 
 
-def _classifier(config: Config, data: splits.Splits, module: nn.Module | None) -> Classifier:
+def _classifier(config: Config, data: splits.Splits, module: Any) -> Classifier:
     model = config.model
+    if module is None and isinstance(model.name, user_code.UserCode):
+        module = model.name
     if module is None:
         networks.check_image_size(model.name, *data.train.shape[:2])
     else:
-        user_module.check(module)
+        module = user_module.build(module, len(data.class_names))
         if model.init:
             raise InputError("model.init holds weights for a built-in network: leave it empty")
     lowering = model.lowering or conv.default_lowering(jax.default_backend())
@@ -115,6 +116,17 @@ def _classifier(config: Config, data: splits.Splits, module: nn.Module | None) -
     name = model.name if module is None else USER_MODULE
     architecture = Architecture(name, inputs, data.class_names, config.train.dtype, model.dropout)
     return Classifier(architecture, lowering, module)
+
+
+def _check_fit(task: Task, classifier: Classifier, data: splits.Splits) -> None:
+    """Traces the network, the losses and the optimiser, and tries the epsilon rule."""
+    config = task.config
+    task.optimizer.check(jax.eval_shape(classifier.init, jax.random.key(0))["params"])
+    for method in task.methods():
+        method.check(classifier, min(config.train.batch_size, len(data.train)))
+    if task.needs_unlabeled:
+        shape = (config.ensemble.size, len(data.parts()["unlabeled"]), len(data.class_names))
+        epsilon_rules.check(config.agls, shape)
 
 
 def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config) -> None:
@@ -130,6 +142,11 @@ def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config)
     stack = earlier.variables
     old = traits(earlier.architecture, count_members(stack), member_shapes(stack))
     new = traits(classifier.architecture, config.ensemble.size, classifier.shapes())
+    if old["network"] == USER_MODULE != new["network"]:
+        raise InputError(
+            f"the ensemble in {config.agls.start_from} is of your own network, whose code a run "
+            "folder does not hold: name it too, as model.name=FILE.py:NAME"
+        )
     if name := next((name for name in old if old[name] != new[name]), None):
         raise InputError(
             f"the ensemble in {config.agls.start_from} does not fit this run. {name}: "

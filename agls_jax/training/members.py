@@ -29,6 +29,7 @@ class Member:
       data_id: the same, for how the train set is cut into `shares` disjoint, equal parts.
       share: which of those parts it learns from.
       epsilon: label smoothing.
+      balance_classes: each class among its examples weighs the same in the loss.
       stop_when_fit: from `min_epochs` on, it stops as soon as it fits its examples.
     """
 
@@ -42,6 +43,7 @@ class Member:
     schedule: Schedule
     weight_decay: float
     epsilon: float
+    balance_classes: bool
     augment: bool
     method: "Method"
     stop_when_fit: bool
@@ -62,7 +64,7 @@ def ensemble(config: Config, method: "Method", first_id: int = 0) -> list[Member
     """The members that `config` describes. Ensembles with disjoint ids are independent."""
     train, size = config.train, config.ensemble.size
     init, order, data = _VARIES[config.ensemble.diversity]
-    method = method.classifier_method
+    method, schedule = method.classifier_method, Schedule.of(train)
     return [
         Member(
             seed=config.seed,
@@ -72,9 +74,10 @@ def ensemble(config: Config, method: "Method", first_id: int = 0) -> list[Member
             share=index * data,
             shares=size if data else 1,
             learning_rate=train.learning_rate,
-            schedule=Schedule(train.lr_drop_epochs),
+            schedule=schedule,
             weight_decay=train.weight_decay,
             epsilon=method.epsilon,
+            balance_classes=train.balance_classes,
             augment=config.data.augment,
             method=method,
             stop_when_fit=train.stop_when_fit and method.may_stop_when_fit,

@@ -1,16 +1,71 @@
-"""The factor on a member's learning rate at each step of a stage."""
+"""The values of `train.schedule`: the factor on the learning rate at each step of a stage."""
 
 import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
+
+from agls_jax.config import TrainConfig
+from agls_jax.config.user_code import UserCode
+from agls_jax.errors import InputError, choose
+
+# Each maps the progress through a stage, from 0 to 1, to a factor.
+SCHEDULES: dict[str, Callable[[float], float]] = {
+    "steps": lambda progress: 1.0,  # It falls by `drop_epochs` alone.
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "linear": lambda progress: 1 - progress,
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """The factor falls to a tenth after each of `drop_epochs`."""
+    """A linear warm-up, and then the named schedule over the rest of `epochs`.
 
+    Attributes:
+      drop_epochs: under `steps`, the factor falls to a tenth after each.
+    """
+
+    name: str = "steps"
+    epochs: int = 1
+    warmup_epochs: float = 0.0
     drop_epochs: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, config: TrainConfig) -> Self:
+        """The schedule of a first stage, checked."""
+        if config.warmup_epochs > config.epochs:
+            raise InputError(
+                f"train.warmup_epochs={config.warmup_epochs:g} is longer than the "
+                f"train.epochs={config.epochs} that it is part of"
+            )
+        if isinstance(config.schedule, UserCode):
+            config.schedule.check_call("factor(progress)", 0.0)
+        schedule = cls(config.schedule, config.epochs, config.warmup_epochs, config.lr_drop_epochs)
+        for progress in np.arange(4) / 4:
+            schedule._factor(progress)
+        return schedule
+
+    def restarted(self, epochs: int, drop_epochs: tuple[int, ...] | None) -> Self:
+        """For a later stage of `epochs`, of which the warm-up takes at most half."""
+        drop_epochs = self.drop_epochs if drop_epochs is None else drop_epochs
+        return type(self)(self.name, epochs, min(self.warmup_epochs, epochs / 2), drop_epochs)
 
     def factors(self, epoch: int, steps: int) -> np.ndarray:
         """For the `steps` of one `epoch`, which counts from 1."""
-        return np.full(steps, 0.1 ** sum(epoch > drop for drop in self.drop_epochs))
+        step, warmup = (epoch - 1) * steps + np.arange(steps), self.warmup_epochs * steps
+        progress = np.clip((step - warmup) / max(self.epochs * steps - warmup, 1), 0, 1)
+        ramp = np.minimum((step + 1) / max(warmup, 1), 1)
+        drops = sum(epoch > drop for drop in self.drop_epochs) if self.name == "steps" else 0
+        return 0.1**drops * ramp * np.array([self._factor(each) for each in progress])
+
+    def _factor(self, progress: Any) -> float:
+        if not isinstance(self.name, UserCode):
+            return choose("train.schedule", self.name, SCHEDULES)(progress)
+        factor = self.name.scalar(progress)
+        if not 0 <= factor < math.inf:
+            raise self.name.error(
+                f"must return a finite factor of 0 or more: at progress {progress:g} it is {factor}"
+            )
+        return factor

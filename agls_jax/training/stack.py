@@ -16,6 +16,7 @@ from agls_jax.training import randomness
 from agls_jax.training.batch import Plan
 from agls_jax.training.members import Member
 from agls_jax.training.optimizers.base import Hyperparameters
+from agls_jax.training.schedules import Schedule
 from agls_jax.training.step import CompiledStep, State
 from agls_jax.training.train_set import TrainSet
 from agls_jax.wording import count
@@ -57,6 +58,7 @@ class Stack:
         self._weights = np.broadcast_to(train_set.weights, (len(members), len(train_set)))
         self._state = _fresh_state(step, len(train_set), variables, members)
         self._slices: list[_Slice] = []
+        self._factors = functools.lru_cache(maxsize=8)(Schedule.factors)  # Members share schedules.
         zeros = functools.partial(np.zeros, len(members))
         self.standing = Standing(zeros(np.int32), zeros(float), zeros(float), zeros(bool))
 
@@ -96,6 +98,14 @@ class Stack:
                 whole[part.members] = array[: len(part.members)]
         return self._state
 
+    def flat_state(self) -> State:
+        """`state` for a checkpoint, which keeps no types: opaque parts become lists of arrays."""
+        state = self.state()
+        return state.replace(
+            optimizer_state=jax.tree.leaves(state.optimizer_state),
+            method_states=jax.tree.leaves(state.method_states),
+        )
+
     def diverged(self) -> np.ndarray:
         """Which members have a loss or a weight that is not finite."""
         state = self.state()
@@ -104,7 +114,7 @@ class Stack:
         return ~np.all(finite, axis=0)
 
     def restore(self, state: State, standing: Standing) -> None:
-        """Takes the arrays of `state` by position: a checkpoint does not keep optax's types."""
+        """Takes the arrays of a `flat_state`, by position."""
         arrays = map(np.array, jax.tree.leaves(state))
         self._state = jax.tree.unflatten(jax.tree.structure(self._state), arrays)
         self.standing = Standing(**jax.tree.map(np.array, vars(standing)))
@@ -142,10 +152,13 @@ class Stack:
         order = order[weights[order] > 0]
         # Every member's arrays have the length that the whole train set would take.
         steps, most_steps = math.ceil(len(order) / size), math.ceil(len(weights) / size)
-        learning_rates = member.learning_rate * member.schedule.factors(epoch, steps)
+        learning_rates = member.learning_rate * self._factors(member.schedule, epoch, steps)
+        weights = weights[order]
+        if member.balance_classes:
+            weights = self._train_set.balanced(order, weights)
         return Plan(
             order=np.resize(order, most_steps * size).astype(np.int32),
-            weights=np.resize(weights[order], most_steps * size).astype(np.float32),
+            weights=np.resize(weights, most_steps * size).astype(np.float32),
             examples=np.int32(0 if self.standing.stopped[index] else len(order)),
             epoch=np.int32(epoch),
             key=randomness.epoch_key(member, self._round, epoch),

@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import jax
+import numpy as np
 
 from agls_jax.datasets.dataset import Split
 from agls_jax.runtime.mesh import EVERYWHERE, Layout
@@ -32,6 +33,13 @@ class TrainSet:
 
     def __len__(self) -> int:
         return len(self.split)
+
+    def balanced(self, rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Rescales these rows' `weights` so that each class has an equal part of the same sum."""
+        labels = self.targets[rows]
+        labels = labels.argmax(axis=-1) if labels.ndim == 2 else labels
+        totals = np.bincount(labels, weights)
+        return weights * totals[totals > 0].mean() / totals[labels]
 
     @functools.cached_property
     def streams(self) -> bool:

@@ -106,7 +106,7 @@ class Trainer:
 
         def snapshot() -> _SavedStack:
             _refuse_divergence(stack, stage)
-            return _SavedStack((stage.name, stage.round), stack.state(), stack.standing)
+            return _SavedStack((stage.name, stage.round), stack.flat_state(), stack.standing)
 
         saved = self.checkpoints.follow(_SavedStack, snapshot)
         if saved and saved.stage == (stage.name, stage.round):

@@ -68,6 +68,14 @@ def calls():
     return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
 
+def test_a_sweep_over_the_users_losses_checks_each_of_them():
+    Path("idea.py").write_text("def first(logits, targets): ...\ndef second(logits): ...\n")
+    vary, command = ("--vary", "train.method", "focal"), ("--", "agls", "--config=digits")
+    assert "--config.train.method=idea.py:first" in sweep(*vary, "idea.py:first", *command).stdout
+    refused = sweep(*vary, "idea.py:second", *command)
+    assert refused.returncode == 2 and "loss(logits, targets)" in refused.stderr
+
+
 @pytest.mark.parametrize("runner", ["local.sh", "slurm_array.sh"])
 def test_a_grid_reaches_its_jobs_as_typed(runner):
     sources = [AWKWARD, "other/" + AWKWARD]

@@ -28,7 +28,10 @@ CALIBRATORS = (
 
 
 class Example(NamedTuple):
-    """A run of `tiny.Net`, or of convnet if `built_in`, stopped a step after row `stop_after`."""
+    """A run of `tiny.Net`, or of convnet if `built_in`, stopped a step after row `stop_after`.
+
+    A value `:NAME` stands for that name in the folder's idea.py.
+    """
 
     changes: dict
     built_in: bool = False
@@ -40,7 +43,9 @@ class Example(NamedTuple):
         return None if self.built_in else tiny.Net()
 
     def run(self, folder, workdir, progress=lambda event: None):
-        return tiny.run(folder / self.data, workdir, self.changes, progress, self.module)
+        idea = folder / "idea.py"
+        changes = {k: f"{idea}{v}" if str(v)[0] == ":" else v for k, v in self.changes.items()}
+        return tiny.run(folder / self.data, workdir, changes, progress, self.module)
 
 
 ALONE = {"task": "train", "ensemble.size": 1}
@@ -75,7 +80,29 @@ STOPPED = {
     "stopped_smoothing": Example(
         {"task": "smoothing", "study.seeds": 2, "study.epsilons": (0.1, 0.3)}, stop_after=53
     ),
+    "stopped_idea": Example(
+        {
+            "train.method": ":brier",
+            "agls.epsilon": ":doubt",
+            "train.optimizer": "muon",
+            "train.learning_rate": 0.003,
+            "train.schedule": "cosine",
+            "train.warmup_epochs": 1,
+            "train.balance_classes": True,
+        },
+        stop_after=4,
+    ),
 }
+IDEA = """import jax
+
+
+def brier(logits, targets):
+    return ((jax.nn.softmax(logits) - targets) ** 2).sum(axis=-1)
+
+
+def doubt(probabilities):
+    return 1 - probabilities.mean(axis=0).max(axis=-1).mean()
+"""
 
 
 def _stop_after(row):
@@ -93,6 +120,7 @@ def _stop_after(row):
 def _write_runs(here):
     if not Path("data.npz").exists():
         tiny.write_data("data.npz")
+    Path("idea.py").write_text(IDEA)
     images, labels = tiny.examples(400)
     tiny.write_data("large.npz", train_images=images, train_labels=labels)
     for name, example in (FINISHED | STOPPED).items():

@@ -16,7 +16,15 @@ from tests import tiny
 from tests.stored.examples import CALIBRATORS, FINISHED, STOPPED
 
 FORMATS = sorted(Path(__file__).parent.glob("format*"))
-pytestmark = pytest.mark.parametrize("stored", FORMATS, ids=lambda path: path.name)
+
+
+def in_each_format(names, pattern="{}"):
+    """Each example, from the format that introduced it onwards."""
+    found = [(path, name) for path in FORMATS for name in names]
+    found = [(path, name) for path, name in found if (path / pattern.format(name)).exists()]
+    return pytest.mark.parametrize(
+        ("stored", "name"), found, ids=lambda each: getattr(each, "name", each)
+    )
 
 
 def assert_holds(found, expected, path=""):
@@ -36,7 +44,7 @@ def assert_same_arrays(found, expected):
         np.testing.assert_allclose(found[name], array.astype(float), atol=1e-4, err_msg=name)
 
 
-@pytest.mark.parametrize("name", FINISHED)
+@in_each_format(FINISHED)
 def test_a_finished_run_predicts_and_reports(stored, name, tmp_path):
     images = np.load(stored / "data.npz")["test_images"]
     model = agls_jax.load(stored / name, FINISHED[name].module)
@@ -44,16 +52,17 @@ def test_a_finished_run_predicts_and_reports(stored, name, tmp_path):
     assert main(["report", str(stored / name), f"--out={tmp_path / 'page.html'}"]) == 0
 
 
-def test_a_users_module_runs_from_its_exported_program(stored):
-    record = json.loads((stored / "exported" / "config.json").read_text())
+@in_each_format(["exported"])
+def test_a_users_module_runs_from_its_exported_program(stored, name):
+    record = json.loads((stored / name / "config.json").read_text())
     if record["versions"]["jax"] != jax.__version__:
         pytest.skip("JAX reads another version's programs for a limited time only")
     images = np.load(stored / "data.npz")["test_images"]
-    prediction = agls_jax.load(stored / "exported").predict(images)
+    prediction = agls_jax.load(stored / name).predict(images)
     assert_same_arrays(vars(prediction), np.load(stored / "exported.predicted.npz"))
 
 
-@pytest.mark.parametrize("name", FINISHED)
+@in_each_format(FINISHED)
 def test_a_finished_run_is_found_finished_by_its_command(stored, name, tmp_path):
     summary = FINISHED[name].run(stored, shutil.copytree(stored / name, tmp_path / "run"))
     assert summary == json.loads((stored / name / "summary.json").read_text())
@@ -61,7 +70,7 @@ def test_a_finished_run_is_found_finished_by_its_command(stored, name, tmp_path)
 
 @pytest.mark.usefixtures("no_reports")
 @pytest.mark.parametrize("resumed", [True, False], ids=["resumed", "afresh"])
-@pytest.mark.parametrize("name", STOPPED)
+@in_each_format(STOPPED)
 def test_a_run_ends_as_it_did_unbroken(stored, name, resumed, tmp_path):
     workdir, events = tmp_path / "run", []
     if resumed:
@@ -75,10 +84,10 @@ def test_a_run_ends_as_it_did_unbroken(stored, name, resumed, tmp_path):
         chex.assert_trees_all_close(*weights, atol=1e-4)
 
 
-@pytest.mark.parametrize("method", CALIBRATORS)
-def test_a_calibrator_gives_what_it_gave(stored, method, tmp_path):
+@in_each_format(CALIBRATORS, "calibrators/{}.npz")
+def test_a_calibrator_gives_what_it_gave(stored, name, tmp_path):
     saved, scores, expected = (
-        stored / "calibrators" / f"{method}.{end}"
+        stored / "calibrators" / f"{name}.{end}"
         for end in ("calibrator.json", "input.npz", "npz")
     )
     out = tmp_path / "out.npz"

@@ -116,3 +116,12 @@ def test_imbalanced_classes_get_a_recall_each(tmp_path):
     assert [row["examples"] for row in summary["classes"]] == [9, 2, 2, 2, 1]
     recalls = [row["recall"] for row in summary["classes"]]
     assert np.mean(recalls) == pytest.approx(summary["baseline"]["balanced_accuracy"])
+
+
+@pytest.mark.parametrize(("epsilon", "method"), [("hard", "focal"), (0.15, "mixup")])
+def test_other_rules_and_losses_go_through_the_rounds(source, finished, tmp_path, epsilon, method):
+    rounds = tiny.run(source, tmp_path, {"agls.epsilon": epsilon, "train.method": method})["rounds"]
+    hard = [5 * (1 - row["hard_agreement"]) / 4 for row in rounds]
+    expected = [0, hard[0], 0, hard[2]] if epsilon == "hard" else [0, 0.15, 0, 0.15]
+    assert [row["epsilon"] for row in rounds] == pytest.approx(expected, abs=1e-5)
+    assert rounds[0]["soft_agreement"] != finished.summary["rounds"][0]["soft_agreement"]

@@ -155,3 +155,14 @@ def test_a_member_that_diverges_leaves_the_others_alone(alone):
     assert stack.diverged().tolist() == [True, False]
     expected = mesh.take(tiny.trained(alone, members[1:]), 0)
     chex.assert_trees_all_close(mesh.take(stack.state().variables, 1), expected, atol=1e-5)
+
+
+def test_balanced_classes_weigh_the_same_in_the_loss(alone):
+    labels = np.repeat([0, 1, 3], [14, 6, 2])
+    data, member = replace(tiny.train_set(), targets=labels), tiny.members()[0]
+    weights = 22 / 3 / np.repeat([14, 6, 2], [14, 6, 2])
+    balanced = tiny.trained(alone, tiny.members(train__balance_classes=True)[:1], data)
+    weighted = tiny.trained(alone, [member], replace(data, weights=weights))
+    chex.assert_trees_all_close(balanced, weighted, atol=1e-6)
+    plain = tiny.trained(alone, [member], data)
+    assert not np.allclose(*(each["params"]["Dense_1"]["bias"] for each in (balanced, plain)))

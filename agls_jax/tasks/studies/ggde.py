@@ -38,8 +38,11 @@ class Pair:
 
 class Ggde(Study):
     def check(self) -> None:
-        if self.config.train.method != "cross_entropy":
-            raise InputError("task=ggde does not use this train.method: use task=train")
+        if self.method.later_epochs:
+            raise InputError(
+                f"task=ggde compares predictions, which train.method={self.config.train.method} "
+                "does not change: use task=refinement"
+            )
 
     def items(self) -> list[Pair]:
         study = self.config.study

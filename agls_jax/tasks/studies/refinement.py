@@ -8,7 +8,6 @@ import numpy as np
 
 from agls_jax import published
 from agls_jax.config import Config, EnsembleConfig
-from agls_jax.errors import InputError
 from agls_jax.inference.prediction import score
 from agls_jax.networks.network import Outputs
 from agls_jax.runtime import mesh
@@ -37,18 +36,16 @@ class Trial:
 
 class Refinement(Study):
     def check(self) -> None:
-        if self.config.train.method != "cross_entropy":
-            raise InputError("task=refinement does not use this train.method: use task=train")
         self.methods()
 
     def methods(self) -> list[Method]:
         config = self.config
-        return [methods.build(name, config.train, "study.methods") for name in config.study.methods]
+        return [methods.build(name, config.train, "study.methods") for name in _names(config)]
 
     def items(self) -> list[Trial]:
         alone = replace(self.config, ensemble=EnsembleConfig(1))
         seeds = range(alone.seed, alone.seed + alone.study.seeds)
-        grid = itertools.product(seeds, zip(alone.study.methods, self.methods(), strict=True))
+        grid = itertools.product(seeds, zip(_names(alone), self.methods(), strict=True))
         return [
             Trial(item, name, method, *ensemble(replace(alone, seed=seed), method))
             for item, (seed, (name, method)) in enumerate(grid)
@@ -70,9 +67,9 @@ class Refinement(Study):
 
     @staticmethod
     def tabulate(config: Config, records: list[Record]) -> Summary:
-        table = []
-        for method in config.study.methods:
-            ran = [each for each in records if each["method"] == method and not each["diverged"]]
+        table, names = [], _names(config)
+        for index, method in enumerate(names):
+            ran = [r for r in records if r["item"] % len(names) == index and not r["diverged"]]
             row: Record = {"method": method, "seeds": len(ran)}
             for name in METRICS:
                 row |= mean_and_spread(name, (each[name] for each in ran))
@@ -107,3 +104,9 @@ class Refinement(Study):
         if trial.name == "cross_entropy":
             run.check_baseline(figures["accuracy"])
         return record | {"diverged": False} | {name: figures[name] for name in METRICS}
+
+
+def _names(config: Config) -> tuple[str, ...]:
+    """`study.methods`, joined by `train.method` if that was set."""
+    names, chosen = config.study.methods, config.train.method
+    return names if chosen in (*names, "cross_entropy") else (*names, chosen)

@@ -25,6 +25,7 @@ class Method:
     config: TrainConfig
 
     may_stop_when_fit: ClassVar[bool] = True
+    why_not_under_agls: ClassVar[str] = ""
 
     def loss(self, logits: jax.Array, targets: jax.Array) -> jax.Array:
         """Maps logits and smoothed targets, both `[batch, classes]`, to losses `[batch]`."""

@@ -22,6 +22,8 @@ _ENCODER_LEARNING_RATE = 1e-6
 
 
 class ConfidNet(Method):
+    why_not_under_agls = "it changes no prediction, and so no agreement"
+
     def batch_loss(self, outputs: Outputs, batch: Batch, state: None, plan: Plan) -> jax.Array:
         true_class = (jax.nn.softmax(outputs.logits) * batch.targets).sum(axis=-1)
         return optax.squared_error(outputs.confidence, true_class)

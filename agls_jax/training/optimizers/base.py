@@ -25,6 +25,9 @@ class Optimizer:
     def transformation(self, learning_rate: Any, weight_decay: Any) -> optax.GradientTransformation:
         raise NotImplementedError
 
+    def check(self, params: Any) -> None:
+        """Raises `InputError`, before anything is written, if it cannot step these shapes."""
+
     def init(self, params: Any, hyperparameters: Hyperparameters) -> Any:
         return self.transformation(*hyperparameters).init(params)
 
