@@ -1,4 +1,4 @@
-"""Phrases that the data readers' messages share."""
+"""Phrases that messages share."""
 
 from collections.abc import Sequence
 

@@ -62,7 +62,9 @@ class Task:
         if config.agls.start_from and not self.takes_earlier_ensemble:
             raise InputError(f"agls.start_from is for task=agls, not task={config.task}")
         if config.study.num_shards > 1 and not self.is_study:
-            raise InputError(f"study.num_shards divides a study, and task={config.task} is not one")
+            raise InputError(
+                f"only a study has study.num_shards, and task={config.task} is not one"
+            )
         self.check()
 
     def check(self) -> None:

@@ -87,8 +87,7 @@ def test_a_run_ends_as_it_did_unbroken(stored, name, resumed, tmp_path):
 @in_each_format(CALIBRATORS, "calibrators/{}.npz")
 def test_a_calibrator_gives_what_it_gave(stored, name, tmp_path):
     saved, scores, expected = (
-        stored / "calibrators" / f"{name}.{end}"
-        for end in ("calibrator.json", "input.npz", "npz")
+        stored / "calibrators" / f"{name}.{end}" for end in ("calibrator.json", "input.npz", "npz")
     )
     out = tmp_path / "out.npz"
     assert main(["calibrate", str(scores), f"--calibrator={saved}", f"--out={out}"]) == 0
