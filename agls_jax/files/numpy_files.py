@@ -32,13 +32,15 @@ class StoredArray:
         if self.dtype.hasobject:
             raise InputError(
                 f"{self.path} holds pickled Python objects (a dict, rows of unequal length or "
-                "pandas text), which are not safe to load: give np.savez arrays of numbers or str"
+                "pandas text), which are not safe to load: give np.savez arrays of numbers, "
+                "each of one shape, and names with np.array(names, dtype=str)"
             )
         with _readable(self.path), self._source.open("rb") as file:
             return npy.open_memmap(self.path, "r") if mapped else npy.read_array(file)
 
 
 def open_npy(path: Path) -> StoredArray:
+    """Returns the file's one array."""
     with _readable(path):
         return StoredArray(path, path)
 
@@ -47,7 +49,7 @@ def open_npz(path: Path) -> dict[str, StoredArray]:
     """Returns the arrays of a zip archive by name, and passes over its other members."""
     with _readable(path):
         archive = zipfile.ZipFile(path)
-        names = [name for name in archive.namelist() if name.endswith(".npy")]
+        names = [n for n in archive.namelist() if n.endswith(".npy") and "__MACOSX/" not in n]
         return {name[:-4]: StoredArray(path, zipfile.Path(archive, name)) for name in names}
 
 
@@ -57,7 +59,7 @@ def _readable(path: Path) -> Iterator[None]:
         yield
     except PermissionError:
         raise
-    except (OSError, *_DAMAGE) as error:
+    except (OSError, MemoryError, *_DAMAGE) as error:
         cause = str(error).partition("\n")[0].partition(". ")[0]
         raise InputError(
             f"{path} cannot be read as a NumPy file ({cause}): {path.name} is cut off, damaged or "

@@ -11,8 +11,9 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
-import charset_normalizer
 import numpy as np
+from charset_normalizer import from_bytes
+from charset_normalizer.utils import identify_sig_or_bom
 
 from agls_jax.errors import InputError
 from agls_jax.files import table_layout
@@ -21,8 +22,6 @@ from agls_jax.files.writing import unguard
 
 MAX_BYTES = 1_500_000_000
 
-_NARROW_ENCODINGS = ["utf_8", "cp1252", "latin_1"]  # Latin-1 has the five bytes that cp1252 lacks.
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 # A row is kept as one string of cells joined by this, which takes a quarter of a list's memory.
 _JOIN = "\x1f"
 
@@ -150,18 +149,19 @@ def _open_text(path: Path) -> io.TextIOWrapper:
     data = _read_bytes(path)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive, not text: save the table as CSV")
-    # The library judges by likeness to prose, which a table lacks. So no reading is too messy,
-    # zero bytes say which encodings may apply, and valid UTF-8 comes first.
-    encodings = _WIDE_ENCODINGS if b"\0" in data[:4096] else _NARROW_ENCODINGS
-    matches = charset_normalizer.from_bytes(
-        data, cp_isolation=encodings, threshold=np.inf, preemptive_behaviour=False
-    )
-    match = min(
-        matches, key=lambda m: (m.encoding != "utf_8", m.encoding == "latin_1"), default=None
-    )
-    if match is None or "\0" in data[:4096].decode(match.encoding, "replace"):
+    encoding = _encoding(data)
+    if "\0" in data[:4096].decode(encoding, "replace"):
         raise InputError(f"{path} is not a text file: save the table as CSV")
-    return io.TextIOWrapper(io.BytesIO(data), match.encoding.replace("utf_8", "utf_8_sig"))
+    return io.TextIOWrapper(io.BytesIO(data), encoding, errors="replace")
+
+
+def _encoding(data: bytes) -> str:
+    """A table is no prose, so the library gets few candidates and may call none too messy."""
+    if (marked := identify_sig_or_bom(data)[0]) in ("utf_16", "utf_32"):
+        return marked
+    candidates = ["utf_16_le", "utf_16_be"] if b"\0" in data[:4096] else ["utf_8"]
+    match = from_bytes(data, cp_isolation=candidates, threshold=np.inf).best()
+    return match.encoding.replace("utf_8", "utf_8_sig") if match else "cp1252"
 
 
 def _read_bytes(path: Path) -> bytes:

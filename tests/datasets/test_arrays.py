@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -140,7 +142,7 @@ def test_keras_names_and_test_images_without_labels(tmp_path):
     [
         ({"train_labels": LABELS + 1, "class_names": list("abc")}, "count from 1"),
         ({"class_names": list("aba")}, "repeats a"),
-        ({"class_names": np.array(list("abc"), object)}, "pickled"),
+        ({"class_names": np.array(list("abc"), object)}, "pickled.*dtype=str"),
     ],
 )
 def test_bad_npz(tmp_path, arrays, message):
@@ -154,6 +156,22 @@ def test_a_cut_off_npz_is_named(tmp_path, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(InputError, match=r"set\.npz cannot be read"):
         load(path)
+
+
+def test_an_npz_that_macos_zipped_again(tmp_path):
+    path = npz(tmp_path)
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("__MACOSX/._train_images.npy", b"\0\5\x16\7")
+    np.testing.assert_array_equal(load(path).train.inputs(), IMAGES)
+
+
+def test_an_npz_that_the_free_memory_cannot_hold_is_named(tmp_path, monkeypatch):
+    def refuse(file):
+        raise MemoryError("Unable to allocate 9 GiB")
+
+    monkeypatch.setattr(np.lib.format, "read_array", refuse)
+    with pytest.raises(InputError, match=r"set\.npz.*Unable to allocate"):
+        load(npz(tmp_path))
 
 
 def test_an_npz_without_train_images_lists_what_it_has(tmp_path):

@@ -52,6 +52,18 @@ def test_short_text_that_is_no_prose_keeps_its_letters(read, names, encoding):
 
 
 @pytest.mark.parametrize(
+    "content",
+    [
+        "name\n“café”\n".encode("cp1252") + b"\x81",
+        "name\n“café”\n\ud83d".encode("utf-16", "surrogatepass"),
+        "name\n“café”\n".encode("utf-16") + b"x",
+    ],
+)
+def test_a_damaged_character_does_not_change_the_others(read, content):
+    assert read(content).column(0) == ["“café”", "\N{REPLACEMENT CHARACTER}"]
+
+
+@pytest.mark.parametrize(
     ("content", "header", "first"),
     [
         ("0.1 0.9\n0.2   0.8\n", None, ["0.1", "0.9"]),
@@ -84,6 +96,7 @@ def test_rows_keep_their_line_numbers(read):
     ("content", "message"),
     [
         ("", "is empty"),
+        ("".encode("utf-16"), "is empty"),
         ("name,a\n", "a header but no rows"),
         (CLEAN + "cat,0.1\n", "line 4: other rows have 3 cells and this has 2"),
         ("1,2\n1,2,3\n1,2,3\n1,2,3\n", "line 1: other rows have 3"),
