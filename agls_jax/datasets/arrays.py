@@ -53,7 +53,7 @@ def build(arrays: Mapping[str, Any], origin: str = "") -> Dataset:
             parts.setdefault("unlabeled", Split.from_arrays(images[part]))
             if part != "unlabeled":
                 notes.append(f"{origin}{part}_images have no labels, so they {use}.")
-    return Dataset.of(parts, class_names, notes)
+    return Dataset(**parts, class_names=class_names, notes=tuple(notes), unreadable=())
 
 
 def read_npz(path: Path) -> Dataset:

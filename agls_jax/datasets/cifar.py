@@ -3,6 +3,7 @@
 import dataclasses
 import io
 import pickle
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,10 @@ class Cifar:
     pickled_archive: str
     pickled: tuple[str, ...]
 
-    def is_present(self, root: Path) -> bool:
-        """Whether `read` needs no download."""
-        forms = (self.binary, self.pickled, [self.download.name], [self.pickled_archive])
-        return any(official.find(root, names) for names in forms)
+    @property
+    def forms(self) -> list[Sequence[str]]:
+        """The sets of files from which `read` needs no download."""
+        return [self.binary, self.pickled, [self.download.name], [self.pickled_archive]]
 
     def read(self, root: Path, progress: Progress) -> Dataset:
         if not official.find(root, self.binary):

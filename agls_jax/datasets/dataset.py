@@ -1,7 +1,7 @@
 """Images with their labels and paths, and the parts that a data source provides."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -98,26 +98,6 @@ class Dataset:
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     unreadable: tuple[Unreadable, ...] = ()
-
-    @classmethod
-    def of(
-        cls,
-        parts: Mapping[str, Split],
-        class_names: Iterable[str],
-        notes: Iterable[str] = (),
-        unreadable: Iterable[Unreadable] = (),
-    ) -> Self:
-        """The inverse of `parts`."""
-        test, validation, unlabeled = map(parts.get, PARTS[1:])
-        return cls(
-            parts["train"],
-            test,
-            validation,
-            unlabeled,
-            tuple(class_names),
-            tuple(notes),
-            tuple(unreadable),
-        )
 
     def parts(self) -> dict[str, Split]:
         """The parts that exist, by name."""

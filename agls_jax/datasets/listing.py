@@ -61,7 +61,9 @@ def decode(listing: Listing, target: Target, data_dir: str, progress: Progress) 
         if len(decoded.split):
             kept = indices[part][decoded.kept].astype(np.int32) if part in indices else None
             splits[part] = dataclasses.replace(decoded.split, labels=kept)
-    return Dataset.of(splits, class_names, notes, unreadable)
+    return Dataset(
+        **splits, class_names=class_names, notes=tuple(notes), unreadable=tuple(unreadable)
+    )
 
 
 def _encode(listing: Listing) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:

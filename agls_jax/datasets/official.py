@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import logging
 import tarfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -28,6 +27,9 @@ class Download:
     def name(self) -> str:
         return self.url.rsplit("/", 1)[1]
 
+    def matches(self, path: Path) -> bool:
+        return path.stat().st_size == self.size and pooch.file_hash(path) == self.sha256
+
 
 def find(root: Path, names: Sequence[str]) -> Path | None:
     """The folder, `root` or one directly inside it, that holds all of these relative paths."""
@@ -43,7 +45,7 @@ def fetch(download: Download, root: Path, progress: Progress) -> Path:
     """Returns the file, downloading it into `root` if it is not there. Nothing is overwritten."""
     if folder := find(root, [download.name]):
         path = folder / download.name
-        if path.stat().st_size != download.size or pooch.file_hash(path) != download.sha256:
+        if not download.matches(path):
             raise InputError(
                 f"{path} does not have the official checksum: it is cut off or altered. Remove "
                 f"it to download it again from {download.url}."
@@ -53,38 +55,19 @@ def fetch(download: Download, root: Path, progress: Progress) -> Path:
     by_hand = f"Download {download.url} yourself and put it at {root / download.name}."
     downloader = pooch.HTTPDownloader(_Bar(download, progress), 2**18, timeout=_TIMEOUT_SECONDS)
     try:
-        with _quiet():
-            return Path(
-                pooch.retrieve(
-                    download.url, download.sha256, download.name, root, downloader=downloader
+        with atomic(root / download.name) as temporary:
+            downloader(download.url, temporary, None)
+            if not download.matches(temporary):
+                raise InputError(
+                    f"The download of {download.name} was cut off or altered: its checksum is "
+                    f"wrong, and nothing was kept. {by_hand}"
                 )
-            )
     except OSError as error:  # The errors of `requests` are among these, and have no strerror.
-        cause = error.strerror or _network_cause(error)
+        cause = error.strerror or "no connection, or it broke off; nothing was kept"
+        if (response := getattr(error, "response", None)) is not None:
+            cause = f"the server answered {response.status_code}"
         raise InputError(f"Cannot download {download.name} ({cause}). {by_hand}") from None
-    except ValueError:
-        raise InputError(
-            f"The download of {download.name} was cut off or altered: its checksum is wrong, and "
-            f"nothing was kept. {by_hand}"
-        ) from None
-
-
-def _network_cause(error: OSError) -> str:
-    response = getattr(error, "response", None)
-    if response is not None:
-        return f"the server answered {response.status_code}"
-    return "no connection, or it broke off; nothing was kept"
-
-
-@contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    logger = pooch.get_logger()
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
+    return root / download.name
 
 
 class _Bar:

@@ -7,22 +7,11 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from agls_jax.config import DataConfig
-from agls_jax.datasets import (
-    arrays,
-    cifar,
-    digits,
-    folders,
-    image_files,
-    listing,
-    manifests,
-    pixels,
-    stl10,
-    svhn,
-    tfds,
-)
+from agls_jax.datasets import arrays, class_folders, image_files, listing, manifests, pixels, tfds
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.decoding import Target
 from agls_jax.datasets.listing import Listing
+from agls_jax.datasets.named import OFFICIAL, read_digits
 from agls_jax.datasets.unlabeled_images import read_images
 from agls_jax.errors import InputError, suggest
 from agls_jax.metrics.checks import UNLABELLED
@@ -30,31 +19,13 @@ from agls_jax.progress import Progress, silent
 from agls_jax.wording import count, dimensions
 
 
-@dataclasses.dataclass(frozen=True)
-class _Named:
-    """An official data set. `reader` has `is_present(root)` and `read(root, progress)`."""
-
-    reader: Any
-    tfds_name: str
-    sizes: tuple[int, int]  # Of the train and test sets.
-
-
-_NAMED = {
-    "cifar10": _Named(cifar.CIFAR10, "cifar10", (50_000, 10_000)),
-    "cifar100": _Named(cifar.CIFAR100, "cifar100", (50_000, 10_000)),
-    "svhn": _Named(svhn, "svhn_cropped", (73_257, 26_032)),
-    "stl10": _Named(stl10, "stl10", (5_000, 8_000)),
-}
-_NAMED_IMAGE_SIZE = 32
-
-
 def load(config: DataConfig, progress: Progress = silent, *, rgb: bool = False) -> Dataset:
     """Reads `config.source` and `config.unlabeled`. With `rgb`, grey images get three channels."""
     if config.unlabeled and not Path(config.unlabeled).expanduser().exists():
         raise InputError(f"data.unlabeled: {config.unlabeled} does not exist.")
-    named = _NAMED.get(config.source)
+    named = OFFICIAL.get(config.source)
     if named and config.image_size is None:
-        config = dataclasses.replace(config, image_size=_NAMED_IMAGE_SIZE)
+        config = dataclasses.replace(config, image_size=named.image_size)
     found = _open(config, progress)
     if isinstance(found, Listing):
         if config.unlabeled and "unlabeled" in found.files:
@@ -87,11 +58,11 @@ def from_arrays(
 def _open(config: DataConfig, progress: Progress) -> Dataset | Listing:
     source, root = config.source, Path(config.dir).expanduser()
     if source == "digits":
-        return digits.read()
-    if named := _NAMED.get(source):
-        if not named.reader.is_present(root) and (builder := tfds.find(named.tfds_name, root)):
+        return read_digits()
+    if named := OFFICIAL.get(source):
+        if not named.is_present(root) and (builder := tfds.find(named.tfds_name, root)):
             return tfds.read(builder, with_unlabeled=False)
-        return named.reader.read(root, progress)
+        return named.read(root, progress)
     if source.startswith("tfds:"):
         name = source.removeprefix("tfds:")
         builder = tfds.find(name, root) or tfds.prepare(name, root, progress)
@@ -106,10 +77,10 @@ def _open_path(source: str, unlabeled: str) -> Dataset | Listing:
         raise InputError(f"data.source is not set. Give --config.data.source=PATH: {kinds}.")
     if not path.exists():
         bare = path.name == source and not path.suffix
-        hint = f", and no data set has that name; {suggest(source, ['digits', *_NAMED])}"
+        hint = f", and no data set has that name; {suggest(source, ['digits', *OFFICIAL])}"
         raise InputError(f"data.source: {source} does not exist{hint if bare else '.'}")
     if image_files.is_tree(path):
-        return folders.read(path, without=Path(unlabeled).expanduser() if unlabeled else None)
+        return class_folders.read(path, Path(unlabeled).expanduser() if unlabeled else None)
     if path.name.lower().endswith(manifests.SUFFIXES):
         return manifests.read(path)
     if path.suffix.lower() == ".npz":
@@ -135,8 +106,9 @@ def _finish(dataset: Dataset, config: DataConfig, rgb: bool, progress: Progress)
 def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:
     height, width, channels = dataset.train.shape
     shape = (config.image_size or height, config.image_size or width, 3 if rgb else channels)
-    parts, notes = dataset.parts(), list(dataset.notes)
-    for name, split in parts.items():
+    parts: dict[str, Any] = {}
+    notes = []
+    for name, split in dataset.parts().items():
         fitted = pixels.fit_images(split.array, shape, config.resize, f"The {name} set")
         parts[name] = dataclasses.replace(split, array=fitted)
         if split.shape != dataset.train.shape:
@@ -144,7 +116,7 @@ def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:
                 f"The {name} images are {dimensions(split.shape)}, unlike the train images; they "
                 f"were brought to {dimensions(shape)}."
             )
-    return Dataset.of(parts, dataset.class_names, notes, dataset.unreadable)
+    return dataclasses.replace(dataset, **parts).noting(*notes)
 
 
 def _add_unlabeled(dataset: Dataset, config: DataConfig, progress: Progress) -> Dataset:

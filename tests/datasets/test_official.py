@@ -17,7 +17,8 @@ import pytest
 import scipy.io
 
 from agls_jax.config import DataConfig
-from agls_jax.datasets import cifar, official, sources, stl10, svhn
+from agls_jax.datasets import cifar, official, sources
+from agls_jax.datasets.named import STL10, SVHN
 from agls_jax.errors import InputError
 from agls_jax.progress import silent
 from tests.datasets.images import named, noise
@@ -113,7 +114,9 @@ def server(tmp_path):
 
 @pytest.fixture
 def no_download(monkeypatch):
-    monkeypatch.setattr(official.pooch, "retrieve", lambda *_, **__: pytest.fail("a download"))
+    monkeypatch.setattr(
+        official.pooch, "HTTPDownloader", lambda *_, **__: pytest.fail("a download")
+    )
 
 
 @pytest.mark.parametrize(
@@ -157,7 +160,7 @@ def test_svhn(tmp_path, server, monkeypatch):
     for part in ("train", "test"):
         path = served / f"{part}_32x32.mat"
         scipy.io.savemat(path, {"X": np.stack(IMAGES[:3], -1), "y": np.uint8([[10], [3], [9]])})
-        monkeypatch.setitem(svhn.DOWNLOADS, part, describe(url, path))
+        monkeypatch.setitem(SVHN, part, describe(url, path))
     dataset = load("svhn", tmp_path / "data")
     assert dataset.train.labels.tolist() == [0, 3, 9] and named(dataset, "test") == ["0", "3", "9"]
     np.testing.assert_array_equal(dataset.train.inputs(), IMAGES[:3])
@@ -216,5 +219,5 @@ def test_the_checksums_are_those_that_tfds_ships():
     files = [*home.glob("url_checksums/cifar*.txt"), *home.glob("datasets/s*/checksums.tsv")]
     shipped = "".join(path.read_text() for path in files)
     cifars = (cifar.CIFAR10.download, cifar.CIFAR100.download)
-    for download in (*cifars, stl10.DOWNLOAD, *svhn.DOWNLOADS.values()):
+    for download in (*cifars, STL10, *SVHN.values()):
         assert f"{download.url}\t{download.size}\t{download.sha256}" in shipped
