@@ -27,6 +27,8 @@ MAX_BINS = 200
 
 @dataclasses.dataclass(frozen=True)
 class Options:
+    """The flags of `agls audit` that change its figures."""
+
     risk: float = 0.05
     coverage: float = 0.95
     bins: int = BINS
@@ -40,6 +42,8 @@ class Options:
 
 
 class InputFacts(TypedDict):
+    """What was read; `labelled` counts examples."""
+
     kind: str
     members: int
     examples: int
@@ -54,15 +58,15 @@ def _count_classes(sample: Sample) -> int | None:
         return None
     if isinstance(sample.outputs, Scores) or sample.class_names:
         return sample.outputs.num_classes
-    return len(np.union1d(sample.outputs.member_predicted, sample.labels[sample.labels >= 0]))
+    return len(np.union1d(sample.outputs.member_predicted, sample.labels[sample.is_labelled]))
 
 
-def describe(sample: Sample) -> InputFacts:
+def _describe(sample: Sample) -> InputFacts:
     return {
         "kind": sample.kind,
         "members": sample.outputs.members,
         "examples": len(sample.labels),
-        "labelled": int((sample.labels >= 0).sum()),
+        "labelled": int(sample.is_labelled.sum()),
         "classes": _count_classes(sample),
         "notes": list(sample.notes),
     }
@@ -93,7 +97,7 @@ def measure(sample: Sample, bins: int) -> Result:
         figures.reasons["balanced_accuracy"] = "the input names no classes"
     return to_plain(
         {
-            "input": describe(sample),
+            "input": _describe(sample),
             "metrics": figures,
             "reasons": figures.reasons,
             "intervals": intervals(sample, bins),
@@ -139,7 +143,7 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
     result = {
         "format_version": FORMAT_VERSION,
         **measure(target, options.bins),
-        "reference": describe(reference) if reference else None,
+        "reference": _describe(reference) if reference else None,
         **_fitted_parts(target, reference, options),
         "warnings": warnings + estimates.warnings(target, reference),
     }

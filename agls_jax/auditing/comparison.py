@@ -84,29 +84,25 @@ def _findings(first: Result, model: Result) -> Iterator[Finding]:
     name, versus = model["name"], model["versus_first"]
     if versus["fixed"] is None:
         headline = f"{name} changes {versus['changed']:,} of the predictions of {first['name']}."
-        yield finding(
-            "accuracy", "plain", headline, "Without labels, neither can be called better."
-        )
+        detail = "Without labels, neither can be called better."
+        yield finding("accuracy", "plain", headline, detail)
         return
+    old, new = first["metrics"], model["metrics"]
     low, high = versus["intervals"]["accuracy"]
     tone = _judge([low, high], "good", "bad")
-    word = {"good": "more accurate than", "bad": "less accurate than"}.get(
-        tone, "not clearly more or less accurate than"
-    )
+    word = {"good": "more", "bad": "less"}.get(tone, "not clearly more or less")
     detail = (
-        f"{model['metrics']['accuracy']:.1%} against {first['metrics']['accuracy']:.1%}: "
+        f"{new['accuracy']:.1%} against {old['accuracy']:.1%}: "
         f"{points(versus['changes']['accuracy'], '+')} (95% interval {100 * low:+.1f} to "
         f"{100 * high:+.1f}). It fixes {len(versus['fixed']):,} examples and breaks "
         f"{len(versus['broken']):,}."
     )
-    yield finding("accuracy", tone, f"{name} is {word} {first['name']}.", detail)
+    yield finding("accuracy", tone, f"{name} is {word} accurate than {first['name']}.", detail)
     if "ece" in versus["intervals"]:
         tone = _judge(versus["intervals"]["ece"], "bad", "good")
         word = {"good": "better", "bad": "worse"}.get(tone, "not clearly better or worse")
-        own = next(verdict.calibration(model))["headline"]
-        detail = (
-            f"ECE is {model['metrics']['ece']:.3f} against {first['metrics']['ece']:.3f}. {own}"
-        )
+        own = verdict.calibration(model)["headline"]
+        detail = f"ECE is {new['ece']:.3f} against {old['ece']:.3f}. {own}"
         yield finding("calibration", tone, f"{name} is {word} calibrated.", detail)
     if hurt := versus["classes_hurt"]:
         detail = ", ".join(f"'{row['class']}' ({points(row['change'], '+')})" for row in hurt[:5])

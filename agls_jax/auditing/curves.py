@@ -29,8 +29,8 @@ def _histogram(sample: Sample) -> Result:
 
 def _reliability(known: Sample, bins: int) -> Result:
     table = metrics.reliability(known.confidence.clip(max=1), known.correct, bins=bins)
-    hits = (table.accuracy * table.examples).round()
-    return table._asdict() | {"interval": list(map(wilson, hits, table.examples))}
+    correct = (table.accuracy * table.examples).round()
+    return table._asdict() | {"interval": list(map(wilson, correct, table.examples))}
 
 
 def _risk(known: Sample, gain: np.ndarray) -> Result:

@@ -2,12 +2,9 @@
 
 from typing import NotRequired, TypedDict
 
-import numpy as np
-
 from agls_jax import metrics, posthoc
 from agls_jax.auditing.intervals import Interval, share_interval
 from agls_jax.auditing.sample import Sample, Unavailable
-from agls_jax.metrics.agreement import pair_matches
 
 _MOST_PAIRED_MEMBERS = 200  # The line reads every pair, so its cost is quadratic.
 
@@ -23,10 +20,6 @@ class Estimate(TypedDict):
     error: float | None  # The same on the target.
     members: NotRequired[list[float]]
     mean_member_error: NotRequired[float | None]
-
-
-def _agreement(sample: Sample) -> np.ndarray:
-    return pair_matches(sample.outputs.member_predicted)
 
 
 def _truth(sample: Sample, name: str) -> float:
@@ -47,11 +40,10 @@ def _row(
 
 
 def _from_agreement(target: Sample, reference: Sample | None) -> Estimate:
-    matches = _agreement(target)
-    value, interval = float(matches.mean()), share_interval(matches)
+    value, interval = float(target.agreement.mean()), share_interval(target.agreement)
     row = _row(target, "hard_agreement", "member_accuracy", value, interval)
     if reference:
-        seen = float(_agreement(reference.labelled).mean())
+        seen = float(reference.labelled.agreement.mean())
         row["reference_bias"] = seen - _truth(reference, "member_accuracy")
     return row
 
@@ -101,12 +93,12 @@ def warnings(target: Sample, reference: Sample | None) -> list[str]:
     """Warns of members that are copies, and of a shift from the reference."""
     if target.outputs.members < 2:
         return []
-    agreement = float(_agreement(target).mean())
+    agreement = float(target.agreement.mean())
     if agreement == 1:
         return ["the members never disagree: if they are copies, their agreement says nothing"]
     if reference is None:
         return []
     shift = posthoc.shift_warning(
-        float(_agreement(reference).mean()), len(reference.labels), agreement, len(target.labels)
+        float(reference.agreement.mean()), len(reference.labels), agreement, len(target.labels)
     )
     return [shift] if shift else []

@@ -6,7 +6,6 @@ import numpy as np
 
 from agls_jax import metrics
 from agls_jax.auditing.sample import Sample
-from agls_jax.metrics.agreement import pair_matches
 from agls_jax.metrics.outputs import Scores, pick
 from agls_jax.metrics.scoring import squared_errors
 
@@ -19,13 +18,13 @@ _FEWEST_EXAMPLES = 10
 _Z = 1.959964
 
 
-def wilson(hits: int, total: int) -> Interval:
+def wilson(correct: int, total: int) -> Interval:
     """Wilson's interval for a proportion, which stays open when every example is correct.
 
     `scipy.stats.binomtest` has it too, but its import alone would add a sixth to a usual audit.
     """
-    centre = (hits + _Z**2 / 2) / (total + _Z**2)
-    margin = _Z * np.sqrt(hits * (total - hits) / total + _Z**2 / 4) / (total + _Z**2)
+    centre = (correct + _Z**2 / 2) / (total + _Z**2)
+    margin = _Z * np.sqrt(correct * (total - correct) / total + _Z**2 / 4) / (total + _Z**2)
     return [max(0.0, float(centre - margin)), min(1.0, float(centre + margin))]
 
 
@@ -87,5 +86,5 @@ def intervals(sample: Sample, bins: int) -> dict[str, Interval]:
             most = {"nll": np.inf, "brier": 2.0}.get(name, 1.0)
             found[name] = _clipped(bootstrap(statistic, known.shuffled), most)
     if sample.outputs.members > 1:
-        found["hard_agreement"] = share_interval(pair_matches(sample.outputs.member_predicted))
+        found["hard_agreement"] = share_interval(sample.agreement)
     return {name: interval for name, interval in found.items() if interval}

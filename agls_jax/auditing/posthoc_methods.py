@@ -28,6 +28,7 @@ class Applied:
 
 
 def fit(source: Sample, method: str, *, risk: float, coverage: float) -> Fitted:
+    """Fits one of `METHODS` on the labelled examples; "agreement" uses all, and no label."""
     if method == "agreement":
         return posthoc.fit_agreement_temperature(probs=source.scores)
     known = source.labelled
@@ -66,14 +67,14 @@ def _calibrate(fitted: posthoc.Calibrator, target: Sample) -> Applied:
 
 def _predictions(target: Sample) -> dict[str, np.ndarray]:
     if not target.has_classes:
-        correct = np.where(target.labels < 0, target.labels, target.correct)
+        correct = np.where(target.is_labelled, target.correct, target.labels)
         return {"correct": correct, "confidence": target.confidence}
     return {"predicted": target.outputs.predicted, "confidence": target.confidence}
 
 
 @apply.register
 def _sets(fitted: posthoc.ConformalSets, target: Sample) -> Applied:
-    sets, known = fitted.apply(probs=target.scores), target.labels >= 0
+    sets, known = fitted.apply(probs=target.scores), target.is_labelled
     effects: Effects = {"mean set size": (1.0, sets.sum(-1).mean())}
     if target.has_labels:
         covered = sets[known, target.labels[known]].mean()
@@ -90,7 +91,7 @@ def _abstain(fitted: posthoc.Abstention, target: Sample) -> Applied:
     abstain = fitted.abstains(target.confidence)
     effects: Effects = {"answered": (1.0, 1 - abstain.mean())}
     if target.has_labels:
-        wrong = ~target.correct[~abstain & (target.labels >= 0)]
+        wrong = ~target.correct[~abstain & target.is_labelled]
         effects["risk"] = (1 - target.labelled.correct.mean(), wrong.mean() if len(wrong) else None)
     if fitted.threshold is None:
         summary = f"There is no threshold, so it abstains on everything: {fitted.reason}."
@@ -104,7 +105,7 @@ def _abstain(fitted: posthoc.Abstention, target: Sample) -> Applied:
 
 @apply.register
 def _rank(fitted: posthoc.PNormScore, target: Sample) -> Applied:
-    score, known = fitted.apply(probs=target.scores), target.labels >= 0
+    score, known = fitted.apply(probs=target.scores), target.is_labelled
     effects: Effects = {"mean score": (target.confidence.mean(), score.mean())}
     if target.has_labels:
         for metric in (metrics.aurc, metrics.auroc):

@@ -106,10 +106,11 @@ def _recommend(rows: list[Result], noise: float) -> str:
 
 
 def calibrators(trial: HeldOutPlan, bins: int) -> Result:
+    """Each calibrator's held-out figures beside those of none, and which to use."""
     checks = [check for _, check in trial.folds]
     before = checks[0] if len(checks) == 1 else trial.source
-    rows = [{"method": "none", **figures(before.scores, before.labels, bins), "warnings": []}]
-    rows += [_try_calibrator(trial, method, bins) for method in _methods(trial)]
+    plain: Result = {"method": "none", **figures(before.scores, before.labels, bins)}
+    rows = [plain | {"warnings": []}, *(_try_calibrator(trial, m, bins) for m in _methods(trial))]
     whole = posthoc.fit_calibrator(trial.source.labels, probs=trial.source.scores)
     rows[1]["warnings"] = list(whole.warnings)
     return {
@@ -136,6 +137,7 @@ def _try_sets(trial: HeldOutPlan, method: str, coverage: float) -> Result:
 
 
 def conformal(trial: HeldOutPlan, coverage: float) -> Result:
+    """The held-out coverage and sizes of both kinds of prediction set."""
     methods = [_try_sets(trial, method, coverage) for method in ("lac", "aps")]
     return {"protocol": trial.protocol, "coverage": coverage, "methods": methods}
 
@@ -157,7 +159,7 @@ def abstention(target: Sample, reference: Sample | None, risk: float) -> Result:
     source = (reference or target).labelled
     fitted = posthoc.fit_abstention(source.confidence, source.correct, risk=risk)
     answered = ~fitted.abstains(target.confidence)
-    checked = target.correct[answered & (target.labels >= 0)]
+    checked = target.correct[answered & target.is_labelled]
     return {
         "risk": risk,
         "threshold": fitted.threshold,
@@ -173,7 +175,7 @@ def agreement_temperature(target: Sample, bins: int) -> Result:
     """Fitted on the target itself, which is fair since it reads no label."""
     fitted = posthoc.fit_agreement_temperature(probs=target.scores)
     after = from_logs(fitted.apply_log(probs=target.scores))
-    known = target.labels >= 0
+    known = target.is_labelled
     confidence, correct = after.confidence[known], target.correct[known]
     return {
         "temperature": fitted.temperature,

@@ -29,6 +29,8 @@ def _names(comparing: bool) -> list[str]:
 
 
 class Requirement(NamedTuple):
+    """`text` is as the user wrote it: the figure's `name`, a `relation` and a `limit`."""
+
     text: str
     name: str
     relation: str

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agls_jax.errors import InputError
+from agls_jax.metrics.agreement import pair_matches
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.metrics.outputs import Scores, TopClasses, from_classes, from_stack, pick, take
 from agls_jax.predictions import Predictions
@@ -59,8 +60,13 @@ class Sample:
         )
 
     @property
+    def is_labelled(self) -> np.ndarray:
+        """Booleans, `[examples]`."""
+        return self.labels != UNLABELLED
+
+    @property
     def has_labels(self) -> bool:
-        return bool((self.labels != UNLABELLED).any())
+        return bool(self.is_labelled.any())
 
     @property
     def has_classes(self) -> bool:
@@ -91,6 +97,11 @@ class Sample:
     def true_prob(self) -> np.ndarray:
         return pick(self.scores.probs, self.labels).clip(max=1)
 
+    @functools.cached_property
+    def agreement(self) -> np.ndarray:
+        """The share of pairs of members that predict the same class, `[examples]`."""
+        return pair_matches(self.outputs.member_predicted)
+
     def class_name(self, index: int) -> str:
         return str(index if self.class_names is None else self.class_names[index])
 
@@ -103,11 +114,11 @@ class Sample:
         """The examples that have a label."""
         if not self.has_labels:
             raise Unavailable("there are no labels")
-        return self._labelled_part if (self.labels == UNLABELLED).any() else self
+        return self if self.is_labelled.all() else self._labelled_part
 
     @functools.cached_property
     def _labelled_part(self) -> "Sample":
-        return self.take(self.labels != UNLABELLED)
+        return self.take(self.is_labelled)
 
     @functools.cached_property
     def shuffled(self) -> np.ndarray:

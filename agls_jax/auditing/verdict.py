@@ -1,7 +1,6 @@
 """An audit's result in plain words."""
 
 import math
-from collections.abc import Iterator
 from typing import Any, Literal, TypedDict
 
 Result = dict[str, Any]  # An audit, or a part of one, as in its JSON.
@@ -18,6 +17,8 @@ _ESTIMATORS = {
 
 
 class Finding(TypedDict):
+    """One conclusion of a verdict. `topic` is for programs, and `tone` colours it."""
+
     topic: str
     tone: Tone
     headline: str
@@ -36,16 +37,12 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "."
 
 
-def calibration(result: Result) -> Iterator[Finding]:
+def calibration(result: Result) -> Finding:
+    """Whether the confidence can be taken at its word, allowing for the noise in ECE."""
     facts, figures = result["calibration"], result["metrics"]
     if facts is None:
-        yield finding(
-            "calibration",
-            "plain",
-            "Calibration cannot be measured.",
-            sentence(result["reasons"]["ece"]),
-        )
-        return
+        detail = sentence(result["reasons"]["ece"])
+        return finding("calibration", "plain", "Calibration cannot be measured.", detail)
     ece, gap, limit = figures["ece"], facts["confidence_gap"], facts["noise_limit"]
     detail = (
         f"It claims {figures['accuracy'] + gap:.1%} on average, and is right "
@@ -61,19 +58,16 @@ def calibration(result: Result) -> Iterator[Finding]:
         headline = f"{'Over' if gap > 0 else 'Under'}-confident by {points(abs(gap))}."
     else:
         headline = f"Off by {points(ece)}: too sure of some predictions, too modest about others."
-    yield finding("calibration", tone, headline, detail)
+    return finding("calibration", tone, headline, detail)
 
 
-def _calibrator(result: Result) -> Iterator[Finding]:
+def _calibrator(result: Result) -> Finding:
     trial = result["calibrators"]
-    if trial is None:
-        return
     rows = {row["method"]: row for row in trial["methods"]}
     best = trial["recommended"]
     if best == "none":
         detail = "None lowers ECE beyond noise on held-out examples without a worse Brier score."
-        yield finding("calibrator", "plain", "No calibrator clearly helps.", detail)
-        return
+        return finding("calibrator", "plain", "No calibrator clearly helps.", detail)
     name = f"A temperature of {trial['temperature']:.2f}"
     if best != "temperature":
         name = f"The {best} calibrator"
@@ -82,15 +76,12 @@ def _calibrator(result: Result) -> Iterator[Finding]:
     detail = f"On held-out {where}, ECE goes from {before:.3f} to {after:.3f}. "
     detail += "".join(f"{sentence(warning)} " for warning in rows[best]["warnings"])
     detail += f"Fit it with: agls calibrate --method={best}"
-    yield finding(
-        "calibrator", "bad" if rows[best]["warnings"] else "good", f"{name} helps.", detail
-    )
+    tone: Tone = "bad" if rows[best]["warnings"] else "good"
+    return finding("calibrator", tone, f"{name} helps.", detail)
 
 
-def _agreement_temperature(result: Result) -> Iterator[Finding]:
+def _agreement_temperature(result: Result) -> Finding:
     fit, figures = result["agreement_temperature"], result["metrics"]
-    if fit is None:
-        return
     if fit["reason"]:
         headline, detail = "The agreement temperature declined.", sentence(fit["reason"])
     else:
@@ -102,18 +93,15 @@ def _agreement_temperature(result: Result) -> Iterator[Finding]:
         if fit["ece"] is not None:
             detail += f", and ECE from {figures['ece']:.3f} to {fit['ece']:.3f}"
         detail += ". It holds only for independently trained members; prefer labels."
-    yield finding("agreement_temperature", "plain", headline, detail)
+    return finding("agreement_temperature", "plain", headline, detail)
 
 
-def _abstention(result: Result) -> Iterator[Finding]:
+def _abstention(result: Result) -> Finding:
     rule = result["abstention"]
-    if rule is None:
-        return
     risk, seen = f"{100 * rule['risk']:g}%", rule["observed_risk"]
     if rule["threshold"] is None:
         headline = f"No threshold can promise at most {risk} errors."
-        yield finding("abstention", "plain", headline, sentence(rule["reason"]))
-        return
+        return finding("abstention", "plain", headline, sentence(rule["reason"]))
     headline = (
         f"For at most {risk} errors, answer at a confidence of "
         f"{threshold_text(rule['threshold'])} or more."
@@ -122,7 +110,7 @@ def _abstention(result: Result) -> Iterator[Finding]:
     detail += ". " if seen is None else f", and {seen:.1%} of those answers are wrong. "
     like = "the reference" if rule["fitted_on"] == "reference" else "these"
     detail += f"The limit holds with 95% confidence, on examples like {like}."
-    yield finding("abstention", "bad" if (seen or 0) > rule["risk"] else "good", headline, detail)
+    return finding("abstention", "bad" if (seen or 0) > rule["risk"] else "good", headline, detail)
 
 
 def threshold_text(threshold: float) -> str:
@@ -132,12 +120,7 @@ def threshold_text(threshold: float) -> str:
     return f"{lower:.{decimals}f}" if threshold < 1 else "1"
 
 
-def _estimate(result: Result) -> Iterator[Finding]:
-    if result["estimates"] is None:
-        if not result["input"]["labelled"]:
-            detail = sentence(result["left_out"]["estimates"])
-            yield finding("estimate", "plain", "Accuracy cannot be estimated.", detail)
-        return
+def _estimate(result: Result) -> Finding:
     row = result["estimates"][0]
     whose = "a member's accuracy" if row["estimates"] == "member_accuracy" else "accuracy"
     headline = f"Without labels, {whose} is estimated at {row['value']:.1%}."
@@ -155,10 +138,10 @@ def _estimate(result: Result) -> Iterator[Finding]:
             "No label here checks it: it can be several points too high, and more if the data "
             "has shifted."
         )
-    yield finding("estimate", "plain", headline, detail)
+    return finding("estimate", "plain", headline, detail)
 
 
-def _weak_class(result: Result) -> Iterator[Finding]:
+def _weak_class(result: Result) -> list[Finding]:
     """Names a class whose whole interval lies well under the accuracy."""
     rows = [row for row in result["classes"] if row["examples"]]
     worst = min(rows, key=lambda row: row["recall_interval"][1], default=None)
@@ -167,7 +150,8 @@ def _weak_class(result: Result) -> Iterator[Finding]:
             f"Only {worst['recall']:.1%} of its {worst['examples']:,} examples are found. "
             f"It is most often taken for '{worst['mistaken_for']}'."
         )
-        yield finding("class", "bad", f"Class '{worst['class']}' lags behind.", detail)
+        return [finding("class", "bad", f"Class '{worst['class']}' lags behind.", detail)]
+    return []
 
 
 def warnings(texts: list[str]) -> list[Finding]:
@@ -175,14 +159,15 @@ def warnings(texts: list[str]) -> list[Finding]:
 
 
 def findings(result: Result) -> list[Finding]:
-    found = warnings(result["warnings"])
-    for part in (
-        calibration,
-        _calibrator,
-        _agreement_temperature,
-        _abstention,
-        _estimate,
-        _weak_class,
-    ):
-        found += part(result)
-    return found
+    """The warnings, then a finding for each part that the audit has."""
+    parts = {
+        "calibrators": _calibrator,
+        "agreement_temperature": _agreement_temperature,
+        "abstention": _abstention,
+        "estimates": _estimate,
+    }
+    found = [judge(result) for name, judge in parts.items() if result[name] is not None]
+    if result["estimates"] is None and not result["input"]["labelled"]:
+        detail = sentence(result["left_out"]["estimates"])
+        found.append(finding("estimate", "plain", "Accuracy cannot be estimated.", detail))
+    return [*warnings(result["warnings"]), calibration(result), *found, *_weak_class(result)]

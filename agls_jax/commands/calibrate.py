@@ -21,12 +21,7 @@ from pathlib import Path
 from agls_jax.auditing import calibrator_files, posthoc_methods
 from agls_jax.auditing.analysis import input_warnings
 from agls_jax.auditing.posthoc_methods import METHODS
-from agls_jax.auditing.sample import (
-    Sample,
-    Unavailable,
-    check_same_model,
-    same_examples,
-)
+from agls_jax.auditing.sample import Sample, Unavailable, check_same_model, same_examples
 from agls_jax.commands import prediction_files
 from agls_jax.errors import InputError, suggest
 from agls_jax.posthoc.fitted import Fitted

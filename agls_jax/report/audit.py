@@ -1,5 +1,7 @@
 """The page of an audit. A run's page borrows its tiles and sections."""
 
+import functools
+
 from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.report import audit_tables as tables
 from agls_jax.report.audit_plots import plots
@@ -57,23 +59,16 @@ def _pnorm(result: Result) -> list[str]:
 
 
 def sections(result: Result) -> list[Section]:
-    curves = result["curves"]
+    drawn = functools.partial(plots, result["curves"])
     return [
-        Section(
-            "Calibration",
-            (),
-            plots(curves, "reliability", "confidence"),
-            tables.calibrators(result),
-        ),
+        Section("Calibration", (), drawn("reliability", "confidence"), tables.calibrators(result)),
         Section(
             "When to abstain",
             _pnorm(result),
-            plots(curves, "hard_risk", "soft_risk"),
+            drawn("hard_risk", "soft_risk"),
             tables.conformal(result),
         ),
-        Section(
-            "Accuracy without labels", (), plots(curves, "agreement"), tables.estimates(result)
-        ),
+        Section("Accuracy without labels", (), drawn("agreement"), tables.estimates(result)),
         Section("Members", tables=tables.members(result)),
         Section("Classes", tables=tables.classes(result)),
         Section("All metrics", tables=tables.metrics(result)),

@@ -117,34 +117,31 @@ def plots(curves: Data, *names: str) -> list[Plot]:
     ]
 
 
-def _overlay(lines: Mapping[str, tuple], labels: tuple[str, str], style: str, figure: Any) -> Any:
+def _rival_reliability(curves: Mapping[str, Data], figure: Any) -> None:
     axes = figure.subplots()
-    for name, (x, y) in lines.items():
-        axes.plot(x, y, style, label=name)
-    axes.set(xlim=(0, 1.01), xlabel=labels[0], ylabel=labels[1])
+    for name, each in curves.items():
+        table = each["reliability"]
+        axes.plot(table["confidence"], table["accuracy"], "o-", label=name)
+    axes.set(xlim=(0, 1.01), xlabel="Confidence", ylabel="Accuracy")
     legend(axes, loc="upper left")
-    return axes
+    axes.plot([0, 1], [0, 1], **GUIDE)
+
+
+def _rival_risk(curves: Mapping[str, Data], figure: Any) -> None:
+    axes = figure.subplots()
+    for name, each in curves.items():
+        curve = each["hard_risk"]
+        axes.plot(curve["coverage"], curve["risk"]["confidence"], label=name)
+    axes.set(xlim=(0, 1.01), xlabel="Coverage", ylabel="Error rate of the answers")
+    legend(axes, loc="upper left")
 
 
 def rival_plots(curves: Mapping[str, Data]) -> list[Plot]:
     """Reliability and risk of several models, by name, on shared axes."""
     known = {name: each for name, each in curves.items() if "reliability" in each}
-    tables = {name: each["reliability"] for name, each in known.items()}
-    reliability = {name: (t["confidence"], t["accuracy"]) for name, t in tables.items()}
-    risk = {
-        name: (each["hard_risk"]["coverage"], each["hard_risk"]["risk"]["confidence"])
-        for name, each in known.items()
-    }
-
-    def draw_reliability(figure: Any) -> None:
-        axes = _overlay(reliability, ("Confidence", "Accuracy"), "o-", figure)
-        axes.plot([0, 1], [0, 1], **GUIDE)
-
-    draw_risk = partial(_overlay, risk, ("Coverage", "Error rate of the answers"), "-")
+    reliability, risk = partial(_rival_reliability, known), partial(_rival_risk, known)
     both = [
-        Plot(
-            "reliability", "Reliability", "Below the diagonal is over-confident.", draw_reliability
-        ),
-        Plot("hard_risk", "Risk against coverage", "Lower is better.", draw_risk),
+        Plot("reliability", "Reliability", "Below the diagonal is over-confident.", reliability),
+        Plot("hard_risk", "Risk against coverage", "Lower is better.", risk),
     ]
     return both if known else []
