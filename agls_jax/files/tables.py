@@ -159,7 +159,7 @@ def _encoding(data: bytes) -> str:
     """A table is no prose, so the library gets few candidates and may call none too messy."""
     if (marked := identify_sig_or_bom(data)[0]) in ("utf_16", "utf_32"):
         return marked
-    candidates = ["utf_16_le", "utf_16_be"] if b"\0" in data[:4096] else ["utf_8"]
+    candidates = ["utf_16_le", "utf_16_be"] if b"\0" in data[:4] else ["utf_8"]
     match = from_bytes(data, cp_isolation=candidates, threshold=np.inf).best()
     return match.encoding.replace("utf_8", "utf_8_sig") if match else "cp1252"
 

@@ -102,6 +102,7 @@ def test_rows_keep_their_line_numbers(read):
         ("1,2\n1,2,3\n1,2,3\n1,2,3\n", "line 1: other rows have 3"),
         (b"PK\x03\x04", "save the table as CSV"),
         (b"\x89PNG\0\0\0", "not a text file"),
+        ("name,a\ncat\0,1\ndog,2\n", "not a text file"),  # It is valid UTF-16 too.
         (gzip.compress(CLEAN.encode())[:-9], "cut off"),
     ],
 )
