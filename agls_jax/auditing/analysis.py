@@ -90,7 +90,7 @@ def _calibration(sample: Sample, bins: int) -> Result | None:
 
 
 def measure(sample: Sample, bins: int) -> Result:
-    """The part of an audit that fits nothing."""
+    """The metrics, intervals, tables and curves of an audit: all that needs no fit."""
     figures = summarise(sample.outputs, sample.labels, bins=bins)
     if not sample.has_classes:
         figures["balanced_accuracy"] = None

@@ -24,7 +24,7 @@ def _difference(before: Statistic, after: Statistic) -> Statistic:
 
 
 def _paired_intervals(first: Sample, rival: Sample, bins: int) -> dict[str, Interval]:
-    """Both models are scored on the same resamples, so the examples' own difficulty cancels."""
+    """An interval for each metric's change. Shared resamples cancel the examples' difficulty."""
     accuracy = posthoc.accuracy_difference(first.correct, rival.correct)
     found: dict[str, Interval | None] = {"accuracy": [accuracy.low, accuracy.high]}
     before, after = statistics(first, bins), statistics(rival, bins)

@@ -60,7 +60,7 @@ def _from_confidence(target: Sample, source: Sample) -> list[Estimate]:
     return [_row(target, "atc", "accuracy", posthoc.atc(seen, source.correct, new)), mean]
 
 
-def _from_the_line(target: Sample, reference: Sample) -> list[Estimate]:
+def _from_agreement_on_the_line(target: Sample, reference: Sample) -> list[Estimate]:
     if target.outputs.members > _MOST_PAIRED_MEMBERS:
         return []
     members = posthoc.agreement_on_the_line(
@@ -79,7 +79,7 @@ def _from_the_line(target: Sample, reference: Sample) -> list[Estimate]:
 
 def estimates(target: Sample, reference: Sample | None) -> list[Estimate]:
     """A row for each estimator that the input allows, the best founded first."""
-    rows = _from_the_line(target, reference) if reference else []
+    rows = _from_agreement_on_the_line(target, reference) if reference else []
     if reference and all(s.outputs.confidence is not None for s in (target, reference)):
         rows += _from_confidence(target, reference.labelled)
     if target.outputs.members > 1:

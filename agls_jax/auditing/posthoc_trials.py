@@ -22,7 +22,7 @@ _FEWEST_EXAMPLES = 40
 
 @dataclasses.dataclass(frozen=True)
 class HeldOutPlan:
-    """`folds` pair examples to fit on with those to score on; `source` has all of the former."""
+    """Each fold is (examples to fit on, examples to score on). `source` joins the former."""
 
     folds: list[tuple[Sample, Sample]]
     source: Sample
@@ -34,16 +34,16 @@ class HeldOutPlan:
         return np.concatenate([check.labels for _, check in self.folds])
 
 
-def _affordable(sample: Sample) -> Sample:
+def _subsample(sample: Sample) -> Sample:
     most = min(MAX_TRIAL_EXAMPLES, MAX_TRIAL_SCORES // sample.scores.num_classes)
     return sample.take(sample.shuffled[: max(most, _FEWEST_EXAMPLES)])
 
 
 def plan(target: Sample, reference: Sample | None) -> HeldOutPlan:
-    source = _affordable((reference or target).labelled)
+    source = _subsample((reference or target).labelled)
     size = len(source.labels)
     if reference and target.has_labels:
-        check = _affordable(target.labelled)
+        check = _subsample(target.labelled)
         protocol = (
             f"fitted on {size:,} reference examples, and scored on {len(check.labels):,} of the "
             "audited ones"
@@ -76,7 +76,7 @@ def from_logs(logs: np.ndarray) -> Scores:
 
 
 def _methods(trial: HeldOutPlan) -> list[str]:
-    """From the simplest up, without those that have too few examples for their parameters."""
+    """The calibrators that have enough examples for their parameters, the simplest first."""
     fit = trial.folds[0][0].scores
     classes = fit.num_classes
     sizes = {
@@ -143,7 +143,7 @@ def conformal(trial: HeldOutPlan, coverage: float) -> Result:
 
 
 def pnorm(trial: HeldOutPlan) -> Result:
-    """Folds may choose different p, whose scores do not mix, so their AURCs are averaged."""
+    """AURC by confidence and by the p-norm score, averaged over folds, which may differ in p."""
     orders, areas = [], []
     for fit, check in trial.folds:
         fitted = posthoc.fit_pnorm(fit.labels, probs=fit.scores)
@@ -155,7 +155,7 @@ def pnorm(trial: HeldOutPlan) -> Result:
 
 
 def abstention(target: Sample, reference: Sample | None, risk: float) -> Result:
-    """The threshold carries its own guarantee, so it uses every label of its source."""
+    """The threshold for `risk`, and its coverage. It has a guarantee, so nothing is held out."""
     source = (reference or target).labelled
     fitted = posthoc.fit_abstention(source.confidence, source.correct, risk=risk)
     answered = ~fitted.abstains(target.confidence)
@@ -172,7 +172,7 @@ def abstention(target: Sample, reference: Sample | None, risk: float) -> Result:
 
 
 def agreement_temperature(target: Sample, bins: int) -> Result:
-    """Fitted on the target itself, which is fair since it reads no label."""
+    """The label-free temperature and its effect. It reads no label, so nothing is held out."""
     fitted = posthoc.fit_agreement_temperature(probs=target.scores)
     after = from_logs(fitted.apply_log(probs=target.scores))
     known = target.is_labelled

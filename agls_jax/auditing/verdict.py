@@ -6,9 +6,9 @@ from typing import Any, Literal, TypedDict
 Result = dict[str, Any]  # An audit, or a part of one, as in its JSON.
 Tone = Literal["good", "bad", "plain"]
 
-_SLIGHT = 0.01
-_BLUNT_NOISE = 0.05
-_WEAK_CLASS = 0.05
+_SLIGHT_ECE = 0.01  # Below this, miscalibration is reported but not called bad.
+_MOST_NOISE = 0.05  # With more noise in ECE than this, a low ECE proves little.
+_WEAK_CLASS_GAP = 0.05
 _ESTIMATORS = {
     "agreement_on_the_line": "agreement-on-the-line",
     "atc": "thresholded confidence (ATC)",
@@ -49,8 +49,8 @@ def calibration(result: Result) -> Finding:
         f"{figures['accuracy']:.1%} of the time. ECE is {ece:.3f}; by chance alone, a perfectly "
         f"calibrated model would show about {facts['noise_floor']:.3f} here, and up to {limit:.3f}."
     )
-    tone: Tone = "bad" if ece >= _SLIGHT else "plain"
-    if ece <= limit and limit > _BLUNT_NOISE:
+    tone: Tone = "bad" if ece >= _SLIGHT_ECE else "plain"
+    if ece <= limit and limit > _MOST_NOISE:
         tone, headline = "plain", "No sign of miscalibration, but too few labels to be sure."
     elif ece <= limit:
         tone, headline = "good", "Well calibrated."
@@ -145,7 +145,7 @@ def _weak_class(result: Result) -> list[Finding]:
     """Names a class whose whole interval lies well under the accuracy."""
     rows = [row for row in result["classes"] if row["examples"]]
     worst = min(rows, key=lambda row: row["recall_interval"][1], default=None)
-    if worst and worst["recall_interval"][1] < result["metrics"]["accuracy"] - _WEAK_CLASS:
+    if worst and worst["recall_interval"][1] < result["metrics"]["accuracy"] - _WEAK_CLASS_GAP:
         detail = (
             f"Only {worst['recall']:.1%} of its {worst['examples']:,} examples are found. "
             f"It is most often taken for '{worst['mistaken_for']}'."

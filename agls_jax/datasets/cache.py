@@ -55,7 +55,7 @@ class _Entry:
 def decode_all(
     files: Sequence[ImageFile], target: Target, folder: Path | None, progress: Progress
 ) -> Decoded:
-    """Decodes into the entry at `folder` (see `place`), or with None into a temporary file."""
+    """Decodes into `folder` (see `entry_folder`), or with None into a temporary file."""
     try:
         if folder is None:
             with tempfile.TemporaryFile() as stream:
@@ -72,7 +72,7 @@ def decode_all(
         ) from None
 
 
-def place(data_dir: str, source: Path, part: str, target: Target) -> Path:
+def entry_folder(data_dir: str, source: Path, part: str, target: Target) -> Path:
     """The folder of the entry for one part of a source."""
     identity = ascii((_FORMAT_VERSION, PIL.__version__, str(source.resolve()), part, target))
     name = hashlib.sha256(identity.encode()).hexdigest()[:20]

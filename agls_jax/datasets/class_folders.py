@@ -19,7 +19,7 @@ def read(root: Path, without: Path | None = None) -> Listing:
     if without is not None and root.resolve() in without.resolve().parents:
         inside = without.resolve().relative_to(root.resolve()).parts
         images = [file for file in images if file.folders[: len(inside)] != inside]
-    depth = _wrappers(images)
+    depth = _wrapper_depth(images)
     has_parts = _has_parts([file.folders[depth:] for file in images])
     listing, stray, unlabeled = Listing(root, notes=notes), [], []
     for file in images:
@@ -49,7 +49,7 @@ def read(root: Path, without: Path | None = None) -> Listing:
     return listing
 
 
-def _wrappers(images: list[ImageFile]) -> int:
+def _wrapper_depth(images: list[ImageFile]) -> int:
     """How many folders merely wrap the data set, as the top folder of an archive does."""
     depth = 0
     while len({file.folders[depth : depth + 1] for file in images}) == 1:

@@ -29,7 +29,7 @@ _Result = TypeVar("_Result")
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """The pixels wanted. A `size` (height, width) or `channels` of None is left to the images."""
+    """The shape to decode to. A `size` (height, width) or `channels` of None follows the files."""
 
     size: tuple[int, int] | None
     channels: int | None
@@ -47,7 +47,7 @@ def choose_shape(
     """Fills in what `target` leaves open from the files' headers; also returns notes."""
     if target.size and target.channels:
         return (*target.size, target.channels), []
-    headers = in_parallel(_peek, files, "Looking at images", progress)
+    headers = in_parallel(_own_shape, files, "Looking at images", progress)
     shapes = {shape for shape in headers if not isinstance(shape, Unreadable)}
     channels = target.channels or max((shape[2] for shape in shapes), default=3)
     sizes = {target.size} if target.size else {shape[:2] for shape in shapes}
@@ -61,7 +61,7 @@ def choose_shape(
     return (DEFAULT_SIZE, DEFAULT_SIZE, channels), [note]
 
 
-def _peek(file: ImageFile) -> Shape:
+def _own_shape(file: ImageFile) -> Shape:
     with _opened(file) as image:
         channels = 1 if Image.getmodebase(image.mode) == "L" else 3
         # Only a size that may be kept is worth turning upright, which needs a full decode.

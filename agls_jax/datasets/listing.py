@@ -48,15 +48,15 @@ def decode(listing: Listing, target: Target, data_dir: str, progress: Progress) 
     """Decodes every part to the shape of the train images, leaving out unreadable files."""
     indices, class_names = _encode(listing)
     splits: dict[str, Split] = {}
-    notes, unreadable = listing.notes + _lookalikes(class_names), []
+    notes, unreadable = listing.notes + _case_notes(class_names), []
     for part in sorted(listing.files, key=lambda part: part != "train"):
-        folder = cache.place(data_dir, listing.source, part, target)
+        folder = cache.entry_folder(data_dir, listing.source, part, target)
         decoded = cache.decode_all(listing.files[part], target, folder, progress)
         notes += decoded.notes
         unreadable += decoded.unreadable
         if part == "train":
             require_some(decoded, listing.source)
-            notes += _darkness(decoded.split)
+            notes += _darkness_notes(decoded.split)
             target = Target.exactly(decoded.split.shape, target.resize)
         if len(decoded.split):
             kept = indices[part][decoded.kept].astype(np.int32) if part in indices else None
@@ -77,14 +77,14 @@ def _encode(listing: Listing) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
     return dict(zip(parts, indices, strict=True)), class_names
 
 
-def _lookalikes(class_names: Sequence[str]) -> list[str]:
+def _case_notes(class_names: Sequence[str]) -> list[str]:
     spellings = collections.Counter(name.casefold() for name in class_names)
     alike = [f"'{name}'" for name in class_names if spellings[name.casefold()] > 1]
     note = f"The classes {some(alike)} differ only in letter case, and are kept apart."
     return [note] if alike else []
 
 
-def _darkness(split: Split) -> list[str]:
+def _darkness_notes(split: Split) -> list[str]:
     brightest = int(split.inputs(slice(None, None, 1 + len(split) // 100)).max())
     note = (
         f"The images are very dark: a sample has no pixel above {brightest} of 255. 16-bit files "

@@ -114,7 +114,7 @@ def _fit_array(image: np.ndarray, shape: Shape, resize: str) -> np.ndarray:
 
 
 def as_batch(images: ArrayLike, shape: Shape, name: str) -> np.ndarray:
-    """Gives a single image an axis of images. `shape`, the model's, settles what is ambiguous."""
+    """Adds the batch axis to a single image. `shape`, the model's, settles what is ambiguous."""
     array, (height, width, channels) = _numeric(images, name), shape
     channels_last = array.ndim == 3 and array.shape[2] in (1, 3, 4, channels)
     channels_first = array.shape == (channels, height, width)

@@ -55,7 +55,7 @@ def read_images(
         return _read_array(path, shape, resize, class_names)
     found, indices, notes = _list(path, class_names)
     target = Target.exactly(shape, resize)
-    folder = None if data_dir is None else cache.place(data_dir, path, "inputs", target)
+    folder = None if data_dir is None else cache.entry_folder(data_dir, path, "inputs", target)
     decoded = cache.decode_all(found, target, folder, progress)
     listing.require_some(decoded, path)
     return _labelled(decoded.split, indices[decoded.kept], decoded.unreadable, notes)
@@ -79,7 +79,7 @@ def _list(
 
 
 def _folder_labels(found: list[image_files.ImageFile], class_names: Sequence[str]) -> np.ndarray:
-    """Takes labels from the level of folders at which most names are classes."""
+    """Class indices, `[files]`, from the level of folders at which most names are classes."""
     levels = []
     for depth in range(max(1, *(len(file.folders) for file in found))):
         names = (labels.clean_name("".join(file.folders[depth : depth + 1])) for file in found)

@@ -6,7 +6,7 @@ from agls_jax.errors import InputError
 from agls_jax.files.table_layout import name_key, to_number
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.predictions.known_names import quoted
-from agls_jax.predictions.raw import MAX_CLASSES, RawLabels, Source, is_text, map_values
+from agls_jax.predictions.raw import MAX_CLASSES, RawFile, RawLabels, is_text, map_values
 
 _IGNORE_INDEX = -100  # PyTorch's mark for an example without a label.
 _NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "-1")
@@ -65,7 +65,7 @@ def _is_word(text: str) -> bool:
 
 
 def encode(
-    source: Source, values: np.ndarray, class_names: list[str] | None, count: int | None
+    source: RawFile, values: np.ndarray, class_names: list[str] | None, count: int | None
 ) -> np.ndarray:
     """Returns classes as indices, with -1 for none.
 

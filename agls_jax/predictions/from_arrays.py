@@ -88,7 +88,7 @@ def _words(name: str) -> set[str]:
 
 
 def _find_scores(path: Path, arrays: Arrays) -> str:
-    """Prefers a score for every class to less, and a usual name to an unusual one."""
+    """Names the array of predictions: one with every class's score first, a usual name next."""
     usual = (*known_names.LOGITS, *known_names.PROBS, "predictions", *SCORES, *PREDICTED)
     full = {n: e for n, e in arrays.items() if len(e.shape) > 1 and e.dtype.kind == "f"}
     single = (*SCORES, *PREDICTED, *CONFIDENCE)

@@ -78,7 +78,7 @@ def _may_have_header(table: DataTable) -> bool:
 
 
 def _read_scores(columns: Columns, file: RawPredictions) -> None:
-    """Without scores, the predicted classes take their place; `shapes` tells the two apart."""
+    """Sets `file.scores`, to the predicted classes if there are no scores (see `shapes`)."""
     predicted = columns.roles["predicted"]
     group = columns.roles["scores"] or predicted
     if not group:

@@ -9,9 +9,9 @@ from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.predictions import class_indices, known_names
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import (
+    RawFile,
     RawLabels,
     RawPredictions,
-    Source,
     counts_up,
     is_text,
     map_values,
@@ -44,7 +44,7 @@ def align(files: list[RawPredictions]) -> Shared:
         if own is not None:
             labelled.append((file, own[rows]))
     labels = _merge_labels(labelled)
-    seen = [member for file in files for member in file.members] + [y for _, y in labelled]
+    seen = [member for file in files for member in file.member_predicted] + [y for _, y in labelled]
     count = count or max(2, *(int(indices.max()) + 1 for indices in seen))
     for file in files:
         _check_members(file, labelled=labels is not None)
@@ -109,7 +109,7 @@ def _predicted(file: RawPredictions, names: list[str] | None, count: int | None)
     return predicted
 
 
-def _positions(source: Source, wanted: Source) -> np.ndarray:
+def _positions(source: RawFile, wanted: RawFile) -> np.ndarray:
     """Returns the row of `source` for each id of `wanted`, or -1."""
     assert source.ids is not None and wanted.ids is not None
     if np.array_equal(source.ids, wanted.ids):
@@ -194,9 +194,9 @@ def _merge_labels(labelled: list[tuple[RawPredictions, np.ndarray]]) -> np.ndarr
 
 def check_related(files: list[RawPredictions]) -> None:
     """Refuses files that agree only by chance."""
-    first = files[0].members[0]
+    first = files[0].member_predicted[0]
     for file in files:
-        own = file.members[0]
+        own = file.member_predicted[0]
         if class_indices.agree_by_chance(first, own):
             raise InputError(
                 f"{files[0].path} and {file.path} agree on {np.mean(first == own):.1%} of rows, "
@@ -206,7 +206,7 @@ def check_related(files: list[RawPredictions]) -> None:
 
 def _check_members(file: RawPredictions, labelled: bool) -> None:
     """Refuses members that agree only by chance. With labels it warns: one may be merely poor."""
-    first, *others = file.members
+    first, *others = file.member_predicted
     if not any(class_indices.agree_by_chance(first, other) for other in others):
         return
     if not labelled:
@@ -223,7 +223,7 @@ def _check_labels(file: RawPredictions, labels: np.ndarray, count: int) -> None:
         raise InputError(
             f"the labels of {file.path} are -1 and 1, but -1 means no label: write class 0 as 0"
         )
-    predicted, known = file.members[0][labels >= 0], labels[labels >= 0]
+    predicted, known = file.member_predicted[0][labels >= 0], labels[labels >= 0]
     accuracy = np.mean(predicted == known)
     if len(known) >= 20 and count > 2:
         for shift, what in ((-1, "labels"), (1, "predicted classes")):

@@ -10,7 +10,7 @@ from agls_jax.predictions.raw import RawLabels, RawPredictions, map_values
 _WORDS = {"yes": "1", "right": "1", "correct": "1", "no": "0", "wrong": "0", "incorrect": "0"}
 
 
-def adopt(file: RawPredictions, outcomes: RawLabels, confidence: np.ndarray) -> None:
+def to_top1(file: RawPredictions, outcomes: RawLabels, confidence: np.ndarray) -> None:
     """Makes the file a top-1 table of two made-up classes, in which every label is class 0."""
     correct = map_values(_outcome, outcomes.values)
     if (bad := ~np.isin(correct, (1, 0, UNLABELLED))).any():
@@ -30,7 +30,7 @@ def _outcome(value: object) -> float | None:
 
 
 def check_alone(files: list[RawPredictions], rivals: bool) -> None:
-    """Refuses to line up outcomes with classes, or to have them vote."""
+    """Refuses a file of outcomes as an ensemble's member, or as a rival of another kind."""
     found = [file for file in files if file.kind == "outcomes"]
     if found and len(files) > 1 and not (rivals and len(found) == len(files)):
         raise InputError(

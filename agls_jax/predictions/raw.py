@@ -14,7 +14,7 @@ MAX_CLASSES = 100_000
 
 
 @dataclasses.dataclass
-class Source:
+class RawFile:
     """A file's rows, and how a message points at one."""
 
     path: Path
@@ -30,14 +30,14 @@ class Source:
 
 
 @dataclasses.dataclass
-class RawLabels(Source):
+class RawLabels(RawFile):
     """True classes as they were saved: numbers, names or one-hot rows."""
 
     values: np.ndarray = dataclasses.field(kw_only=True)
 
 
 @dataclasses.dataclass
-class RawPredictions(Source):
+class RawPredictions(RawFile):
     """One file of predictions. `loading.prepare` gives the arrays the shapes of `Predictions`."""
 
     kind: str = ""
@@ -62,7 +62,7 @@ class RawPredictions(Source):
         self.warnings.append(f"in {self.path}, {text}")
 
     @property
-    def members(self) -> list[np.ndarray]:
+    def member_predicted(self) -> list[np.ndarray]:
         """Each member's predicted classes, `[examples]`, once they are known."""
         return [] if self.predicted is None else list(self.predicted)
 

@@ -23,7 +23,7 @@ _KINDS = ("outcomes", "classes", "top1", *_SCORES)  # From what tells the least 
 class Predictions:
     """The predictions of one model or ensemble, checked and in one form."""
 
-    kind: str  # 'logits', 'probs', 'top1', 'classes' or 'outcomes' (see `outcomes.adopt`).
+    kind: str  # 'logits', 'probs', 'top1', 'classes' or 'outcomes' (see `outcomes.to_top1`).
     scores: np.ndarray | None  # [members, examples, classes], float32 or float64.
     predicted: np.ndarray  # [members, examples].
     confidence: np.ndarray | None  # [members, examples], for 'top1' and 'outcomes' only.
@@ -98,14 +98,14 @@ def _have_ids(files: list[RawPredictions]) -> bool:
 
 
 def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Predictions:
-    """Stacks these files, in the form of the one that tells the least."""
+    """Stacks these files' members, reduced to the least informative kind among them."""
     kind = min((file.kind for file in files), key=_KINDS.index)
     for file in files:
         _reduce(file, kind)
     return Predictions(
         kind=kind,
         scores=_stack([file.scores for file in files]),
-        predicted=np.stack([member for file in files for member in file.members]),
+        predicted=np.stack([member for file in files for member in file.member_predicted]),
         confidence=_stack([file.confidence for file in files]),
         labels=shared.labels,
         num_classes=shared.num_classes,
@@ -132,7 +132,7 @@ def _name_members(files: list[RawPredictions]) -> None:
 
 
 def _reduce(file: RawPredictions, kind: str) -> None:
-    """Brings a file down to what the other members have."""
+    """Converts a file to a less informative kind, as logits to probabilities or to classes."""
     if file.kind == kind:
         return
     if file.kind == "logits" and file.scores is not None and kind != "classes":

@@ -8,7 +8,7 @@ from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import MAX_CLASSES, RawPredictions
 
 _TOLERANCE = 1e-3
-_HAIR = 1e-6  # 1 - p can come out this far below zero.
+_ROUNDOFF = 1e-6  # 1 - p can come out this far below zero.
 # Base, significant digits and the error of a sum, for float16, bfloat16, '%.3g' and '%.2g'.
 _SHORT_FLOATS = ((2.0, 11, 2e-3), (2.0, 8, 8e-3), (10.0, 3, 5e-3), (10.0, 2, 5e-2))
 _WORDS = {"logits": "logits", "probs": "probabilities"}
@@ -49,7 +49,7 @@ def _check_finite(file: RawPredictions, values: np.ndarray) -> None:
 
 def _check_range(file: RawPredictions, low: np.ndarray, high: np.ndarray, fix: str) -> None:
     problem = f"{{:g}} is not a probability; {fix}"
-    _refuse_first(file, low < -_HAIR, low, problem)
+    _refuse_first(file, low < -_ROUNDOFF, low, problem)
     _refuse_first(file, high > 1 + _TOLERANCE, high, problem)
 
 
@@ -82,7 +82,7 @@ def _two_classes(file: RawPredictions, values: np.ndarray, stated: str | None) -
     named = known_names.kind_of(file.title)
     if (stated or named) != "logits" and _in_percent(values) and (stated or values.max() > 20):
         values = _percentages(file, values, stated)
-    inside = np.mean((values >= -_HAIR) & (values <= 1 + _TOLERANCE))
+    inside = np.mean((values >= -_ROUNDOFF) & (values <= 1 + _TOLERANCE))
     file.kind = stated or named or ("probs" if inside > 0.9 else "logits")
     if file.kind == "logits":
         return np.stack([np.zeros_like(values), values], axis=-1)
@@ -106,7 +106,7 @@ def _all_classes(file: RawPredictions, scores: np.ndarray, stated: str | None) -
         scores, low, high = (_percentages(file, scores, stated), low / 100, high / 100)
         sums /= 100
     tolerance = _rounding(scores[0, :1000])
-    valid = (low >= -_HAIR) & (abs(sums - 1) <= tolerance)
+    valid = (low >= -_ROUNDOFF) & (abs(sums - 1) <= tolerance)
     if stated or valid.all():
         file.kind = "probs"
         _check_range(file, low, high - tolerance, "correct the row, or pass --scores=logits")
@@ -146,7 +146,7 @@ def _rounding(rows: np.ndarray) -> float:
         exponents = np.floor(np.log(values) / np.log(base))
         if len(values) >= 20 and _are_multiples(values, base ** (exponents + 1 - digits)):
             tolerance = max(tolerance, error)
-    return tolerance + _HAIR
+    return tolerance + _ROUNDOFF
 
 
 def _are_multiples(values: np.ndarray, unit: np.ndarray | float) -> bool:

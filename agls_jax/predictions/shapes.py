@@ -29,7 +29,7 @@ def arrange(file: RawPredictions, rows: int | None, stated: str | None) -> None:
         and _has_outcomes(file, file.correct, values)
         and (top1 or file.predicted is None)
     ):
-        outcomes.adopt(file, file.correct, _numbers(file, values))
+        outcomes.to_top1(file, file.correct, _numbers(file, values))
     elif file.predicted is not None and top1:
         file.kind, file.scores = "top1", None
         file.confidence = _examples_last(file, _numbers(file, values), rows)
