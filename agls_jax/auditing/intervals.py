@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import stats
 
 from agls_jax import metrics
 from agls_jax.auditing.sample import Sample
@@ -15,17 +16,12 @@ Interval = list[float]
 _RESAMPLES = 400
 _LARGEST_RESAMPLE = 10_000
 _FEWEST_EXAMPLES = 10
-_Z = 1.959964
 
 
 def wilson(correct: int, total: int) -> Interval:
-    """Wilson's interval for a proportion, which stays open when every example is correct.
-
-    `scipy.stats.binomtest` has it too, but its import alone would add a sixth to a usual audit.
-    """
-    centre = (correct + _Z**2 / 2) / (total + _Z**2)
-    margin = _Z * np.sqrt(correct * (total - correct) / total + _Z**2 / 4) / (total + _Z**2)
-    return [max(0.0, float(centre - margin)), min(1.0, float(centre + margin))]
+    """Wilson's interval for a proportion, which stays open when every example is correct."""
+    test = stats.binomtest(int(correct), int(total), p=correct / total)  # Spares it a p-value.
+    return list(map(float, test.proportion_ci(method="wilson")))
 
 
 def bootstrap(statistic: Statistic, rows: np.ndarray) -> Interval | None:

@@ -156,7 +156,10 @@ def _open_text(path: Path) -> io.TextIOWrapper:
 
 
 def _encoding(data: bytes) -> str:
-    """A table is no prose, so the library gets few candidates and may call none too messy."""
+    """A table is no prose, so the library gets few candidates and may call none too messy.
+
+    Given every encoding at once, it takes some short UTF-8 tables for Windows-1252 or UTF-16.
+    """
     if (marked := identify_sig_or_bom(data)[0]) in ("utf_16", "utf_32"):
         return marked
     candidates = ["utf_16_le", "utf_16_be"] if b"\0" in data[:4] else ["utf_8"]

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
 
 from agls_jax import posthoc
+from agls_jax.auditing.intervals import Interval, wilson
 from agls_jax.runs.model_files import Reference
 
 CORRELATED = (
@@ -21,7 +21,7 @@ class AccuracyEstimate(NamedTuple):
     """
 
     member: float
-    interval: tuple[float, float]
+    interval: Interval
     ensemble: float | None
     warnings: list[str]
 
@@ -29,7 +29,7 @@ class AccuracyEstimate(NamedTuple):
 def estimate_accuracy(agreement: np.ndarray, reference: Reference) -> AccuracyEstimate:
     """`agreement` is the share of member pairs that name one class, `[examples]`."""
     member, examples, ensemble = float(agreement.mean()), len(agreement), None
-    interval = stats.binomtest(round(member * examples), examples).proportion_ci(method="wilson")
+    interval = wilson(round(member * examples), examples)
     warnings: list[str | None] = [None if reference.independent else CORRELATED]
     if (seen := reference.hard_agreement) is not None:
         warnings.append(posthoc.shift_warning(seen, reference.examples, member, examples))

@@ -46,7 +46,9 @@ def test_every_way_of_saving_gives_the_same_table(read, content):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le", "utf-16-be"])
-@pytest.mark.parametrize("names", [["élan"], ["°", "1", "0"], ["café", "0"], ["€", "½", "“x”"]])
+@pytest.mark.parametrize(
+    "names", [["élan"], ["°", "1", "0"], ["café", "0"], ["€", "½", "“x”"], ["€5", "São Paulo"]]
+)
 def test_short_text_that_is_no_prose_keeps_its_letters(read, names, encoding):
     assert read("\r\n".join(["name", *names]).encode(encoding)).column(0) == names
 

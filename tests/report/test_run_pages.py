@@ -10,6 +10,7 @@ from agls_jax.report import run_findings, write_run_report
 from agls_jax.report.runs import run_page
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.runs.folder import RunFolder
+from agls_jax.runs.record import RunRecord
 from tests.metrics.samples import ensemble
 
 
@@ -32,7 +33,7 @@ def make_run(path, rounds=2, part="test", seed=0, **extra):
         "ensemble": {"size": 3},
         "data": {"transductive": False},
     }
-    folder.write_config({"config": config, "fingerprint": {"test": str(seed)}})
+    folder.write_record(RunRecord(config, {"test": str(seed)}, versions={}))
     figures = evaluate(labels, logits=logits)
     write_history(folder, rounds, figures)
     scored = figures if part == "test" else None
