@@ -63,7 +63,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("agls: interrupted", file=sys.stderr)
         return INTERRUPTED
     except Exception as error:
-        from agls_jax.config.user_code import user_traceback  # An audit needs no config.
+        from agls_jax.config.user_imports import user_traceback  # An audit needs no config.
 
         if traceback := user_traceback(error):
             print(f"{traceback}agls: error: your own code raised the above", file=sys.stderr)

@@ -57,7 +57,8 @@ def real_data():
 @pytest.fixture
 def no_reports(monkeypatch):
     """Spares runs their page, which takes longer than their training."""
-    monkeypatch.setattr("agls_jax.report.write_run_report", lambda workdir: None)
+    nothing = types.SimpleNamespace(write_run_report=lambda workdir: None)
+    monkeypatch.setattr("agls_jax.tasks.runner.report", nothing)
 
 
 @pytest.fixture(scope="session")

@@ -2,15 +2,17 @@
 
 import os
 import runpy
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from agls_jax.config import user_imports
 from agls_jax.errors import InputError, suggest
 
 
 def presets() -> dict[str, Path]:
     """Returns the presets' files by name, whether installed or in a checkout."""
-    package = Path(__file__).parents[1]
+    package = Path(__file__).resolve().parents[1]
     folder = package / "configs" if (package / "configs").is_dir() else package.parent / "configs"
     return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
 
@@ -23,8 +25,10 @@ def load_preset(spec: str) -> Any:
         hint = suggest(Path(name).stem, presets())
         raise InputError(f"'{name}' is neither a preset nor a file: {hint}")
     try:
-        get_config = runpy.run_path(str(path))["get_config"]
-        return get_config(argument) if argument else get_config()
+        is_users = path.resolve() not in presets().values()
+        with user_imports.importing_from(path.resolve().parent) if is_users else nullcontext():
+            get_config = runpy.run_path(str(path))["get_config"]
+            return get_config(argument) if argument else get_config()
     except InputError:
         raise
     except Exception as error:

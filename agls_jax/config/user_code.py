@@ -3,21 +3,19 @@
 Only `bind` imports anything, and only a task calls it: reading a stored config never does.
 """
 
+import contextlib
 import dataclasses
 import functools
-import importlib.util
 import inspect
 import numbers
 import operator
 import os
-import sys
-import traceback
-import types
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from agls_jax.config import code_digests
+from agls_jax.config import code_digests, user_imports
 from agls_jax.config.keys import Config
 from agls_jax.errors import InputError, suggest
 
@@ -29,8 +27,6 @@ KEYS = (
     "agls.epsilon",
     "study.methods",
 )
-
-_user_files: set[str] = set()
 
 
 class UserCode(str):
@@ -45,10 +41,9 @@ class UserCode(str):
     target: Any
     digest: str
 
-    def __new__(cls, text: str, key: str, target: Any, digest: code_digests.Digest) -> Self:
+    def __new__(cls, text: str, key: str, target: Any, digest: str) -> Self:
         code = super().__new__(cls, text)
-        code.key, code.target, code.digest = key, target, digest.value
-        _user_files.update(digest.files)
+        code.key, code.target, code.digest = key, target, digest
         return code
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -67,6 +62,17 @@ class UserCode(str):
         except ValueError:  # Compiled functions may have no signature to check.
             pass
 
+    @contextlib.contextmanager
+    def blamed(self, fault: str) -> Iterator[None]:
+        """Reports a library's complaint about what the user's code returned as this `fault`."""
+        try:
+            yield
+        except (TypeError, ValueError, NotImplementedError) as error:
+            if isinstance(error, InputError) or user_imports.user_traceback(error):
+                raise
+            cause = str(error).partition("\n")[0]
+            raise self.error(f"{fault}: {cause}") from error
+
     def scalar(self, argument: Any) -> float:
         """Calls the target, which must return one number."""
         result = self.target(argument)
@@ -79,20 +85,28 @@ class UserCode(str):
 
 def from_object(key: str, target: Any) -> UserCode:
     """Wraps a function, class or module that was put into the config from Python."""
-    return UserCode(f"<{_name(target)}>", key, target, code_digests.of_object(target))
+    digest, files = code_digests.of_object(target)
+    user_imports.USER_FILES.update(files - {"<string>"})  # Any dataclass's methods have that name.
+    # Lambdas, closures and instances can share a name.
+    has_own_name = getattr(target, "__qualname__", "").isidentifier()
+    mark = "" if has_own_name else f" #{digest[:4]}"
+    return UserCode(f"<{_name(target)}{mark}>", key, target, digest)
 
 
-def load(key: str, reference: str, run_file: Callable[[Path], Any] | None = None) -> UserCode:
+def load(
+    key: str, reference: str, run_file: Callable[[Path], Any] = user_imports.run_file
+) -> UserCode:
     """Imports what `FILE.py:NAME` or `package.module:NAME` names."""
     place, _, name = reference.rpartition(":") if ":" in reference else (reference, "", "")
     if place.endswith(".py") or os.sep in place:
         path = Path(place).expanduser().resolve()
         if not path.is_file():
             raise InputError(f"{key}={reference}: there is no file {path}")
-        module = (run_file or _run_file)(path)
-        digest = code_digests.of_file(path, path.parent)
+        module, digest = run_file(path)
+    elif imported := user_imports.import_module(place):
+        module, digest = imported
     else:
-        module, digest = _import(key, reference, place)
+        raise InputError(f"{key}={reference}: there is no module '{place}', nor is it a FILE.py")
     try:
         return UserCode(reference, key, operator.attrgetter(name)(module), digest)
     except AttributeError:
@@ -104,7 +118,7 @@ def load(key: str, reference: str, run_file: Callable[[Path], Any] | None = None
 
 def bind(config: Config) -> Config:
     """Returns `config` with each reference in it replaced by its `UserCode`. A file runs once."""
-    run_file = functools.cache(_run_file)
+    run_file = functools.cache(user_imports.run_file)
 
     def bound(key: str, value: Any) -> Any:
         if isinstance(value, tuple):
@@ -128,57 +142,19 @@ def digests(config: Config) -> dict[str, str]:
 
 
 def without_location(value: Any) -> list[str]:
-    """A key's recorded value less its file or package, which may move: a digest vouches for it."""
-    return [str(each).rpartition(":")[2] for each in _as_tuple(value)]
-
-
-def user_traceback(error: BaseException) -> str | None:
-    """The traceback from where it enters the user's code, or None if it never does."""
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_code.co_filename not in _user_files:
-        frames = frames.tb_next
-    if frames is None and not (isinstance(error, SyntaxError) and error.filename in _user_files):
-        return None
-    return "".join(traceback.format_exception(type(error), error, frames, chain=False))
-
-
-def _run_file(path: Path) -> types.ModuleType:
-    """Runs the file as it is now, whatever an earlier run in this process or a .pyc holds."""
-    _user_files.add(str(path))
-    _make_importable(path.parent)
-    module = types.ModuleType(f"agls_user_{path.stem}")
-    module.__file__, sys.modules[module.__name__] = str(path), module
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
-    return module
-
-
-def _import(key: str, reference: str, name: str) -> tuple[types.ModuleType, code_digests.Digest]:
-    _make_importable(Path.cwd())
-    missing = InputError(f"{key}={reference}: there is no module '{name}', nor is it a FILE.py")
-    parts = name.split(".")
-    if not all(map(str.isidentifier, parts)):
-        raise missing
-    for depth in range(1, len(parts) + 1):
-        spec = importlib.util.find_spec(".".join(parts[:depth]))
-        is_last = depth == len(parts)
-        if not spec or not (spec.has_location if is_last else spec.submodule_search_locations):
-            raise missing
-        _user_files.add(str(origin := spec.origin))
-    path = Path(str(origin))
-    root = path.parents[len(parts) - (path.stem != "__init__")]
-    return importlib.import_module(name), code_digests.of_file(path, root)
-
-
-def _make_importable(folder: Path) -> None:
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+    """A key's recorded value less what its digest vouches for: the file may move."""
+    return [re.sub(r".*:| #\w+", "", str(each)) for each in _as_tuple(value)]
 
 
 def _name(target: Any) -> str:
+    """Its name, with the numbers that a partial or a factory gave it."""
     if isinstance(target, functools.partial):
-        shown = [f"{k}={v}" for k, v in target.keywords.items() if isinstance(v, int | float | str)]
-        return " ".join([_name(target.func), *shown])
-    return getattr(target, "__name__", type(target).__name__).strip("<>")
+        name, given = _name(target.func), target.keywords
+    else:
+        name, given = getattr(target, "__name__", type(target).__name__).strip("<>"), {}
+        with contextlib.suppress(TypeError, ValueError):
+            given = dict(inspect.getclosurevars(target).nonlocals)
+    return " ".join([name, *(f"{k}={v}" for k, v in given.items() if isinstance(v, int | float))])
 
 
 def _as_tuple(value: Any) -> tuple[Any, ...]:

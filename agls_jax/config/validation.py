@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import ml_collections
-from absl import flags
 
 from agls_jax.config import user_code
 from agls_jax.config.keys import Config, StudyConfig
@@ -122,7 +121,7 @@ def _items(value: Any) -> list[Any]:
         try:
             value = ast.literal_eval(value)
         except (ValueError, SyntaxError):
-            return list(filter(None, flags.ListParser().parse(value.strip("()[] "))))
+            return list(filter(None, map(str.strip, value.strip("()[] ").split(","))))
     return list(value) if isinstance(value, list | tuple | range) else [value]
 
 

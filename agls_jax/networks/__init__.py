@@ -1,7 +1,7 @@
 """The networks. A built-in one has the same parameters under every lowering and dtype."""
 
 from agls_jax.errors import InputError, choose
-from agls_jax.networks.base import BuiltInNetwork
+from agls_jax.networks.built_in import BuiltInNetwork
 from agls_jax.networks.convnet import ConvNet
 from agls_jax.networks.resnet import CifarResNet18, ResNet18
 from agls_jax.networks.vgg import VGG16

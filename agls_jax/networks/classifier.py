@@ -1,7 +1,6 @@
 """A built-in network or the user's module, as two pure functions: `init` and `forward`."""
 
 import dataclasses
-import math
 from typing import Any
 
 import flax.linen as nn
@@ -63,9 +62,11 @@ class Classifier:
         """The shape of each of one member's variables."""
         return jax.tree.map(lambda leaf: leaf.shape, jax.eval_shape(self.init, jax.random.key(0)))
 
-    def count_parameters(self) -> int:
-        shapes = jax.tree.leaves(self.shapes()["params"], is_leaf=lambda x: isinstance(x, tuple))
-        return sum(map(math.prod, shapes))
+    def count_values(self, collection: str | None = None) -> int:
+        """How many numbers one member has: in all, or in one collection, such as `params`."""
+        variables = jax.eval_shape(self.init, jax.random.key(0))
+        leaves = jax.tree.leaves(variables[collection] if collection else variables)
+        return sum(leaf.size for leaf in leaves)
 
     def features(self, variables: Variables, inputs: jax.Array) -> Any:
         """The last hidden layer, `[batch, features]`, in evaluation mode."""

@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 
-from agls_jax.networks.base import BuiltInNetwork
+from agls_jax.networks.built_in import BuiltInNetwork
 from agls_jax.networks.pooling import global_mean
 
 

@@ -13,7 +13,7 @@ def warnings(summary: Result) -> list[Finding]:
     return [finding("warning", "bad", "Warning.", text) for text in summary.get("warnings", [])]
 
 
-def stages(summary: Result) -> list[str]:
+def scored_models(summary: Result) -> list[str]:
     """The summary's sets of test metrics. With no temperature, `calibrated` is a repeat."""
     names = ["baseline", "selected"]
     if summary.get("temperature", {}).get("method"):

@@ -13,22 +13,26 @@ _AUDITED = {
     "calibration": "the calibration set",
     "unlabeled": "the unlabelled set",
 }
-_STAGES = {"baseline": "baseline", "selected": "selected round", "calibrated": "with temperature"}
+_MODEL_TITLES = {
+    "baseline": "baseline",
+    "selected": "selected round",
+    "calibrated": "with temperature",
+}
 HEADLINE_METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "ecce", "nll", "auroc")
 
 
 def _results(summary: Result) -> list[Table]:
     rows = [
-        [_STAGES[stage], *(number(summary[stage].get(name)) for name in HEADLINE_METRICS)]
-        for stage in run_findings.stages(summary)
+        [_MODEL_TITLES[model], *(number(summary[model].get(name)) for name in HEADLINE_METRICS)]
+        for model in run_findings.scored_models(summary)
     ]
     note = f"hard_agreement is {glossary.MEANINGS['hard_agreement']}. {glossary.ECE_AND_ECCE}"
     tables = [Table(["on the test set", *HEADLINE_METRICS], rows, note=note)] if rows else []
     if published := summary.get("published"):
         names = ["published_accuracy", "published_accuracy_spread", "published_ecce"]
         rows = [
-            [_STAGES[stage], *(number(published[stage].get(name)) for name in names)]
-            for stage in ("baseline", "selected")
+            [_MODEL_TITLES[model], *(number(published[model].get(name)) for name in names)]
+            for model in ("baseline", "selected")
         ]
         header = ["", "accuracy", "its spread", "ecce"]
         tables.append(Table(header, rows, "Published figures", published["caveat"]))

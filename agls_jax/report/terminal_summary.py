@@ -41,9 +41,9 @@ def describe(summary: Result, workdir: Path, warned: Collection[str] = ()) -> st
 
 
 def _headline(summary: Result) -> str:
-    if not (stages := run_findings.stages(summary)):
+    if not (models := run_findings.scored_models(summary)):
         return "The ensemble is trained. With no test set, its accuracy was not measured."
-    figures, examples = summary[stages[-1]], summary["data"]["test"]["examples"]
+    figures, examples = summary[models[-1]], summary["data"]["test"]["examples"]
     return (
         f"Test accuracy {figures['accuracy']:.3f} and calibration error (ECE) "
         f"{figures['ece']:.3f}, on {count(examples, 'image')}."
@@ -64,7 +64,7 @@ def _findings(summary: Result) -> list[Finding]:
 
 def _tables(summary: Result) -> list[Table]:
     rows = []
-    for name in run_findings.stages(summary):
+    for name in run_findings.scored_models(summary):
         figures = summary[name]
         label = f"{name} (round {figures['round']})" if name == "selected" else name
         rows.append([label, *(figures[metric] for metric in _METRICS)])

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import filelock
 
+from agls_jax.config import user_code
 from agls_jax.errors import InputError
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runs.record import RunRecord
@@ -43,12 +44,16 @@ def _claim(folder: RunFolder, record: RunRecord, held: contextlib.ExitStack) -> 
 def _carry_on(folder: RunFolder, old: RunRecord, new: RunRecord) -> RunRecord:
     rounds = [each.config["agls"]["rounds"] for each in (old, new)]
     adds_rounds = new.config["task"] == "agls" and rounds[1] > rounds[0]
+    has_checkpoint = any(folder.checkpoints.glob("*"))
+    if not old.finished and not has_checkpoint:  # Nothing is lost, so a typo may be mended.
+        code = {key: new.fingerprint[key] for key in user_code.KEYS if key in new.fingerprint}
+        old = dataclasses.replace(old, fingerprint=old.fingerprint | code)
     if found := old.differences(new, ignore=("agls.rounds",) if adds_rounds else ()):
         raise InputError(
             f"{folder.path} holds another run: {'; '.join(found)}. Choose another --workdir, or "
             "repeat that run's settings to resume it"
         )
-    if old.finished and adds_rounds and not any(folder.checkpoints.glob("*")):
+    if old.finished and adds_rounds and not has_checkpoint:
         raise InputError(
             f"{folder.path} has no checkpoint to add rounds to. In another --workdir, "
             "agls.start_from can start from its model"

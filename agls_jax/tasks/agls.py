@@ -37,8 +37,9 @@ def run_rounds(
     rounds = run.checkpoints.get(name, Rounds) or Rounds()
     epsilon_rule = epsilon_rules.build(config)
     for t in range(len(rounds.rows), config.rounds + 1):
-        # 1. An odd round smooths by the epsilon that the agreement before it calls for. So epsilon
-        # only ever follows from standard training: after a smoothed round, it would run away.
+        # 1. An odd round smooths by the rule's epsilon: for soft agreement delta and K classes,
+        # K (1 - delta) / (K - 1). It is that of the round before, and so of standard training,
+        # since after a smoothed round it would run away.
         epsilon = 0.0
         if t % 2 == 1:
             epsilon = control.epsilon if control else rounds.rows[-1]["next_epsilon"]
@@ -48,7 +49,7 @@ def run_rounds(
             retrained = for_round(config, members, epsilon)
             if control:
                 retrained = list(map(Member.for_exactly, retrained, control.epochs[t]))
-            fit = run.trainer.fit(Stage(name, t, config.rounds), retrained, rounds.last)
+            fit = run.trainer.train_from(Stage(name, t, config.rounds), retrained, rounds.last)
 
         # 2. Keep this ensemble if its hard agreement beats the best so far.
         logits, row = agls_results.measure(run, epsilon_rule, t, epsilon, fit)
@@ -115,7 +116,7 @@ class Agls(Task):
 
     def _pretrain(self, run: Run) -> Fit:
         if run.earlier is None:
-            return run.trainer.train(Stage("pre-training"), self.members)
+            return run.trainer.train_new(Stage("pre-training"), self.members)
         if run.earlier.reference.train_fingerprint != run.train_fingerprint:
             run.log.warn(
                 "The earlier ensemble learnt from other images than this run's train set. If the "

@@ -37,7 +37,7 @@ class Cost:
 def estimate(setup: Setup) -> Cost:
     """Times one slice of the run's tallest stack."""
     task, config, data = setup.task, setup.task.config, setup.data
-    parameters, (height, batch_size) = setup.classifier.count_parameters(), task.largest_stack()
+    parameters, (height, batch_size) = setup.classifier.count_values("params"), task.largest_stack()
     weights = 4 * parameters
     height = min(height, max(STACK_BYTES // weights, config.ensemble.size))
     endless = dataclasses.replace(task.members[0].for_exactly(sys.maxsize), shares=1)

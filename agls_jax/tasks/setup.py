@@ -82,7 +82,7 @@ def prepare(task: Task, dataset: Dataset, module: Any = None) -> Setup:
     if module is not None and classifier.user_module is not None:
         description = f"{user_module.describe(classifier.user_module)}{classifier.shapes()}"
         fingerprint["module"] = _digest(description.encode())
-    _check_fit(task, classifier, data)
+    _check_parts(task, classifier, data)
     return Setup(
         task=task,
         data=data,
@@ -118,7 +118,7 @@ def _classifier(config: Config, data: splits.Splits, module: Any) -> Classifier:
     return Classifier(architecture, lowering, module)
 
 
-def _check_fit(task: Task, classifier: Classifier, data: splits.Splits) -> None:
+def _check_parts(task: Task, classifier: Classifier, data: splits.Splits) -> None:
     """Traces the network, the losses and the optimiser, and tries the epsilon rule."""
     config = task.config
     task.optimizer.check(jax.eval_shape(classifier.init, jax.random.key(0))["params"])

@@ -9,7 +9,7 @@ class Train(Task):
     def run(self, run: Run) -> Summary:
         trainer, members = run.trainer, self.members
         fit = run.checkpoints.once(
-            "training", Fit, lambda: trainer.train(Stage("training"), members)
+            "training", Fit, lambda: trainer.train_new(Stage("training"), members)
         )
         variables = self.method.train_later_stages(trainer, members, fit.variables)
         run.checkpoints.save()

@@ -47,7 +47,7 @@ def build(config: AglsConfig) -> EpsilonRule:
 def check(config: AglsConfig, shape: tuple[int, int, int]) -> None:
     """Tries a user's rule on made-up probabilities, since pre-training may take hours."""
     if isinstance(config.epsilon, UserCode):
-        config.epsilon.scalar(jax.nn.softmax(jax.random.normal(jax.random.key(0), shape)))
+        _user_rule(config.epsilon, jax.random.normal(jax.random.key(0), shape))
 
 
 def _user_rule(code: UserCode, logits: jax.Array) -> float:

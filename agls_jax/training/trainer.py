@@ -78,16 +78,18 @@ class Trainer:
         )
         self._announced = ""
 
-    def train(self, stage: Stage, members: Sequence[Member], recipe: Recipe | None = None) -> Fit:
+    def train_new(
+        self, stage: Stage, members: Sequence[Member], recipe: Recipe | None = None
+    ) -> Fit:
         """Trains new members."""
         variables = self.initialise(members, self.classifier.init)
         for name, shared in (self.pretrained or {}).items():
             variables[name] |= jax.tree.map(
                 lambda array: np.broadcast_to(array, (len(members), *array.shape)), shared
             )
-        return self.fit(stage, members, variables, recipe)
+        return self.train_from(stage, members, variables, recipe)
 
-    def fit(
+    def train_from(
         self,
         stage: Stage,
         members: Sequence[Member],

@@ -78,6 +78,8 @@ one_update = lambda rate, decay: optax.stateless(lambda g, p: jax.tree.map(jnp.s
 negative = lambda progress: -progress
 by_member = lambda probabilities: probabilities.mean(axis=(1, 2))
 forgot_return = lambda argument: None
+not_a_number = lambda probabilities: np.nan
+looped = lambda logits, targets: jax.lax.while_loop(lambda x: x[0] < 0, jnp.exp, logits[:, 0])
 three = 3
 
 def raises(*arguments):
@@ -154,7 +156,7 @@ def test_objects_that_restate_the_built_in_parts_give_their_numbers(source, tmp_
         expected["rounds"][-1]["epsilon"], 1e-4
     )
     chex.assert_trees_all_close(*(tiny.weights(Path(x)) for x in ("own", "built_in")), atol=1e-5)
-    with pytest.raises(InputError, match=r"code of agls.epsilon=<lambda> has changed"):
+    with pytest.raises(InputError, match=r"code of agls.epsilon=<lambda #.*> has changed"):
         run(source, "own", own | {"agls.epsilon": lambda probs: 0.1})
 
 
@@ -214,6 +216,8 @@ def test_a_study_takes_every_part_and_its_shards_merge_without_the_code(source, 
         ("train.schedule", "idea.py:forgot_return", "a scalar, not NoneType"),
         ("agls.epsilon", "idea.py:loss", "rule(probabilities)"),
         ("agls.epsilon", "idea.py:by_member", "a scalar, not shape [2]"),
+        ("agls.epsilon", "idea.py:not_a_number", "finite"),
+        ("train.method", "idea.py:looped", "has no gradient"),
         ("model.name", "idea.py:three", "must be a flax.linen.Module"),
         ("model.name", "idea.py:Unsized", "width"),
         ("model.name", "idea.py:TwoInputs", "mask"),
@@ -263,6 +267,15 @@ class Net(nn.Module):
     def _block(self, x): return x * 6
 instance, partial = Net([9]), functools.partial(function, scale=10)
 library = optax.linear_schedule(1, 0, 11)
+LISTED, LOG = [12], [8]
+def logs(x): LOG.append(x); return x + 13
+def scaled(k): return lambda f: functools.wraps(f)(lambda x: k * f(x) * LISTED[0])
+class Rule:
+    def __init__(self, e): self._e = e
+    @property
+    def size(self): return 14
+    def __call__(self, x): return self._e * self.size
+decorated, rule, layers = scaled(15)(logs), Rule(16), nn.Sequential([nn.Dense(17), logs])
 """
 
 
@@ -274,20 +287,63 @@ library = optax.linear_schedule(1, 0, 11)
         ("Net", ["(5", "* 6"]),
         ("instance", ["[9", "* 6"]),
         ("library", [", 11"]),
+        ("decorated", ["[12", "+ 13", "(15"]),
+        ("rule", ["n 14", "(16"]),
+        ("layers", ["+ 13", "(17"]),
     ],
 )
 def test_an_objects_digest_follows_what_it_reads_and_nothing_else(name, numbers):
     def digest(text):
         cells = {"__name__": __name__}
         exec(text, cells)
-        return code_digests.of_object(cells[name]).value
+        return code_digests.of_object(cells[name])[0]
 
-    assert digest(NOTEBOOK) == digest(f"# A comment\n{NOTEBOOK}".replace(", 8", ", 80"))
+    assert digest(NOTEBOOK) == digest(f"# A comment\n{NOTEBOOK}".replace("8", "80"))
     for number in numbers:
         assert digest(NOTEBOOK.replace(number, f"{number}0")) != digest(NOTEBOOK), number
 
 
-def test_partials_of_one_loss_are_separate_methods():
-    losses = [functools.partial(optax.softmax_cross_entropy, axis=axis) for axis in (1, -1)]
-    names = settings.resolve({"study.methods": losses}).study.methods
-    assert names == ("<softmax_cross_entropy axis=1>", "<softmax_cross_entropy axis=-1>")
+def test_losses_of_one_name_are_separate_methods():
+    def make(gamma):
+        def loss(logits, targets):
+            return gamma
+
+        return loss
+
+    losses = [make(1), make(2), functools.partial(max, default=3), lambda x, y: x, lambda x, y: y]
+    names = [
+        name.split(" #")[0] for name in settings.resolve({"study.methods": losses}).study.methods
+    ]
+    assert names == ["<loss gamma=1", "<loss gamma=2", "<max default=3", "<lambda", "<lambda"]
+
+
+def test_one_process_runs_each_folders_files_as_they_are_now():
+    def epsilon(reference):
+        return user_code.load("agls.epsilon", reference).target(None)
+
+    for folder, value in (("a", 0.1), ("b", 0.5)):
+        Path(folder).mkdir()
+        Path(folder, "idea.py").write_text("from idea_k import K\nrule = lambda p: K")
+        Path(folder, "idea_k.py").write_text(f"K = {value}")
+    assert [epsilon(f"{folder}/idea.py:rule") for folder in "aba"] == [0.1, 0.5, 0.1]
+    Path("a/idea_k.py").write_text("K = 0.25")
+    assert epsilon("a/idea.py:rule") == 0.25
+    for value in (0.3, 0.45):
+        Path("idea_module.py").write_text(f"rule = lambda p: {value}")
+        assert epsilon("idea_module:rule") == value
+
+
+def test_a_preset_file_imports_its_neighbours():
+    Path("preset.py").write_text(
+        "from idea import loss\nget_config = lambda: {'train.method': loss}"
+    )
+    assert settings.resolve("preset.py").train.method == "<loss>"
+
+
+def test_a_typo_that_stopped_a_run_before_it_saved_can_be_mended(source):
+    text = IDEA.replace("__call__(self, x):", "__call__(self, x, train):\n        assert not train")
+    Path("idea.py").write_text(text)
+    changes = {"model.name": "idea.py:Net", "task": "train"}
+    assert main(tiny.flags(source, "run", changes)) == 2 and Path("run/config.json").exists()
+    Path("idea.py").write_text(IDEA)
+    assert run(source, "run", changes) == run(source, "run", changes)

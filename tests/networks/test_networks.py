@@ -12,7 +12,7 @@ from jax.sharding import PartitionSpec as P
 
 from agls_jax import networks
 from agls_jax.errors import InputError
-from agls_jax.networks.base import BuiltInNetwork, Conv
+from agls_jax.networks.built_in import BuiltInNetwork, Conv
 from agls_jax.networks.conv import LOWERINGS
 from agls_jax.networks.pooling import global_mean
 from tests.networks.helpers import (

@@ -1,5 +1,6 @@
 import csv
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from agls_jax import InputError, Stopped
 from agls_jax.main import main
 from agls_jax.progress import Row
 from agls_jax.runs.folder import RunFolder
-from agls_jax.tasks.studies import equality
+from agls_jax.tasks.studies import base, equality
 from tests import tiny
 
 GGDE = {"task": "ggde", "study.batch_sizes": (8, 16), "study.learning_rates": (0.1, 0.05)}
@@ -130,3 +131,11 @@ def test_refinement_trains_every_method_and_confidnet_changes_no_prediction(sour
         assert rows["confidnet"][name] == pytest.approx(rows["cross_entropy"][name], abs=1e-6)
     assert len(tiny.history(tmp_path)[0]["member_loss"]) == 10
     assert (tmp_path / "plots/ece_against_auroc.png").exists()
+
+
+def test_stacks_are_sized_by_all_variables_as_stored_checkpoints_expect(monkeypatch):
+    # tiny.Net has 869 parameters and 24 batch statistics.
+    run = SimpleNamespace(trainer=SimpleNamespace(classifier=tiny.classifier(tiny.Net())))
+    for values, sizes in ((893, [4]), (892, [2, 2])):
+        monkeypatch.setattr(base, "STACK_BYTES", 4 * 4 * values)
+        assert list(map(len, base.in_stacks(run, range(4), members=1))) == sizes

@@ -15,7 +15,7 @@ from agls_jax.runtime import hosts
 from agls_jax.tasks.base import Run, Summary, Task
 
 T = TypeVar("T")
-Record = dict[str, Any]  # A row of results, by column. A raw one has the number of its `item`.
+StudyRow = dict[str, Any]  # A row of results, by column. A raw one has the number of its `item`.
 
 STACK_BYTES = 2**31  # Of weights; momentum doubles it.
 
@@ -31,12 +31,12 @@ class Study(Task):
     def items(self) -> list[Any]:
         raise NotImplementedError
 
-    def train(self, run: Run, items: Sequence[Any]) -> list[Record]:
+    def train(self, run: Run, items: Sequence[Any]) -> list[StudyRow]:
         """The raw results of these items."""
         raise NotImplementedError
 
     @staticmethod
-    def tabulate(config: Config, records: list[Record]) -> Summary:
+    def tabulate(config: Config, records: list[StudyRow]) -> Summary:
         """The `table` of these raw results, and whatever else the page needs."""
         raise NotImplementedError
 
@@ -56,7 +56,7 @@ class Study(Task):
         return self.summarise(self.config, records, run.folder)
 
     @classmethod
-    def summarise(cls, config: Config, records: list[Record], folder: RunFolder) -> Summary:
+    def summarise(cls, config: Config, records: list[StudyRow], folder: RunFolder) -> Summary:
         """Writes the table into `folder`, and returns the study's part of the summary."""
         records, study = sorted(records, key=lambda each: each["item"]), config.study
         summary = cls.tabulate(config, records)
@@ -69,18 +69,23 @@ class Study(Task):
 
 
 def in_stacks(run: Run, items: Sequence[T], members: int) -> list[Sequence[T]]:
-    """Divides items of `members` members each among the fewest stacks that fit in memory."""
-    most = max(1, STACK_BYTES // (4 * members * run.trainer.classifier.count_parameters()))
+    """Divides items of `members` members each among the fewest stacks that fit in memory.
+
+    Checkpoints name these stacks, so another division would need a migration.
+    """
+    most = max(1, STACK_BYTES // (4 * members * run.trainer.classifier.count_values()))
     size = math.ceil(len(items) / math.ceil(len(items) / most))
     return [items[at : at + size] for at in range(0, len(items), size)]
 
 
-def run_part(run: Run, name: str, work: Callable[..., list[Record]], *args: Any) -> list[Record]:
+def run_part(
+    run: Run, name: str, work: Callable[..., list[StudyRow]], *args: Any
+) -> list[StudyRow]:
     """Calls `work(run, *args)`, unless a checkpoint has the records of the part `name`."""
     return run.checkpoints.once(f"part {name}", list, lambda: to_plain(work(run, *args)))
 
 
-def mean_and_spread(name: str, values: Iterable[float | None]) -> Record:
+def mean_and_spread(name: str, values: Iterable[float | None]) -> StudyRow:
     """The mean over seeds and their standard deviation, leaving out what is undefined."""
     known = [value for value in values if value is not None]
     return {

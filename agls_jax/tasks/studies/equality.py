@@ -4,7 +4,7 @@ import numpy as np
 from scipy import stats
 
 from agls_jax.published.thesis import MARGINS
-from agls_jax.tasks.studies.base import Record
+from agls_jax.tasks.studies.base import StudyRow
 
 
 def p_values(ratios: np.ndarray, margin: float) -> tuple[float, float]:
@@ -18,11 +18,11 @@ def p_values(ratios: np.ndarray, margin: float) -> tuple[float, float]:
     return float(2 * t.sf(margin / error)), float(ours)
 
 
-def statistics(errors: np.ndarray, disagreements: np.ndarray) -> Record:
+def statistics(errors: np.ndarray, disagreements: np.ndarray) -> StudyRow:
     """How closely they track each other. A figure is None if the pairs are too few or all alike."""
     ratios = errors[disagreements > 0] / disagreements[disagreements > 0]
     varied = len(errors) > 2 and np.ptp(errors) > 0 and np.ptp(disagreements) > 0
-    row: Record = {
+    row: StudyRow = {
         "pairs": len(errors),
         "ratio": float(ratios.mean()) if len(ratios) else None,
         "r2": float(stats.pearsonr(errors, disagreements)[0] ** 2) if varied else None,

@@ -12,7 +12,7 @@ from agls_jax.config.keys import Config, Diversity, EnsembleConfig
 from agls_jax.errors import InputError
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.studies import equality
-from agls_jax.tasks.studies.base import Record, Study, in_stacks, run_part
+from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, run_part
 from agls_jax.training.members import Member, ensemble
 from agls_jax.training.trainer import Stage
 
@@ -58,7 +58,7 @@ class Ggde(Study):
         pairs = collections.Counter(pair.batch_size for pair in self.shard)
         return 2 * max(pairs.values()), max(pairs)
 
-    def train(self, run: Run, pairs: Sequence[Pair]) -> list[Record]:
+    def train(self, run: Run, pairs: Sequence[Pair]) -> list[StudyRow]:
         """Only the batch size shapes the step, so pairs that share it share a stack."""
         by_batch = collections.defaultdict(list)
         for pair in pairs:
@@ -72,7 +72,7 @@ class Ggde(Study):
         return records
 
     @staticmethod
-    def tabulate(config: Config, records: list[Record]) -> Summary:
+    def tabulate(config: Config, records: list[StudyRow]) -> Summary:
         rows = []
         for kind, source in itertools.product(("hard", "soft"), SOURCES):
             pairs = [r for r in records if r["diversity"] == source and not r["diverged"]]
@@ -91,10 +91,10 @@ class Ggde(Study):
 
     def _train_stack(
         self, run: Run, name: str, pairs: Sequence[Pair], batch_size: int
-    ) -> list[Record]:
+    ) -> list[StudyRow]:
         members = [member for pair in pairs for member in self._members(pair)]
         recipe, test = replace(run.trainer.recipe, batch_size=batch_size), run.data.parts()["test"]
-        fit = run.trainer.train(Stage(name, grid=True), members, recipe)
+        fit = run.trainer.train_new(Stage(name, grid=True), members, recipe)
         logits, records = run.predict(fit.variables, test).logits, []
         for index, pair in enumerate(pairs):
             both = slice(2 * index, 2 * index + 2)

@@ -12,7 +12,7 @@ from agls_jax.inference.prediction import score
 from agls_jax.networks.network import Outputs
 from agls_jax.runtime import mesh
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.studies.base import Record, Study, in_stacks, mean_and_spread, run_part
+from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, mean_and_spread, run_part
 from agls_jax.training import methods
 from agls_jax.training.members import Member, ensemble
 from agls_jax.training.methods import Method
@@ -58,7 +58,7 @@ class Refinement(Study):
     def largest_stack(self) -> tuple[int, int]:
         return len({trial.member for trial in self.shard}), self.config.train.batch_size
 
-    def train(self, run: Run, trials: Sequence[Trial]) -> list[Record]:
+    def train(self, run: Run, trials: Sequence[Trial]) -> list[StudyRow]:
         records = []
         for stack in in_stacks(run, trials, members=1):
             name = f"methods from {stack[0].item}"
@@ -66,20 +66,20 @@ class Refinement(Study):
         return records
 
     @staticmethod
-    def tabulate(config: Config, records: list[Record]) -> Summary:
+    def tabulate(config: Config, records: list[StudyRow]) -> Summary:
         table, names = [], _names(config)
         for index, method in enumerate(names):
             ran = [r for r in records if r["item"] % len(names) == index and not r["diverged"]]
-            row: Record = {"method": method, "seeds": len(ran)}
+            row: StudyRow = {"method": method, "seeds": len(ran)}
             for name in METRICS:
                 row |= mean_and_spread(name, (each[name] for each in ran))
             table.append(row | published.cells(config, method))
         return {"table": table}
 
-    def _train_stack(self, run: Run, name: str, trials: Sequence[Trial]) -> list[Record]:
+    def _train_stack(self, run: Run, name: str, trials: Sequence[Trial]) -> list[StudyRow]:
         trainer, members = run.trainer, list(dict.fromkeys(trial.member for trial in trials))
         fit = run.checkpoints.once(
-            name, Fit, lambda: trainer.train(Stage(name, grid=True), members)
+            name, Fit, lambda: trainer.train_new(Stage(name, grid=True), members)
         )
         records = []
         for method in dict.fromkeys(trial.method for trial in trials):
@@ -94,9 +94,9 @@ class Refinement(Study):
                 )
         return records
 
-    def _score(self, run: Run, trial: Trial, outputs: Outputs) -> Record:
+    def _score(self, run: Run, trial: Trial, outputs: Outputs) -> StudyRow:
         seed = trial.member.seed
-        record: Record = {"item": trial.item, "seed": seed, "method": trial.name}
+        record: StudyRow = {"item": trial.item, "seed": seed, "method": trial.name}
         if not all(np.isfinite(array).all() for array in outputs if array is not None):
             run.log.warn(f"{trial.name} diverged on seed {seed}, and is left out.")
             return record | {"diverged": True}

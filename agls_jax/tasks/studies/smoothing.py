@@ -13,7 +13,7 @@ from agls_jax.inference import reductions
 from agls_jax.runtime import mesh
 from agls_jax.tasks import agls
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.studies.base import Record, Study, in_stacks, mean_and_spread, run_part
+from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, mean_and_spread, run_part
 from agls_jax.training.members import Member, ensemble
 from agls_jax.training.trainer import Fit, Stage
 
@@ -42,11 +42,11 @@ class Smoothing(Study):
         trials = len(self.config.study.epsilons) * self.config.study.repeats
         return len(self.members) * trials, self.config.train.batch_size
 
-    def train(self, run: Run, seeds: Sequence[int]) -> list[Record]:
+    def train(self, run: Run, seeds: Sequence[int]) -> list[StudyRow]:
         return [r for seed in seeds for r in run_part(run, f"seed {seed}", self._train_seed, seed)]
 
     @staticmethod
-    def tabulate(config: Config, records: list[Record]) -> Summary:
+    def tabulate(config: Config, records: list[StudyRow]) -> Summary:
         seeds = [_outcomes(config, record) for record in records]
         table = []
         for method in dict.fromkeys(method for seed in seeds for method in seed):
@@ -63,16 +63,16 @@ class Smoothing(Study):
         best = [seed["opt_ls"]["best_epsilon"] for seed in seeds if "opt_ls" in seed]
         return {"table": table, "best_epsilons": best}
 
-    def _train_seed(self, run: Run, seed: int) -> list[Record]:
+    def _train_seed(self, run: Run, seed: int) -> list[StudyRow]:
         """Every method, from one pre-trained ensemble."""
         config, study, once = self.config, self.config.study, run.checkpoints.once
         members = ensemble(replace(config, seed=seed), self.method)
         start = once(
-            "start", Fit, lambda: run.trainer.train(Stage(f"seed {seed} pre-training"), members)
+            "start", Fit, lambda: run.trainer.train_new(Stage(f"seed {seed} pre-training"), members)
         )
 
-        def rounds(method: str, control: agls.Control | None = None) -> Record:
-            def work() -> Record:
+        def rounds(method: str, control: agls.Control | None = None) -> StudyRow:
+            def work() -> StudyRow:
                 name = f"seed {seed} {method}"
                 done = agls.run_rounds(run, config.agls, members, lambda: start, name, control)
                 return {"selected": done.selected, "rounds": done.rows}
@@ -97,7 +97,7 @@ class Smoothing(Study):
         members: Sequence[Member],
         start: Fit,
         trials: Sequence[tuple[float, int]],
-    ) -> list[Record]:
+    ) -> list[StudyRow]:
         """One smoothed round for each (epsilon, repeat). Repeats differ in the examples' order."""
         size, test = len(members), run.data.parts()["test"]
         stack = [
@@ -106,7 +106,7 @@ class Smoothing(Study):
             for member in agls.for_round(self.config.agls, members, epsilon)
         ]
         copies = mesh.take(start.variables, np.tile(np.arange(size), len(trials)))
-        fit = run.trainer.fit(Stage(name, 1, grid=True), stack, copies)
+        fit = run.trainer.train_from(Stage(name, 1, grid=True), stack, copies)
         logits, records = run.predict(fit.variables, test).logits, []
         for index, (epsilon, repeat) in enumerate(trials):
             own = slice(index * size, (index + 1) * size)
@@ -119,10 +119,10 @@ class Smoothing(Study):
         return records
 
 
-def _outcomes(config: Config, record: Record) -> dict[str, Record]:
+def _outcomes(config: Config, record: StudyRow) -> dict[str, StudyRow]:
     """What each method returns for one seed, with the epochs that it took after pre-training."""
 
-    def spent(rows: list[Record]) -> Record:
+    def spent(rows: list[StudyRow]) -> StudyRow:
         return {"epochs": sum(row["epochs"] for row in rows)}
 
     rows = record["runs"]["agls"]["rounds"]

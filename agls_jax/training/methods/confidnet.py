@@ -30,7 +30,10 @@ class ConfidNet(Method):
 
     def check(self, classifier: Classifier, batch_size: int) -> None:
         if classifier.user_module is not None:
-            raise InputError("confidnet reads a built-in network's features: choose another method")
+            raise InputError(
+                "confidnet reads a built-in network's features: leave it out of train.method and "
+                "study.methods"
+            )
 
     @property
     def classifier_method(self) -> Method:
@@ -69,7 +72,7 @@ class ConfidNet(Method):
                 Stage(name, index, grid=grid),
             )
             return trainer.checkpoints.once(
-                f"{name} {index}", Fit, lambda: trainer.fit(stage, heads, start, recipe)
+                f"{name} {index}", Fit, lambda: trainer.train_from(stage, heads, start, recipe)
             ).variables
 
         params = {"head": trainer.initialise(members, network.init)}

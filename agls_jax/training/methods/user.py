@@ -33,4 +33,5 @@ class UserLoss(Method):
         classes = len(classifier.architecture.class_names)
         # Were these equal, a sum over the wrong axis would have the right shape.
         batch = jax.ShapeDtypeStruct((batch_size + (batch_size == classes), classes), jnp.float32)
-        jax.eval_shape(self.loss, batch, batch)
+        with self.code.blamed("has no gradient"):
+            jax.eval_shape(jax.grad(lambda *pair: self.loss(*pair).sum()), batch, batch)

@@ -8,8 +8,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from agls_jax.config.user_code import UserCode, user_traceback
-from agls_jax.errors import InputError
+from agls_jax.config.user_code import UserCode
 from agls_jax.training.optimizers.base import Hyperparameters, Optimizer
 
 _FORM = "make(learning_rate, weight_decay)"
@@ -53,16 +52,8 @@ class UserOptimizer(Optimizer):
         def step(params: Any, rates: Hyperparameters) -> Any:
             return self.update(params, self.init(params, rates), params, rates, jnp.array(True))
 
-        try:
+        with self.code.blamed("cannot step by update(gradients, state, params) on traced rates"):
             jax.eval_shape(step, params, Hyperparameters(jnp.float32(0), jnp.float32(0)))
-        except (TypeError, ValueError) as error:
-            if isinstance(error, InputError) or user_traceback(error):
-                raise
-            cause = str(error).partition("\n")[0]
-            raise self.code.error(
-                f"cannot step by update(gradients, state, params), with the learning rate and the "
-                f"weight decay as traced arrays: {cause}"
-            ) from error
 
     def _names_weight_decay(self) -> bool:
         target = self.code.target
