@@ -18,6 +18,7 @@ from pathlib import Path
 
 from agls_jax import tasks
 from agls_jax.commands import options, train
+from agls_jax.config.user_imports import user_traceback
 from agls_jax.errors import InputError
 
 
@@ -88,6 +89,10 @@ def main() -> None:
         print(*expand(args.command, grid, args.shards, args.workdir.expanduser()), sep="\n")
     except InputError as error:
         parser.exit(2, f"{Path(sys.argv[0]).name}: error: {error}\n")
+    except Exception as error:
+        if traceback := user_traceback(error):
+            parser.exit(2, traceback)
+        raise
 
 
 if __name__ == "__main__":

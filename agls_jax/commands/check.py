@@ -5,6 +5,7 @@ Exit status: 0 if the run can start, 2 if not.
 
 import argparse
 import dataclasses
+import math
 from typing import TYPE_CHECKING
 
 from agls_jax.commands import options
@@ -98,4 +99,4 @@ def _duration(seconds: float) -> str:
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
             return f"{seconds / size:,.1f} {unit}"
-    return f"{seconds:.0f} seconds"
+    return count(math.ceil(seconds), "second")

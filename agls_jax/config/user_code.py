@@ -54,10 +54,12 @@ class UserCode(str):
 
     def check_call(self, form: str, /, *arguments: Any, **keywords: Any) -> None:
         """Refuses a target that these arguments do not fit. `form` shows how it is called."""
+        if arguments and isinstance(self.target, type):
+            raise self.error(f"is a class: name a function {form}, or a callable instance")
         try:
             inspect.signature(self.target).bind(*arguments, **keywords)
         except TypeError as error:
-            cause = error if callable(self.target) else f"it is a {type(self.target).__name__}"
+            cause = error if callable(self.target) else f"its type is {type(self.target).__name__}"
             raise self.error(f"cannot be called as {form}: {cause}") from None
         except ValueError:  # Compiled functions may have no signature to check.
             pass

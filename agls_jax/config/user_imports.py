@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from agls_jax.config import code_digests
+from agls_jax.errors import InputError
 
 USER_FILES: set[str] = set()
 
@@ -50,6 +51,11 @@ def importing_from(folder: Path) -> Iterator[None]:
     sys.path.insert(0, str(folder))
     try:
         yield
+    except SystemExit:
+        raise InputError(
+            f"your code in {folder} exited while it was imported: put what only a script should "
+            "do, such as parse_args(), under 'if __name__ == \"__main__\"'"
+        ) from None
     finally:
         sys.path.remove(str(folder))
         if str(folder) not in sys.path:

@@ -83,7 +83,9 @@ def _refinement(summary: Result) -> list[Section]:
         {k: v for k, v in row.items() if k.startswith(("method", *rest))}
         for row in summary["table"]
     ]
-    tables = [table_of_records(first), table_of_records(second, note=_SPREAD)]
+    names = ("ece", "auroc", "aupr_success", "aupr_error", "fpr95", "overconfidence_error", "brier")
+    terms = "; ".join(f"{name}: {glossary.MEANINGS[name]}" for name in names)
+    tables = [table_of_records(first), table_of_records(second, note=f"{_SPREAD} {terms}.")]
     return [Section("Results", plots=[plot] if trials else [], tables=tables)]
 
 

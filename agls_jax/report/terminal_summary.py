@@ -23,7 +23,7 @@ _MOST_CLASSES = 5
 def describe(summary: Result, workdir: Path, warned: Collection[str] = ()) -> str:
     """`warned` are the warnings that the user has been shown already."""
     if "table" in summary:
-        sections = studies.result_sections(summary)
+        sections = [each for each in studies.result_sections(summary) if each.tables]
         page = Page(studies.question(summary), "", sections=sections)
     else:
         sections = [Section("Results", tables=_tables(summary))]
@@ -44,9 +44,10 @@ def _headline(summary: Result) -> str:
     if not (models := run_findings.scored_models(summary)):
         return "The ensemble is trained. With no test set, its accuracy was not measured."
     figures, examples = summary[models[-1]], summary["data"]["test"]["examples"]
+    scaled = " after the temperature" if models[-1] == "calibrated" else ""
     return (
         f"Test accuracy {figures['accuracy']:.3f} and calibration error (ECE) "
-        f"{figures['ece']:.3f}, on {count(examples, 'image')}."
+        f"{figures['ece']:.3f}{scaled}, on {count(examples, 'image')}."
     )
 
 

@@ -51,7 +51,7 @@ def _carry_on(folder: RunFolder, old: RunRecord, new: RunRecord) -> RunRecord:
     if found := old.differences(new, ignore=("agls.rounds",) if adds_rounds else ()):
         raise InputError(
             f"{folder.path} holds another run: {'; '.join(found)}. Choose another --workdir, or "
-            "repeat that run's settings to resume it"
+            "go back to that run's settings, data and code to resume it"
         )
     if old.finished and adds_rounds and not has_checkpoint:
         raise InputError(

@@ -7,6 +7,7 @@ from typing import Any, Self
 from agls_jax import __version__
 from agls_jax.config import Config, user_code
 from agls_jax.config.validation import flatten, resolve
+from agls_jax.wording import some
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 # Where files lie may change, since the fingerprint vouches for their contents.
@@ -53,9 +54,10 @@ class RunRecord:
         ]
         parts = sorted(self.fingerprint | new.fingerprint)
         changed = [key for key in parts if self.fingerprint.get(key) != new.fingerprint.get(key)]
-        code = [key for key in changed if key in user_code.KEYS]
-        edited = [f"the code of {key}={after[key]} has changed" for key in code]
-        return found or edited or ([f"the data differs ({', '.join(changed)})"] if changed else [])
+        if not found and (code := [key for key in changed if key in user_code.KEYS]):
+            places = dict.fromkeys(str(after[key]) for key in code)
+            return [f"the code of {some(list(places), 2)} has changed, or code that it uses"]
+        return found or ([f"the data differs ({', '.join(changed)})"] if changed else [])
 
 
 def _identity(key: str, value: Any) -> Any:

@@ -77,6 +77,7 @@ def _time_step(stack: Stack) -> float:
     def steps() -> Iterator[float]:
         while True:
             yield from stack.train_epoch()
+            stack.standing.stopped[:] = False  # A member that diverged takes as long a step.
 
     running = itertools.islice(steps(), _WARM_UP_STEPS - 1, None)
     next(running)

@@ -51,6 +51,9 @@ def run(
             return folder.read_summary()
         log = RunLog(folder, progress)
         checkpoints = Checkpointer(folder.checkpoints, config.checkpoint, log, received, started)
+        ignored = config.model.dropout or config.train.dtype != "float32"
+        if ignored and setup.classifier.user_module is not None:
+            log.warn("Your network ignores model.dropout and train.dtype: set them in its code.")
         try:
             results = task.run(_assemble(setup, folder, record, checkpoints, log))
         except jax.errors.JaxRuntimeError as error:

@@ -42,6 +42,7 @@ class Schedule:
             )
         if isinstance(config.schedule, UserCode):
             config.schedule.check_call("factor(progress)", 0.0)
+            _refuse_step_counts(config.schedule)
         schedule = cls(config.schedule, config.epochs, config.warmup_epochs, config.lr_drop_epochs)
         for progress in np.arange(4) / 4:
             schedule._factor(progress)
@@ -69,3 +70,14 @@ class Schedule:
                 f"must return a finite factor of 0 or more: at progress {progress:g} it is {factor}"
             )
         return factor
+
+
+def _refuse_step_counts(code: UserCode) -> None:
+    """An optax schedule that was made for hundreds of steps would never leave its first."""
+    if getattr(code.target, "__module__", "").startswith("optax."):
+        changes = [abs(code.scalar(10.0**power) - code.scalar(0.0)) for power in range(7)]
+        if changes[0] < max(changes) / 20:
+            raise code.error(
+                "counts steps, but is given progress from 0 to 1 and returns a factor on the rate: "
+                "make it one step long, as in optax.cosine_decay_schedule(1.0, 1)"
+            )

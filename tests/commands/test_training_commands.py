@@ -116,6 +116,11 @@ def test_check_shows_the_data_and_what_would_stop_the_run(pictures, tmp_path, ca
     assert not (tmp_path / "run").exists()
 
 
+def test_check_times_a_network_that_diverges(source, tmp_path, capsys):
+    assert main(["check", *tiny.flags(source, tmp_path, {"train.learning_rate": 1e30})]) == 0
+    assert "member-epochs" in capsys.readouterr().out
+
+
 @pytest.mark.usefixtures("no_reports")
 def test_a_confidnet_model_predicts_with_its_head(source, tmp_path, capsys):
     changes = {"task": "train", "train.method": "confidnet", "train.confidnet_epochs": 4}

@@ -80,6 +80,9 @@ by_member = lambda probabilities: probabilities.mean(axis=(1, 2))
 forgot_return = lambda argument: None
 not_a_number = lambda probabilities: np.nan
 looped = lambda logits, targets: jax.lax.while_loop(lambda x: x[0] < 0, jnp.exp, logits[:, 0])
+kl = lambda logits, targets: (targets * (jnp.log(targets) - nn.log_softmax(logits))).sum(-1)
+by_steps = optax.cosine_decay_schedule(1.0, 1000)
+accumulating = lambda rate, decay: optax.MultiSteps(optax.sgd(rate), 2)
 three = 3
 
 def raises(*arguments):
@@ -127,7 +130,7 @@ def test_every_part_resumes_bit_for_bit_unless_its_code_changed(source):
     for file in map(Path, ("idea.py", "idea_constants.py")):
         text = file.read_text()
         file.write_text(text.replace("0.3", "0.4").replace("1.5", "2.5"))
-        with pytest.raises(InputError, match=r"code of train.schedule=idea.py:schedule has chang"):
+        with pytest.raises(InputError, match=r"code of .*idea.py:rule.* has changed"):
             run(source, "broken", EVERYTHING)
         file.write_text(text)
     with pytest.raises(InputError, match=r"agls.epsilon was 'idea.py:rule' and is now 'soft'"):
@@ -156,7 +159,7 @@ def test_objects_that_restate_the_built_in_parts_give_their_numbers(source, tmp_
         expected["rounds"][-1]["epsilon"], 1e-4
     )
     chex.assert_trees_all_close(*(tiny.weights(Path(x)) for x in ("own", "built_in")), atol=1e-5)
-    with pytest.raises(InputError, match=r"code of agls.epsilon=<lambda #.*> has changed"):
+    with pytest.raises(InputError, match=r"code of .*<lambda #.* has changed"):
         run(source, "own", own | {"agls.epsilon": lambda probs: 0.1})
 
 
@@ -218,6 +221,9 @@ def test_a_study_takes_every_part_and_its_shards_merge_without_the_code(source, 
         ("agls.epsilon", "idea.py:by_member", "a scalar, not shape [2]"),
         ("agls.epsilon", "idea.py:not_a_number", "finite"),
         ("train.method", "idea.py:looped", "has no gradient"),
+        ("train.method", "idea.py:kl", "log of 0"),
+        ("train.method", "idea.py:Net", "is a class"),
+        ("train.schedule", "idea.py:by_steps", "counts steps"),
         ("model.name", "idea.py:three", "must be a flax.linen.Module"),
         ("model.name", "idea.py:Unsized", "width"),
         ("model.name", "idea.py:TwoInputs", "mask"),
@@ -244,6 +250,19 @@ def test_so_does_a_file_that_cannot_be_imported(source, place, line, capsys):
     Path("idea.py").write_text(f"\n{line}\n")
     assert main(tiny.flags(source, "run", {"train.method": f"{place}:loss"})) == 2
     assert 'idea.py", line 2' in capsys.readouterr().err
+
+
+def test_a_script_that_exits_when_imported_is_named_as_the_cause():
+    Path("idea.py").write_text("raise SystemExit(2)")
+    with pytest.raises(InputError, match="exited while it was imported"):
+        user_code.load("train.method", "idea.py:loss")
+
+
+def test_gradients_accumulate_and_ignored_keys_are_named(source):
+    own = {"model.name": "idea.py:Net", "train.optimizer": "idea.py:accumulating"}
+    summary = run(source, "run", own | {"task": "train", "model.dropout": 0.5})
+    losses = [row["loss"] for row in tiny.history(Path("run"))]
+    assert losses[-1] < losses[0] and "ignores model.dropout" in summary["warnings"][0]
 
 
 def test_only_binding_imports_and_it_runs_a_file_once():

@@ -4,6 +4,7 @@ import dataclasses
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from agls_jax.config.user_code import UserCode
 from agls_jax.networks.classifier import Classifier
@@ -32,6 +33,14 @@ class UserLoss(Method):
     def check(self, classifier: Classifier, batch_size: int) -> None:
         classes = len(classifier.architecture.class_names)
         # Were these equal, a sum over the wrong axis would have the right shape.
-        batch = jax.ShapeDtypeStruct((batch_size + (batch_size == classes), classes), jnp.float32)
+        size = batch_size + (batch_size == classes)
+        logits = np.random.default_rng(0).standard_normal((size, classes), np.float32)
+        targets = np.float32(np.arange(size)[:, None] % classes == np.arange(classes))
+        total = jax.jit(jax.value_and_grad(lambda *pair: self.loss(*pair).sum()))
         with self.code.blamed("has no gradient"):
-            jax.eval_shape(jax.grad(lambda *pair: self.loss(*pair).sum()), batch, batch)
+            results = total(logits, targets)
+        if not all(np.isfinite(each).all() for each in results):
+            raise self.code.error(
+                "is NaN or infinite, or its gradient is, for ordinary logits and one-hot targets: "
+                "look for the log of 0"
+            )

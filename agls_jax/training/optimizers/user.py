@@ -33,7 +33,7 @@ class UserOptimizer(Optimizer):
             made = self.code.target(learning_rate, weight_decay=weight_decay)
         else:
             made = self.code.target(learning_rate, weight_decay)
-        if not isinstance(made, optax.GradientTransformation):
+        if not (hasattr(made, "init") and hasattr(made, "update")):  # MultiSteps is no subclass.
             raise self.code.error(
                 f"must return an optax.GradientTransformation, not {type(made).__name__}"
             )
