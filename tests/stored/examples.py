@@ -90,7 +90,7 @@ STOPPED = {
             "train.warmup_epochs": 1,
             "train.balance_classes": True,
         },
-        stop_after=4,
+        stop_after=10,
     ),
 }
 IDEA = """import jax

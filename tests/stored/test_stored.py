@@ -68,13 +68,8 @@ def test_a_finished_run_is_found_finished_by_its_command(stored, name, tmp_path)
     assert summary == json.loads((stored / name / "summary.json").read_text())
 
 
-@pytest.mark.usefixtures("no_reports")
-@pytest.mark.parametrize("resumed", [True, False], ids=["resumed", "afresh"])
-@in_each_format(STOPPED)
-def test_a_run_ends_as_it_did_unbroken(stored, name, resumed, tmp_path):
-    workdir, events = tmp_path / "run", []
-    if resumed:
-        shutil.copytree(stored / name, workdir)
+def assert_ends_as_it_did_unbroken(stored, name, workdir, resumed):
+    events = []
     summary = STOPPED[name].run(stored, workdir, events.append)
     assert ("resumed" in events[0].text) == resumed
     expected = json.loads((stored / f"{name}.unbroken.json").read_text())
@@ -82,6 +77,20 @@ def test_a_run_ends_as_it_did_unbroken(stored, name, resumed, tmp_path):
     if name == "stopped":
         weights = tiny.weights(workdir), tiny.weights(stored / "finished")
         chex.assert_trees_all_close(*weights, atol=1e-4)
+
+
+@pytest.mark.usefixtures("no_reports")
+@in_each_format(STOPPED)
+def test_a_stopped_run_resumes(stored, name, tmp_path):
+    workdir = shutil.copytree(stored / name, tmp_path / "run")
+    assert_ends_as_it_did_unbroken(stored, name, workdir, resumed=True)
+
+
+# Over a whole run, Adam and Muon magnify the rounding in which CPUs differ. SGD does not.
+@pytest.mark.usefixtures("no_reports")
+@in_each_format([name for name, each in STOPPED.items() if "train.optimizer" not in each.changes])
+def test_the_same_seed_gives_the_same_numbers(stored, name, tmp_path):
+    assert_ends_as_it_did_unbroken(stored, name, tmp_path, resumed=False)
 
 
 @in_each_format(CALIBRATORS, "calibrators/{}.npz")

@@ -19,6 +19,11 @@ def first_update(name, params, gradients, weight_decay=0.0):
     return optimizer.update(gradients, optimizer.init(params, rates), params, rates, True)[0]
 
 
+def test_adams_first_step_follows_the_sign_of_the_gradient_with_its_decay():
+    moved = first_update("adam", np.float32([2, 2]), np.float32([-0.5, -3]), weight_decay=0.5)
+    np.testing.assert_allclose(moved, [1.9, 2.1], atol=1e-5)
+
+
 @pytest.mark.parametrize("name", ["adamw", "muon"])
 def test_weight_decay_is_apart_from_the_gradient(name):
     params = {"kernel": np.full((3, 2), 2, np.float32), "bias": np.full(2, 2, np.float32)}
