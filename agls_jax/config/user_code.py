@@ -1,6 +1,7 @@
 """The user's own code as a config value: `FILE.py:NAME`, `package.module:NAME`, or the object.
 
-Only `bind` imports anything, and only a task calls it: reading a stored config never does.
+Only `load` and `bind` import anything, and only for what the user passes: reading a stored config
+never does.
 """
 
 import contextlib

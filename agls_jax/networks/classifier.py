@@ -1,6 +1,7 @@
 """A built-in network or the user's module, as two pure functions: `init` and `forward`."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import flax.linen as nn
@@ -58,13 +59,18 @@ class Classifier:
         )
         return Outputs(logits.astype(jnp.float32)), dict(changed)
 
+    @functools.cached_property
+    def abstract_variables(self) -> Variables:
+        """One member's variables as shapes and dtypes, from tracing `init`."""
+        return jax.eval_shape(self.init, jax.random.key(0))
+
     def shapes(self) -> Any:
         """The shape of each of one member's variables."""
-        return jax.tree.map(lambda leaf: leaf.shape, jax.eval_shape(self.init, jax.random.key(0)))
+        return jax.tree.map(lambda leaf: leaf.shape, self.abstract_variables)
 
     def count_values(self, collection: str | None = None) -> int:
         """How many numbers one member has: in all, or in one collection, such as `params`."""
-        variables = jax.eval_shape(self.init, jax.random.key(0))
+        variables = self.abstract_variables
         leaves = jax.tree.leaves(variables[collection] if collection else variables)
         return sum(leaf.size for leaf in leaves)
 

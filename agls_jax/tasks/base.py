@@ -13,7 +13,7 @@ from agls_jax.runs.checkpoints import Checkpointer
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runs.log import RunLog
 from agls_jax.runs.model_files import StoredModel
-from agls_jax.training import epsilon_rules, methods, optimizers
+from agls_jax.training import epsilon_rules, methods, optimizers, schedules
 from agls_jax.training.members import ensemble
 from agls_jax.training.methods import Method
 from agls_jax.training.trainer import Trainer
@@ -55,6 +55,7 @@ class Task:
         self.config = config = user_code.bind(config)
         self.method = methods.build(config.train.method, config.train)
         self.optimizer = optimizers.build(config.train)
+        schedules.check(config.train)
         self.members = ensemble(config, self.method)
         epsilon_rules.build(config.agls)
         if not isinstance(config.model.name, user_code.UserCode):

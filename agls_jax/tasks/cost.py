@@ -44,10 +44,7 @@ def estimate(setup: Setup) -> Cost:
     recipe = dataclasses.replace(setup.recipe, batch_size=batch_size)
     recipe = recipe.for_members([endless], len(data.train))
     layout = setup.placement.layout(height, recipe.batch_size)
-    timed, shapes = (
-        min(height, layout.height),
-        jax.eval_shape(setup.classifier.init, jax.random.key(0)),
-    )
+    timed, shapes = min(height, layout.height), setup.classifier.abstract_variables
     zeros = jax.tree.map(lambda leaf: np.zeros((timed, *leaf.shape), leaf.dtype), shapes)
     stack = Stack(CompiledStep(recipe, layout), setup.train_set, zeros, [endless] * timed, 0)
     step_seconds = _time_step(stack)

@@ -1,7 +1,8 @@
 """Finishes a trained ensemble: calibrates it, scores it, and stores it with its predictions."""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from agls_jax.runtime import hosts
 from agls_jax.tasks.base import Run, Summary
 
 BySplit = Mapping[str, Outputs]
+# A split's metrics by its name, after a temperature unless that is None.
+Scorer = Callable[[str, float | None], Metrics]
 
 
 class Temperature(NamedTuple):
@@ -54,7 +57,12 @@ def finish(
         if name != "train" and name not in outputs:
             outputs[name] = run.predict(variables, split)
 
-    temperature, summary = _agreement_temperature(run, outputs)
+    @functools.cache
+    def scored(name: str, temperature: float | None) -> Metrics:
+        labels = None if name == "unlabeled" else data.parts()[name].labels
+        return score(outputs[name], labels, temperature)
+
+    temperature, summary = _agreement_temperature(run, outputs, scored)
     rule = AbstentionRule(risk, count_members(variables))
     if data.calibration is not None:
         held_out, labels = outputs["calibration"], data.calibration.labels
@@ -66,19 +74,20 @@ def finish(
     figures = calibrated = None
     if data.test is not None:
         test, labels = outputs["test"], data.test.labels
-        figures, calibrated = score(test, labels), score(test, labels, temperature.value)
-        calibrated |= {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
+        figures = scored("test", None)
+        of_members = {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
+        calibrated = scored("test", temperature.value) | of_members
         wrong = ~correct(test, labels)[~interpret(test, temperature.value, rule.threshold).abstain]
         seen = wrong.mean() if len(wrong) else None
         rule = rule._replace(test_coverage=len(wrong) / len(data.test), test_risk=seen)
         summary |= {"undefined": figures.reasons} | _by_class(data, test)
     if "unlabeled" in outputs:
-        agreement = score(outputs["unlabeled"], None)["hard_agreement"]
+        agreement = scored("unlabeled", None)["hard_agreement"]
         summary["estimated_member_accuracy"] = agreement
         if agreement is not None and not run.independent:
             run.log.warn(CORRELATED)
 
-    architecture, reference = run.trainer.classifier.architecture, _reference(run, outputs, risk)
+    architecture, reference = run.trainer.classifier.architecture, _reference(run, scored, risk)
     model = StoredModel(architecture, variables, temperature.value, rule.threshold, reference)
     hosts.on_writer(lambda: _store(run, model, outputs))
     summary |= {"temperature": temperature._asdict(), "abstention": rule._asdict()}
@@ -96,7 +105,9 @@ def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> No
     )
 
 
-def _agreement_temperature(run: Run, outputs: BySplit) -> tuple[Temperature, Summary]:
+def _agreement_temperature(
+    run: Run, outputs: BySplit, scored: Scorer
+) -> tuple[Temperature, Summary]:
     """The temperature that needs no labels, unless it declines, and its effect on test ECE."""
     if "unlabeled" not in outputs:
         return Temperature(), {}
@@ -107,7 +118,7 @@ def _agreement_temperature(run: Run, outputs: BySplit) -> tuple[Temperature, Sum
     tried = {"value": value, "unguarded": fitted.parameters["unguarded"], "declined": reason}
     if run.data.test is not None:
         for key, each in (("ece_without", 1.0), ("ece_with", value)):
-            tried[key] = score(outputs["test"], run.data.test.labels, each)["ece"]
+            tried[key] = scored("test", each)["ece"]
     chosen = Temperature() if reason else Temperature(value, "agreement", "unlabeled")
     return chosen, {"agreement_temperature": tried}
 
@@ -141,11 +152,11 @@ def _by_class(data: Splits, outputs: Outputs) -> Summary:
     }
 
 
-def _reference(run: Run, outputs: BySplit, risk: float) -> Reference:
+def _reference(run: Run, scored: Scorer, risk: float) -> Reference:
     reference = Reference(run.independent, risk, run.train_fingerprint)
     for name in ("test", "calibration", "unlabeled"):
         if split := run.data.parts().get(name):
-            figures = score(outputs[name], None if name == "unlabeled" else split.labels)
+            figures = scored(name, None)
             kept: Summary = {
                 key: figures[key] for key in ("hard_agreement", "member_accuracy", "accuracy")
             }

@@ -119,9 +119,11 @@ def _classifier(config: Config, data: splits.Splits, module: Any) -> Classifier:
 
 
 def _check_parts(task: Task, classifier: Classifier, data: splits.Splits) -> None:
-    """Traces the network, the losses and the optimiser, and tries the epsilon rule."""
+    """Refuses a network, optimiser, method or epsilon rule that does not fit the rest."""
     config = task.config
-    task.optimizer.check(jax.eval_shape(classifier.init, jax.random.key(0))["params"])
+    if classifier.user_module is not None:
+        classifier.shapes()  # Tracing it refuses logits of the wrong shape.
+    task.optimizer.check(classifier)
     for method in task.methods():
         method.check(classifier, min(config.train.batch_size, len(data.train)))
     if task.needs_unlabeled:

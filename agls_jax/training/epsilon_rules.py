@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from agls_jax import metrics
 from agls_jax.config import AglsConfig
@@ -40,7 +39,7 @@ def build(config: AglsConfig) -> EpsilonRule:
         return functools.partial(_user_rule, epsilon)
     if isinstance(epsilon, str):
         rule = choose("agls.epsilon", epsilon, EPSILON_RULES)
-        return jax.jit(lambda logits: rule(jax.nn.softmax(logits), config))
+        return functools.partial(_built_in_rule, rule, config)
     return lambda logits: epsilon
 
 
@@ -50,9 +49,14 @@ def check(config: AglsConfig, shape: tuple[int, int, int]) -> None:
         _user_rule(config.epsilon, jax.random.normal(jax.random.key(0), shape))
 
 
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _built_in_rule(rule: Callable[..., jax.Array], config: AglsConfig, logits: Any) -> jax.Array:
+    return rule(jax.nn.softmax(logits), config)
+
+
 def _user_rule(code: UserCode, logits: jax.Array) -> float:
     """It runs once a round, and so is not jitted: it may use NumPy and Python's `if`."""
-    epsilon = code.scalar(jax.nn.softmax(jnp.asarray(logits)))
+    epsilon = code.scalar(jax.nn.softmax(logits))
     if not math.isfinite(epsilon):
         raise code.error(f"must return a finite number, not {epsilon}")
     return min(max(epsilon, 0.0), 1.0)

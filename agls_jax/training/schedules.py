@@ -34,19 +34,8 @@ class Schedule:
 
     @classmethod
     def of(cls, config: TrainConfig) -> Self:
-        """The schedule of a first stage, checked."""
-        if config.warmup_epochs > config.epochs:
-            raise InputError(
-                f"train.warmup_epochs={config.warmup_epochs:g} is longer than the "
-                f"train.epochs={config.epochs} that it is part of"
-            )
-        if isinstance(config.schedule, UserCode):
-            config.schedule.check_call("factor(progress)", 0.0)
-            _refuse_step_counts(config.schedule)
-        schedule = cls(config.schedule, config.epochs, config.warmup_epochs, config.lr_drop_epochs)
-        for progress in np.arange(4) / 4:
-            schedule._factor(progress)
-        return schedule
+        """The schedule of a first stage."""
+        return cls(config.schedule, config.epochs, config.warmup_epochs, config.lr_drop_epochs)
 
     def restarted(self, epochs: int, drop_epochs: tuple[int, ...] | None) -> Self:
         """For a later stage of `epochs`, of which the warm-up takes at most half."""
@@ -59,17 +48,32 @@ class Schedule:
         progress = np.clip((step - warmup) / max(self.epochs * steps - warmup, 1), 0, 1)
         ramp = np.minimum((step + 1) / max(warmup, 1), 1)
         drops = sum(epoch > drop for drop in self.drop_epochs) if self.name == "steps" else 0
-        return 0.1**drops * ramp * np.array([self._factor(each) for each in progress])
+        return 0.1**drops * ramp * np.array([_factor(self.name, each) for each in progress])
 
-    def _factor(self, progress: Any) -> float:
-        if not isinstance(self.name, UserCode):
-            return choose("train.schedule", self.name, SCHEDULES)(progress)
-        factor = self.name.scalar(progress)
-        if not 0 <= factor < math.inf:
-            raise self.name.error(
-                f"must return a finite factor of 0 or more: at progress {progress:g} it is {factor}"
-            )
-        return factor
+
+def check(config: TrainConfig) -> None:
+    """Refuses a warm-up that is too long, and a schedule that is unknown or gives no factor."""
+    if config.warmup_epochs > config.epochs:
+        raise InputError(
+            f"train.warmup_epochs={config.warmup_epochs:g} is longer than the "
+            f"train.epochs={config.epochs} that it is part of"
+        )
+    if isinstance(config.schedule, UserCode):
+        config.schedule.check_call("factor(progress)", 0.0)
+        _refuse_step_counts(config.schedule)
+    for progress in np.arange(4) / 4:
+        _factor(config.schedule, progress)
+
+
+def _factor(name: str, progress: Any) -> float:
+    if not isinstance(name, UserCode):
+        return choose("train.schedule", name, SCHEDULES)(progress)
+    factor = name.scalar(progress)
+    if not 0 <= factor < math.inf:
+        raise name.error(
+            f"must return a finite factor of 0 or more: at progress {progress:g} it is {factor}"
+        )
+    return factor
 
 
 def _refuse_step_counts(code: UserCode) -> None:

@@ -106,9 +106,8 @@ class Stack:
             method_states=jax.tree.leaves(state.method_states),
         )
 
-    def diverged(self) -> np.ndarray:
-        """Which members have a loss or a weight that is not finite."""
-        state = self.state()
+    def diverged(self, state: State) -> np.ndarray:
+        """Which members have a loss or a weight that is not finite, given their fetched state."""
         arrays = [*jax.tree.leaves(state.variables), state.loss_sum, self.standing.loss]
         finite = [np.isfinite(array).reshape(len(array), -1).all(axis=1) for array in arrays]
         return ~np.all(finite, axis=0)

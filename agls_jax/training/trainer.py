@@ -107,18 +107,19 @@ class Trainer:
             self.log.progress(Message(self._announced))
 
         def snapshot() -> _SavedStack:
-            _refuse_divergence(stack, stage)
-            return _SavedStack((stage.name, stage.round), stack.flat_state(), stack.standing)
+            return _SavedStack(
+                (stage.name, stage.round), _checked_state(stack, stage), stack.standing
+            )
 
         saved = self.checkpoints.follow(_SavedStack, snapshot)
         if saved and saved.stage == (stage.name, stage.round):
             stack.restore(saved.state, saved.standing)
         while not stack.finished:
             self._train_epoch(stack, stage, max(member.max_epochs for member in members))
-            if not np.isfinite(stack.standing.loss).all():
-                _refuse_divergence(stack, stage)
+            if not stage.grid and not np.isfinite(stack.standing.loss).all():
+                _checked_state(stack, stage)  # Raises, naming every member that diverged.
             self.checkpoints.poll(epoch_ended=True)
-        return Fit(snapshot().state.variables, stack.standing.epochs.tolist())
+        return Fit(_checked_state(stack, stage).variables, stack.standing.epochs.tolist())
 
     def initialise(
         self, members: Sequence[Member], init: Callable[[jax.Array], Variables]
@@ -151,11 +152,14 @@ class Trainer:
         self.log.write("epoch", stage.name, row)
 
 
-def _refuse_divergence(stack: Stack, stage: Stage) -> None:
-    if not stage.grid and len(diverged := np.flatnonzero(stack.diverged())):
+def _checked_state(stack: Stack, stage: Stage) -> State:
+    """Fetches the state from the devices. Outside a grid, it refuses one that has diverged."""
+    state = stack.flat_state()
+    if not stage.grid and len(diverged := np.flatnonzero(stack.diverged(state))):
         where = f"round {stage.round}" if stage.of_rounds else stage.name
         raise InputError(
             f"member {', '.join(map(str, diverged))} diverged in {where}: its loss or weights "
             "became NaN or infinite. The last good checkpoint is kept. Try a lower "
             "train.learning_rate, in another --workdir"
         )
+    return state

@@ -152,7 +152,7 @@ def test_a_member_that_diverges_leaves_the_others_alone(alone):
     members = tiny.members()
     members[0] = replace(members[0], learning_rate=1e30)
     stack = tiny.train(tiny.step(NET, Layout(1, 1, 2), methods=METHODS), members)
-    assert stack.diverged().tolist() == [True, False]
+    assert stack.diverged(stack.state()).tolist() == [True, False]
     expected = mesh.take(tiny.trained(alone, members[1:]), 0)
     chex.assert_trees_all_close(mesh.take(stack.state().variables, 1), expected, atol=1e-5)
 

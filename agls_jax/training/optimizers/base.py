@@ -7,6 +7,7 @@ import jax
 import optax
 
 from agls_jax.config import TrainConfig
+from agls_jax.networks.classifier import Classifier
 
 
 class Hyperparameters(NamedTuple):
@@ -25,8 +26,8 @@ class Optimizer:
     def transformation(self, learning_rate: Any, weight_decay: Any) -> optax.GradientTransformation:
         raise NotImplementedError
 
-    def check(self, params: Any) -> None:
-        """Raises `InputError`, before anything is written, if it cannot step these shapes."""
+    def check(self, classifier: Classifier) -> None:
+        """Raises `InputError`, before anything is written, if it cannot train this network."""
 
     def init(self, params: Any, hyperparameters: Hyperparameters) -> Any:
         return self.transformation(*hyperparameters).init(params)

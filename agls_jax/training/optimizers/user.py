@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 
 from agls_jax.config.user_code import UserCode
+from agls_jax.networks.classifier import Classifier
 from agls_jax.training.optimizers.base import Hyperparameters, Optimizer
 
 _FORM = "make(learning_rate, weight_decay)"
@@ -48,10 +49,11 @@ class UserOptimizer(Optimizer):
 
         return optax.GradientTransformation(lambda params: _without_keys(made.init(params)), update)
 
-    def check(self, params: Any) -> None:
+    def check(self, classifier: Classifier) -> None:
         def step(params: Any, rates: Hyperparameters) -> Any:
             return self.update(params, self.init(params, rates), params, rates, jnp.array(True))
 
+        params = classifier.abstract_variables["params"]
         with self.code.blamed("cannot step by update(gradients, state, params) on traced rates"):
             jax.eval_shape(step, params, Hyperparameters(jnp.float32(0), jnp.float32(0)))
 
