@@ -1,16 +1,23 @@
-"""Accuracy on unlabelled target data, estimated with the help of a labelled source set."""
+"""Accuracy on unlabelled target data: estimators, and the reasons not to believe them."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
 from agls_jax.errors import InputError
+from agls_jax.metrics.agreement import pair_matches
 from agls_jax.metrics.checks import UNLABELLED, as_correct, as_numbers, as_vector
 
 _LINEAR_RANGE = (0.05, 0.98)
 _CLEAR_DROP = 0.02
 _CLEAR_Z = 2.33  # One-sided 1%.
 _FEWEST_EXAMPLES = 20
+FEWEST_TO_ESTIMATE = 30
+_CHANCE_OF_EQUALS = 1e-3  # Members are copies once their equal predictions are less likely.
+_DOMINANT_CLASS = 0.95
+_LEAST_KAPPA = 0.2
+_TOLERATED_BIAS = 0.05
+_REFUTING_Z = 2.58  # Two-sided 1%.
 
 
 def atc(source_score: ArrayLike, source_correct: ArrayLike, target_score: ArrayLike) -> float:
@@ -76,3 +83,69 @@ def shift_warning(
         f"{source_agreement:.1%} of the reference: the data has probably shifted, so estimated "
         "accuracy may be far too high, and thresholds and calibrators may not hold"
     )
+
+
+def why_no_estimate(member_predicted: ArrayLike, *, known_to_differ: bool = False) -> str | None:
+    """The reason, as a clause, that agreement cannot estimate accuracy here; None if it can.
+
+    Args:
+      member_predicted: `[members, examples]` class indices.
+      known_to_differ: the members have disagreed on other data, and so are no copies. Without
+        that, a nearly perfect ensemble that never disagrees cannot be told from copies.
+    """
+    predicted = np.asarray(member_predicted)
+    members, examples = predicted.shape
+    if members < 2:
+        return "agreement takes two or more members"
+    if examples < FEWEST_TO_ESTIMATE:
+        return f"it takes {FEWEST_TO_ESTIMATE} examples, and has only {examples}"
+    agreement = float(pair_matches(predicted).mean())
+    return _why_collapsed(predicted, agreement) or (
+        None if known_to_differ else _why_copies(predicted, agreement)
+    )
+
+
+def _why_collapsed(predicted: np.ndarray, agreement: float) -> str | None:
+    """A rare class that the members find together, by Fleiss's kappa, is no collapse."""
+    constant = np.flatnonzero(np.ptp(predicted, axis=1) == 0)
+    if len(constant):
+        who = "every member" if len(constant) == len(predicted) else f"member {constant[0]}"
+        return f"{who} always names one class, so agreement says nothing about accuracy"
+    shares = np.unique(predicted, return_counts=True)[1] / predicted.size
+    chance = shares @ shares
+    if shares.max() >= _DOMINANT_CLASS and agreement - chance < _LEAST_KAPPA * (1 - chance):
+        return (
+            f"the members name one class {shares.max():.1%} of the time, and agree hardly more "
+            "often than that alone would make them"
+        )
+    return None
+
+
+def _why_copies(predicted: np.ndarray, agreement: float) -> str | None:
+    members, examples = predicted.shape
+    if agreement == 1:
+        return (
+            f"the members never disagree on these {examples:,} examples: either they are copies "
+            "of each other, or they err too rarely for this many examples to show"
+        )
+    if members * (members - 1) / 2 * agreement**examples > _CHANCE_OF_EQUALS:
+        return None
+    first: dict[bytes, int] = {}
+    for member, row in enumerate(predicted):
+        if (original := first.setdefault(row.tobytes(), member)) != member:
+            return (
+                f"members {original} and {member} never disagree, as copies of each other would, "
+                "which inflates the agreement"
+            )
+    return None
+
+
+def labels_refute(estimate: float, examples: int, accuracy: float, labelled: int) -> bool:
+    """Whether an estimate from `examples` is off the accuracy seen on `labelled` ones.
+
+    Off means by over 0.05, since agreement is often a few points out, and beyond sampling error.
+    """
+    sizes = np.array([examples, labelled])
+    shares = (np.array([estimate, accuracy]) * sizes + 1) / (sizes + 2)  # Agresti and Caffo.
+    error = np.sqrt((shares * (1 - shares) / (sizes + 2)).sum())
+    return bool(abs(estimate - accuracy) > max(_TOLERATED_BIAS, _REFUTING_Z * error))

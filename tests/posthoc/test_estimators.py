@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from agls_jax import metrics, posthoc
+from agls_jax.posthoc.estimators import labels_refute, why_no_estimate
 from tests.metrics.samples import ensemble, marked
 
 
@@ -24,6 +25,45 @@ def test_only_a_clear_fall_in_agreement_warns():
     assert posthoc.shift_warning(0.9, 2000, 0.8, 25) is None
     assert posthoc.shift_warning(0.9, 10**6, 0.89, 10**6) is None
     assert posthoc.shift_warning(0.9, 2000, 0.0, 1) is None
+
+
+def votes(members=3, examples=400, error=0.1, classes=5):
+    """Members that err independently."""
+    rng = np.random.default_rng(0)
+    return (np.arange(examples) + (rng.random((members, examples)) < error)) % classes
+
+
+@pytest.mark.parametrize(
+    ("predicted", "reason"),
+    [
+        (votes(members=1), "two or more members"),
+        (votes(examples=29), "takes 30 examples, and has only 29"),
+        (votes()[[0, 0]], "never disagree on these 400"),
+        (votes()[[0, 1, 2, 1]], "members 1 and 3 never disagree"),
+        (np.full((3, 400), 2), "every member always names one class"),
+        (votes() * [[1], [0], [1]], "member 1 always names one class"),
+        (votes(error=0.01) != np.arange(400) % 5, "name one class 9"),
+    ],
+)
+def test_agreement_that_says_nothing_gives_no_estimate(predicted, reason):
+    assert reason in why_no_estimate(predicted.astype(int))
+
+
+def test_nearly_perfect_members_and_rare_classes_get_an_estimate():
+    perfect = votes(members=4, examples=60, error=0)
+    assert "err too rarely" in why_no_estimate(perfect)
+    assert why_no_estimate(perfect, known_to_differ=True) is None
+    perfect[0, 0] += 1  # The other three are equal, as chance allows.
+    assert why_no_estimate(perfect) is None
+    rare = np.zeros((2, 1000), int)
+    rare[0, :10] = rare[1, 3:13] = 1
+    assert why_no_estimate(rare) is None and why_no_estimate(votes()) is None
+
+
+def test_labels_refute_only_a_large_and_clear_error():
+    assert labels_refute(0.979, 900, 0.668, 360) and labels_refute(0.6, 900, 0.9, 360)
+    assert not labels_refute(0.9, 10**6, 0.86, 10**6)
+    assert not labels_refute(0.9, 900, 0.75, 20)
 
 
 def test_pnorm_repairs_a_ranking_that_scale_has_spoilt():
