@@ -46,6 +46,8 @@ class DataConfig:
     flip: bool = True
     skip_unreadable: bool = False
     stream: bool | None = None
+    label_column: str | int = ""
+    pixel_scale: float | None = _positive(None)
 
 
 @dataclasses.dataclass(frozen=True)

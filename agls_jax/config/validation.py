@@ -80,6 +80,8 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if kind == str | float:
         return _convert(value, str if _number(value) is None else float, key)
+    if kind == str | int:
+        return _convert(str(value) if isinstance(value, numbers.Integral) else value, str, key)
     if origin is types.UnionType:
         unset = value is None or (isinstance(value, str) and value.lower() in ("none", ""))
         return None if unset else _convert(value, arguments[0], key)

@@ -1,5 +1,6 @@
 """Data sets given as arrays: in memory, or in an .npz file."""
 
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,8 @@ import numpy as np
 
 from agls_jax.datasets import labels, limits, pixels
 from agls_jax.datasets.dataset import PARTS, Dataset, Split
+from agls_jax.datasets.pixel_scale import PixelScale
+from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
 from agls_jax.files import numpy_files
 from agls_jax.wording import some
@@ -26,15 +29,27 @@ KEYS = {
 }
 
 
-def build(arrays: Mapping[str, Any], origin: str = "") -> Dataset:
+@dataclasses.dataclass(frozen=True)
+class ArrayDataset(Dataset):
+    """A data set that was given as arrays, with the scale on which its train images were read."""
+
+    scale: PixelScale = dataclasses.field(default_factory=PixelScale)
+
+
+def build(
+    arrays: Mapping[str, Any], origin: str = "", reading: Reading | None = None
+) -> ArrayDataset:
     """Checks and converts arrays that have the names of `KEYS`. `origin` starts each message."""
-    images, vectors, notes = {}, {}, []
+    images, vectors, notes, reading = {}, {}, [], reading or Reading()
     for part in PARTS:
-        given = arrays.get(f"{part}_images")
-        if given is None or (part != "train" and getattr(given, "size", None) == 0):
+        given: Any = arrays.get(f"{part}_images")
+        if part != "train" and (given is None or getattr(given, "size", None) == 0):
             continue
-        images[part], converted = pixels.as_images(given, f"{origin}{part}_images")
-        notes += converted
+        converted = pixels.as_images(given, f"{origin}{part}_images", reading.scale)
+        images[part] = converted.images
+        notes += converted.notes + converted.warnings
+        if part == "train":
+            scale, reading = converted.scale, reading.following(converted.scale)
         if part != "unlabeled" and f"{part}_labels" in arrays:
             name = f"{origin}{part}_labels"
             vectors[part] = labels.as_vector(arrays[f"{part}_labels"], len(images[part]), name)
@@ -53,10 +68,12 @@ def build(arrays: Mapping[str, Any], origin: str = "") -> Dataset:
             parts.setdefault("unlabeled", Split.from_arrays(images[part]))
             if part != "unlabeled":
                 notes.append(f"{origin}{part}_images have no labels, so they {use}.")
-    return Dataset(**parts, class_names=class_names, notes=tuple(notes), unreadable=())
+    return ArrayDataset(
+        **parts, class_names=class_names, notes=tuple(notes), unreadable=(), scale=scale
+    )
 
 
-def read_npz(path: Path) -> Dataset:
+def read_npz(path: Path, reading: Reading) -> ArrayDataset:
     """Reads a data set from an .npz file."""
     stored, keys = open_npz(path)
     for needed in ("train_images", "train_labels"):
@@ -67,7 +84,7 @@ def read_npz(path: Path) -> Dataset:
             )
     arrays = {name: stored[key].load() for name, key in keys.items()}
     unused = [key for key in stored if key not in keys.values()]
-    dataset = build(arrays, f"{path}: ")
+    dataset = build(arrays, f"{path}: ", reading)
     return dataset.noting(f"{path}: {some(unused)} not used.") if unused else dataset
 
 

@@ -14,6 +14,7 @@ from PIL import Image, ImageOps, UnidentifiedImageError
 from agls_jax.datasets import limits, pixels
 from agls_jax.datasets.dataset import Shape, Unreadable
 from agls_jax.datasets.image_files import ImageFile
+from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.progress import Advance, Progress
 
 DEFAULT_SIZE = 64
@@ -103,7 +104,7 @@ def _eight_bit(image: Image.Image) -> Image.Image:
         return image
     values = np.asarray(image)
     sixteen_bit = image.mode != "F" and values.min() >= 0 and values.max() <= 65535
-    white = 65535 if sixteen_bit else pixels.white_level(values, "it")
+    white = 65535 if sixteen_bit else PixelScale().white(values, "it").value
     return Image.fromarray(pixels.to_uint8(values, white))
 
 

@@ -1,20 +1,40 @@
 """Brings pixels to the one form that networks see: uint8 NHWC of a given shape."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
 from agls_jax.datasets import limits
 from agls_jax.datasets.dataset import Shape
+from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.errors import InputError
+from agls_jax.progress import Message, Progress, silent
 from agls_jax.wording import dimensions
 
 _FILTER = Image.Resampling.BICUBIC
 _CHUNK = 1024
+_PREDICTING = PixelScale(predicting=True)
 
 
-def as_images(array: ArrayLike, name: str) -> tuple[np.ndarray, list[str]]:
-    """Returns a user's array as uint8 `[images, height, width, channels]`, and notes on how."""
+class Converted(NamedTuple):
+    """A user's array as uint8 `[images, height, width, channels]`.
+
+    Attributes:
+      notes: what was done to it.
+      warnings: what was done on a guess that may be wrong.
+      scale: for the arrays that go with this one, if it holds the train images.
+    """
+
+    images: np.ndarray
+    notes: list[str]
+    warnings: list[str]
+    scale: PixelScale
+
+
+def as_images(array: ArrayLike, name: str, scale: PixelScale) -> Converted:
+    """Checks a batch of images, and brings it to 8 bits with the channels last."""
     images, notes = _numeric(array, name), []
     if images.ndim == 3:
         images = images[..., None]
@@ -28,11 +48,18 @@ def as_images(array: ArrayLike, name: str) -> tuple[np.ndarray, list[str]]:
     if images.shape[1] in (1, 3) and images.shape[3] > 4:
         images = images.transpose(0, 2, 3, 1)
         notes.append(f"{name} has its channels first; they were moved last.")
-    if images.dtype != np.uint8:
-        white = white_level(images, name)
-        notes.append(f"{name} is {images.dtype}; its values were read as 0 to {white:,}.")
+    dtype, (white, in_doubt), warnings = images.dtype, scale.white(images, name), []
+    if dtype != np.uint8 or white != 255:
+        reading = f"{name} is {dtype}; its values were read as 0 to {white:,g}."
+        if in_doubt:
+            warnings.append(
+                f"{reading} That is a guess, since the largest is {float(images.max()):g}: give "
+                f"the value of white as {scale.setting}."
+            )
+        else:
+            notes.append(reading)
         images = to_uint8(images, white)
-    return images, notes
+    return Converted(images, notes, warnings, scale.trained_on(dtype, white))
 
 
 def _numeric(array: ArrayLike, name: str) -> np.ndarray:
@@ -45,28 +72,7 @@ def _numeric(array: ArrayLike, name: str) -> np.ndarray:
     return values
 
 
-def white_level(values: np.ndarray, name: str) -> int:
-    """The value that stands for white: 1, 255 or 65535. Refuses values on no clear scale."""
-    low, high = float(values.min()), float(values.max())
-    if not np.isfinite([low, high]).all():
-        raise InputError(f"{name} holds NaN or infinity; replace those values.")
-    if values.dtype.kind in "ui":
-        if low >= 0 and high <= 255:
-            return 255
-        if values.dtype.kind == "u" and values.dtype.itemsize == 2:
-            return 65535
-    elif low >= -1e-3 and high <= 1 + 1e-3:
-        return 1
-    # Standardised images reach a few units, so small fractional values are on no clear scale.
-    elif low >= 0 and high < 255.5 and (high >= 16 or (values == np.round(values)).all()):
-        return 255
-    raise InputError(
-        f"{name} has values from {low:g} to {high:g}, which is neither 0 to 1 nor 0 to 255. "
-        "Give the pixels as uint8, without normalising them: training does that itself."
-    )
-
-
-def to_uint8(values: np.ndarray, white: int) -> np.ndarray:
+def to_uint8(values: np.ndarray, white: float) -> np.ndarray:
     """Scales 0..`white` to 0..255, without a full-size temporary."""
     result = np.empty(values.shape, np.uint8)
     for start in range(0, len(values), _CHUNK):
@@ -124,7 +130,17 @@ def as_batch(images: ArrayLike, shape: Shape, name: str) -> np.ndarray:
     return array[None] if single and not (grey_batch or flattened) else array
 
 
-def conform(images: ArrayLike, shape: Shape, resize: str) -> np.ndarray:
+def conform(
+    images: ArrayLike,
+    shape: Shape,
+    resize: str,
+    scale: PixelScale = _PREDICTING,
+    progress: Progress = silent,
+) -> np.ndarray:
     """Prepares one image or a batch as training did: uint8 `[images, *shape]`."""
-    batch, _ = as_images(as_batch(images, shape, "images"), "images")
-    return fit_images(batch, tuple(shape), resize, "images")
+    converted = as_images(as_batch(images, shape, "images"), "images", scale)
+    for note in converted.notes:
+        progress(Message(note))
+    for warning in converted.warnings:
+        progress(Message(warning, "warning"))
+    return fit_images(converted.images, tuple(shape), resize, "images")

@@ -12,6 +12,8 @@ from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.decoding import Target
 from agls_jax.datasets.listing import Listing
 from agls_jax.datasets.named import OFFICIAL, read_digits
+from agls_jax.datasets.pixel_scale import PixelScale
+from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import read_images
 from agls_jax.errors import InputError, suggest
 from agls_jax.metrics.checks import UNLABELLED
@@ -19,14 +21,20 @@ from agls_jax.progress import Progress, silent
 from agls_jax.wording import count, dimensions
 
 
-def load(config: DataConfig, progress: Progress = silent, *, rgb: bool = False) -> Dataset:
-    """Reads `config.source` and `config.unlabeled`. With `rgb`, grey images get three channels."""
+def load(
+    config: DataConfig, progress: Progress = silent, *, rgb: bool = False, legacy: bool = False
+) -> Dataset:
+    """Reads `config.source` and `config.unlabeled`.
+
+    With `rgb`, grey images get three channels. `legacy` is that of `Reading`.
+    """
     if config.unlabeled and not Path(config.unlabeled).expanduser().exists():
         raise InputError(f"data.unlabeled: {config.unlabeled} does not exist.")
     named = OFFICIAL.get(config.source)
     if named and config.image_size is None:
         config = dataclasses.replace(config, image_size=named.image_size)
-    found = _open(config, progress)
+    reading = Reading.of(config, legacy)
+    found = _open(config, reading, progress)
     if isinstance(found, Listing):
         if config.unlabeled and "unlabeled" in found.files:
             del found.files["unlabeled"]
@@ -39,7 +47,7 @@ def load(config: DataConfig, progress: Progress = silent, *, rgb: bool = False) 
             f"This copy of {config.source} has {sizes[0]:,} train and {sizes[1]:,} test images; "
             f"the official one has {named.sizes[0]:,} and {named.sizes[1]:,}."
         )
-    return _finish(found, config, rgb, progress)
+    return _finish(found, config, reading, rgb, progress)
 
 
 def from_arrays(
@@ -49,13 +57,20 @@ def from_arrays(
     config: DataConfig,
     *,
     rgb: bool = False,
+    legacy: bool = False,
 ) -> Dataset:
     """Makes a data set of the user's arrays, which are checked as those of an .npz file are."""
     given = {"train_images": images, "train_labels": labels, "unlabeled_images": unlabeled}
-    return _finish(arrays.build(given), config, rgb, silent)
+    reading = Reading.of(config, legacy)
+    return _finish(arrays.build(given, "", reading), config, reading, rgb, silent)
 
 
-def _open(config: DataConfig, progress: Progress) -> Dataset | Listing:
+def array_scale(dataset: Dataset) -> PixelScale:
+    """How the train images were read, if they were an array."""
+    return dataset.scale if isinstance(dataset, arrays.ArrayDataset) else PixelScale()
+
+
+def _open(config: DataConfig, reading: Reading, progress: Progress) -> Dataset | Listing:
     source, root = config.source, Path(config.dir).expanduser()
     if source == "digits":
         return read_digits()
@@ -67,10 +82,10 @@ def _open(config: DataConfig, progress: Progress) -> Dataset | Listing:
         name = source.removeprefix("tfds:")
         builder = tfds.find(name, root) or tfds.prepare(name, root, progress)
         return tfds.read(builder, with_unlabeled=True)
-    return _open_path(source, config.unlabeled)
+    return _open_path(source, config.unlabeled, reading)
 
 
-def _open_path(source: str, unlabeled: str) -> Dataset | Listing:
+def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listing:
     path = Path(source).expanduser()
     kinds = "a folder of class folders, a .zip of one, a .csv of paths and labels, or an .npz"
     if not source:
@@ -84,14 +99,22 @@ def _open_path(source: str, unlabeled: str) -> Dataset | Listing:
     if path.name.lower().endswith(manifests.SUFFIXES):
         return manifests.read(path)
     if path.suffix.lower() == ".npz":
-        return arrays.read_npz(path)
+        return arrays.read_npz(path, reading)
     raise InputError(f"data.source: cannot train on {source}. Give {kinds}.")
 
 
-def _finish(dataset: Dataset, config: DataConfig, rgb: bool, progress: Progress) -> Dataset:
+def _finish(
+    dataset: Dataset, config: DataConfig, reading: Reading, rgb: bool, progress: Progress
+) -> Dataset:
     dataset = _reshape(dataset, config, rgb)
+    scale = array_scale(dataset)
+    has_array = scale.stated or config.unlabeled.lower().endswith((".npy", ".npz"))
+    if config.pixel_scale and not has_array:
+        dataset = dataset.noting(
+            "data.pixel_scale was not used: it is the scale of your own arrays."
+        )
     if config.unlabeled:
-        dataset = _add_unlabeled(dataset, config, progress)
+        dataset = _add_unlabeled(dataset, config, reading.following(scale), progress)
     if not dataset.unreadable:
         return dataset
     number, names = count(len(dataset.unreadable), "image"), listing.describe(dataset.unreadable, 5)
@@ -119,13 +142,16 @@ def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:
     return dataclasses.replace(dataset, **parts).noting(*notes)
 
 
-def _add_unlabeled(dataset: Dataset, config: DataConfig, progress: Progress) -> Dataset:
+def _add_unlabeled(
+    dataset: Dataset, config: DataConfig, reading: Reading, progress: Progress
+) -> Dataset:
     inputs = read_images(
         config.unlabeled,
         shape=dataset.train.shape,
         resize=config.resize,
         class_names=dataset.class_names,
         data_dir=config.dir,
+        reading=reading,
         progress=progress,
     )
     split = inputs.split
@@ -133,4 +159,4 @@ def _add_unlabeled(dataset: Dataset, config: DataConfig, progress: Progress) -> 
         split = dataclasses.replace(split, labels=None)
     unreadable = dataset.unreadable + inputs.unreadable
     dataset = dataclasses.replace(dataset, unlabeled=split, unreadable=unreadable)
-    return dataset.noting(*inputs.notes)
+    return dataset.noting(*inputs.notes, *inputs.warnings)

@@ -9,11 +9,15 @@ import numpy as np
 from agls_jax.datasets import arrays, cache, image_files, labels, listing, manifests, pixels
 from agls_jax.datasets.dataset import Shape, Split, Unreadable
 from agls_jax.datasets.decoding import Target
+from agls_jax.datasets.pixel_scale import PixelScale
+from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
 from agls_jax.files.numpy_files import open_npy
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.progress import Progress, silent
 from agls_jax.wording import count, dimensions, some
+
+_PREDICTING = Reading(PixelScale(predicting=True))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,12 +25,13 @@ class UnlabeledImages:
     """Images with their paths (`FILE[ROW]` for arrays), and the files that could not be read.
 
     `split.labels` is None unless the input names some of the model's classes; then it is -1 for
-    each image whose class is not known.
+    each image whose class is not known. `warnings` name the guesses that may be wrong.
     """
 
     split: Split
     unreadable: tuple[Unreadable, ...]
     notes: tuple[str, ...]
+    warnings: tuple[str, ...] = ()
 
 
 def read_images(
@@ -36,6 +41,7 @@ def read_images(
     resize: str,
     class_names: Sequence[str] = (),
     data_dir: str | None = None,
+    reading: Reading = _PREDICTING,
     progress: Progress = silent,
 ) -> UnlabeledImages:
     """Reads a folder, a zip archive, an image, a CSV of paths, an .npy or an .npz.
@@ -46,14 +52,17 @@ def read_images(
       resize: "crop" or "stretch", as in training.
       class_names: the model's classes, to which any labels in the input are matched.
       data_dir: where to cache decoded files; None keeps nothing.
+      reading: the scale of an array, and the column of labels in a list.
       progress: told how far decoding has come.
     """
     path, shape = Path(path).expanduser(), tuple(shape)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
-        return _read_array(path, shape, resize, class_names)
+        return _read_array(path, shape, resize, class_names, reading.scale)
     found, indices, notes = _list(path, class_names)
+    if reading.scale.predicting and reading.scale.stated:
+        notes.append(f"{reading.scale.setting} was not used: it is the scale of an array.")
     target = Target.exactly(shape, resize)
     folder = None if data_dir is None else cache.entry_folder(data_dir, path, "inputs", target)
     decoded = cache.decode_all(found, target, folder, progress)
@@ -107,7 +116,7 @@ def _match(
 
 
 def _read_array(
-    path: Path, shape: Shape, resize: str, class_names: Sequence[str]
+    path: Path, shape: Shape, resize: str, class_names: Sequence[str], scale: PixelScale
 ) -> UnlabeledImages:
     name, given, own_names, notes = str(path), None, None, []
     if path.suffix.lower() == ".npy":
@@ -119,8 +128,9 @@ def _read_array(
         given = stored[labels_key].load() if labels_key else None
         own_names = stored[keys["class_names"]].load() if "class_names" in keys else None
         notes.append(f"Read {key} from {path}.")
-    images, converted = pixels.as_images(pixels.as_batch(array, shape, name), name)
-    notes += converted
+    converted = pixels.as_images(pixels.as_batch(array, shape, name), name, scale)
+    images, warnings = converted.images, tuple(converted.warnings)
+    notes += converted.notes
     if images.shape[1:] != shape:
         notes.append(
             f"{name} was converted from {dimensions(images.shape[1:])} to {dimensions(shape)}."
@@ -128,12 +138,12 @@ def _read_array(
     paths = [f"{path}[{row}]" for row in range(len(images))]
     split = Split.from_arrays(pixels.fit_images(images, shape, resize, name), paths=paths)
     if given is None:
-        return UnlabeledImages(split, (), tuple(notes))
+        return UnlabeledImages(split, (), tuple(notes), warnings)
     vector = labels.as_vector(given, len(split), f"{path}: {labels_key}")
     indices = _match(vector, own_names, class_names)
     if class_names and (indices == UNLABELLED).all():
         notes.append(f"{path}: {labels_key} are not the model's classes, and were left out.")
-    return _labelled(split, indices, [], notes)
+    return dataclasses.replace(_labelled(split, indices, [], notes), warnings=warnings)
 
 
 def _choose(path: Path, stored: list[str], keys: dict[str, str]) -> tuple[str, str | None]:

@@ -19,6 +19,8 @@ class InputSpec:
       scale: divides the stored values; 255 for images.
       mean: for each channel or feature, after scaling; so is `std`.
       resize: how an image of another size is brought to `shape`: `crop` or `stretch`.
+      array_type: that of the train images, if they were an array, such as `uint16` or `float`.
+      array_white: the value of white in that array, and so in others of its type.
     """
 
     kind: Literal["images", "vectors"]
@@ -27,6 +29,8 @@ class InputSpec:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     resize: str = "crop"
+    array_type: str = ""
+    array_white: float = 255
 
     @property
     def dtype(self) -> str:
