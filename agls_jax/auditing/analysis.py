@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from agls_jax import metrics
-from agls_jax.auditing import breakdown, estimates, verdict
+from agls_jax.auditing import breakdown, estimates, slices, verdict
 from agls_jax.auditing import posthoc_trials as trials
 from agls_jax.auditing.curves import curves
 from agls_jax.auditing.intervals import intervals
@@ -23,6 +23,9 @@ from agls_jax.metrics.summary import summarise
 
 FORMAT_VERSION = 1
 MAX_BINS = 200
+
+_MANY_MISSING = 0.02
+_FEW_MISSING = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +53,7 @@ class InputFacts(TypedDict):
     labelled: int
     classes: int | None
     notes: list[str]
+    unused_columns: list[str]
 
 
 def _count_classes(sample: Sample) -> int | None:
@@ -69,6 +73,7 @@ def _describe(sample: Sample) -> InputFacts:
         "labelled": int(sample.is_labelled.sum()),
         "classes": _count_classes(sample),
         "notes": list(sample.notes),
+        "unused_columns": list(sample.unused_columns),
     }
 
 
@@ -76,7 +81,29 @@ def input_warnings(*samples: Sample | None) -> list[str]:
     return list(dict.fromkeys(text for sample in samples if sample for text in sample.warnings))
 
 
-def _calibration(sample: Sample, bins: int) -> Result | None:
+def missing_labels(sample: Sample) -> str | None:
+    """A warning if the examples without a label could change the labelled figures materially."""
+    examples, labelled, hits = len(sample.labels), sample.is_labelled.sum(), sample.correct.sum()
+    missing, errors = examples - labelled, labelled - hits
+    if not labelled or (
+        missing < _MANY_MISSING * examples and missing <= max(errors, _FEW_MISSING)
+    ):
+        return None
+    text = (
+        f"{missing:,} of {examples:,} labels are missing ({missing / examples:.1%}), and accuracy, "
+        "its interval and every other labelled figure describe only the rest. Unless the labelled "
+        f"examples were drawn at random, accuracy may be anywhere from {hits / examples:.1%} to "
+        f"{(hits + missing) / examples:.1%}"
+    )
+    if (confidence := sample.outputs.confidence) is not None:
+        text += (
+            f". Mean confidence is {confidence[~sample.is_labelled].mean():.1%} without a label, "
+            f"and {confidence[sample.is_labelled].mean():.1%} with one"
+        )
+    return text
+
+
+def calibration_facts(sample: Sample, bins: int) -> Result | None:
     if not sample.has_labels or sample.outputs.confidence is None:
         return None
     known = sample.labelled
@@ -89,7 +116,7 @@ def _calibration(sample: Sample, bins: int) -> Result | None:
     }
 
 
-def measure(sample: Sample, bins: int) -> Result:
+def measure(sample: Sample, bins: int, parts: slices.Slices | None = None) -> Result:
     """The metrics, intervals, tables and curves of an audit: all that needs no fit."""
     figures = summarise(sample.outputs, sample.labels, bins=bins)
     if not sample.has_classes:
@@ -101,9 +128,11 @@ def measure(sample: Sample, bins: int) -> Result:
             "metrics": figures,
             "reasons": figures.reasons,
             "intervals": intervals(sample, bins),
-            "calibration": _calibration(sample, bins),
+            "calibration": calibration_facts(sample, bins),
             "members": breakdown.by_member(sample),
             "classes": breakdown.by_class(sample),
+            "slices": slices.by_slice(sample, parts) if parts else [],
+            "missing_labels": missing_labels(sample),
             "curves": curves(sample, bins),
         }
     )
@@ -132,7 +161,8 @@ def _fitted_parts(target: Sample, reference: Sample | None, options: Options) ->
 
 def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
     """Audits `target`. A labelled `reference` is what everything is fitted on, where given."""
-    warnings = input_warnings(target, reference)
+    parts, warnings = slices.cut(target.columns), input_warnings(target, reference)
+    warnings += filter(None, [missing_labels(target)])
     if reference:
         check_same_model(target, reference)
         if not reference.has_labels:
@@ -140,9 +170,15 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
         if target.has_labels and same_examples(target, reference):
             warnings.append("the reference is the audited data itself, so it was not used")
             reference = None
+        elif missing_labels(reference):
+            known, examples = reference.is_labelled.sum(), len(reference.labels)
+            warnings.append(
+                f"only {known:,} of the reference's {examples:,} examples have a label: what is "
+                "fitted on them holds only if they were drawn at random"
+            )
     result = {
         "format_version": FORMAT_VERSION,
-        **measure(target, options.bins),
+        **measure(target, options.bins, parts),
         "reference": _describe(reference) if reference else None,
         **_fitted_parts(target, reference, options),
         "warnings": warnings + estimates.warnings(target, reference),

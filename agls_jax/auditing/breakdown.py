@@ -5,8 +5,11 @@ from scipy.ndimage import value_indices
 
 from agls_jax.auditing.intervals import wilson
 from agls_jax.auditing.sample import Sample
+from agls_jax.auditing.slices import lagging
 from agls_jax.auditing.verdict import Result
 from agls_jax.metrics.checks import UNLABELLED
+
+_LEAST_CLASS_LAG = 0.05  # Classes always differ somewhat.
 
 
 def _class_row(sample: Sample, index: int, actual: np.ndarray, predicted: np.ndarray) -> Result:
@@ -36,9 +39,17 @@ def by_class(sample: Sample) -> list[Result]:
     actual = value_indices(known.labels, ignore_value=UNLABELLED)
     predicted = value_indices(known.outputs.predicted)
     none = (np.zeros(0, int),)
-    return [
+    rows = [
         _class_row(known, index, *actual.get(index, none), *predicted.get(index, none))
         for index in sorted({*actual, *predicted})
+    ]
+    sizes, recalls = (np.array([row[key] or 0 for row in rows]) for key in ("examples", "recall"))
+    hits = (sizes * recalls).round().astype(int)
+    lags = lagging(hits, sizes, (hits.sum(), sizes.sum()))
+    least = known.correct.mean() - _LEAST_CLASS_LAG
+    return [
+        row | {"lags": bool(lag and row["recall_interval"][1] < least)}
+        for row, lag in zip(rows, lags, strict=True)
     ]
 
 

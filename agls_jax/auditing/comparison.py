@@ -4,33 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from agls_jax import posthoc
-from agls_jax.auditing import analysis, verdict
-from agls_jax.auditing.intervals import Interval, Statistic, bootstrap, statistics
+from agls_jax.auditing import analysis, slices, verdict
+from agls_jax.auditing.intervals import Interval, paired_intervals
 from agls_jax.auditing.sample import Sample
 from agls_jax.auditing.verdict import Finding, Result, Tone, finding, points
 from agls_jax.files.writing import to_plain
-from agls_jax.wording import count
-
-_CLASS_LEVEL = 0.95
-
-
-def _difference(before: Statistic, after: Statistic) -> Statistic:
-    def statistic(rows: np.ndarray) -> float | None:
-        old, new = before(rows), after(rows)
-        return None if old is None or new is None else new - old
-
-    return statistic
-
-
-def _paired_intervals(first: Sample, rival: Sample, bins: int) -> dict[str, Interval]:
-    """An interval for each metric's change. Shared resamples cancel the examples' difficulty."""
-    accuracy = posthoc.accuracy_difference(first.correct, rival.correct)
-    found: dict[str, Interval | None] = {"accuracy": [accuracy.low, accuracy.high]}
-    before, after = statistics(first, bins), statistics(rival, bins)
-    for name in filter(after.__contains__, before):
-        found[name] = bootstrap(_difference(before[name], after[name]), first.shuffled)
-    return {name: interval for name, interval in found.items() if interval}
+from agls_jax.wording import count, some
 
 
 def _examples(first: Sample, rival: Sample, chosen: np.ndarray) -> list[Result]:
@@ -48,14 +27,16 @@ def _examples(first: Sample, rival: Sample, chosen: np.ndarray) -> list[Result]:
 
 def _classes_hurt(first: Sample, rival: Sample) -> list[Result]:
     """The classes whose recall clearly fell, allowing for how many classes are looked at."""
-    classes, before, after = np.unique(first.labels), first.correct, rival.correct
-    level = 1 - (1 - _CLASS_LEVEL) / len(classes)
-    hurt = []
-    for index in classes:
-        rows = first.labels == index
-        change = posthoc.accuracy_difference(before[rows], after[rows], level=level)
-        if change.verdict == "hurt":
-            hurt.append({"class": first.class_name(index), "change": change.difference})
+    classes, group, sizes = np.unique(first.labels, return_inverse=True, return_counts=True)
+    before, after = first.correct, rival.correct
+    fixed, broken = (
+        np.bincount(group[rows], minlength=len(classes))
+        for rows in (after > before, after < before)
+    )
+    hurt = [
+        {"class": first.class_name(classes[k]), "change": (fixed[k] - broken[k]) / sizes[k]}
+        for k in np.flatnonzero(slices.hurt(fixed, broken))
+    ]
     return sorted(hurt, key=lambda row: row["change"])
 
 
@@ -68,7 +49,7 @@ def _against(first: Sample, rival: Sample, old: Result, new: Result, bins: int) 
             name: None if None in (before[name], value) else value - before[name]
             for name, value in after.items()
         },
-        "intervals": _paired_intervals(first.labelled, rival.labelled, bins) if labelled else {},
+        "intervals": paired_intervals(first.labelled, rival.labelled, bins) if labelled else {},
         "changed": np.count_nonzero(first.outputs.predicted != rival.outputs.predicted),
         "fixed": _examples(first, rival, rival.correct & ~first.correct) if labelled else None,
         "broken": _examples(first, rival, first.correct & ~rival.correct) if labelled else None,
@@ -78,6 +59,23 @@ def _against(first: Sample, rival: Sample, old: Result, new: Result, bins: int) 
 
 def _judge(interval: Interval, rises: Tone, falls: Tone) -> Tone:
     return rises if interval[0] > 0 else falls if interval[1] < 0 else "plain"
+
+
+def _slices_hurt(model: Result) -> Iterator[Finding]:
+    rows = [row for row in model["slices"] if row["labelled"]]
+    hurt = sorted((r for r in rows if r["hurt"]), key=lambda r: r["accuracy_change_interval"][1])
+    allowing = f"allows for having looked at {count(len(rows), 'slice')}."
+    if hurt:
+        falls = [
+            f"from {row['accuracy'] - row['accuracy_change']:.1%} to {row['accuracy']:.1%} where "
+            f"{verdict.slice_name(row)}"
+            for row in hurt
+        ]
+        headline = f"{model['name']} is clearly worse where {verdict.slice_name(hurt[0])}."
+        yield finding("slice", "bad", headline, f"Accuracy falls {some(falls)}. This {allowing}")
+    elif rows:
+        headline = f"{model['name']} is not clearly worse on any slice."
+        yield finding("slice", "plain", headline, f"This {allowing}")
 
 
 def _findings(first: Result, model: Result) -> Iterator[Finding]:
@@ -108,22 +106,29 @@ def _findings(first: Result, model: Result) -> Iterator[Finding]:
         detail = ", ".join(f"'{row['class']}' ({points(row['change'], '+')})" for row in hurt[:5])
         headline = f"{name} is clearly worse on {count(len(hurt), 'class')}."
         yield finding("class", "bad", headline, f"Recall falls most for {detail}.")
+    yield from _slices_hurt(model)
 
 
 def compare(names: Sequence[str], samples: Sequence[Sample], bins: int) -> Result:
-    """Compares samples whose rows and labels are aligned. `metrics` are the last model's."""
+    """Compares samples whose rows and labels are aligned.
+
+    The top level repeats the last model's `metrics`, `intervals` and `slices`.
+    """
+    parts = slices.cut(samples[0].columns)
     models = [
-        {"name": name, **analysis.measure(sample, bins), "versus_first": None}
+        {"name": name, **analysis.measure(sample, bins, parts), "versus_first": None}
         for name, sample in zip(names, samples, strict=True)
     ]
     for model, sample in zip(models[1:], samples[1:], strict=True):
         model["versus_first"] = to_plain(_against(samples[0], sample, models[0], model, bins))
-    warnings = analysis.input_warnings(*samples)
+        changes = to_plain(slices.changes(samples[0], sample, parts))
+        model["slices"] = [row | more for row, more in zip(model["slices"], changes, strict=True)]
+    warnings = [*analysis.input_warnings(*samples), *filter(None, [models[-1]["missing_labels"]])]
     findings = [found for model in models[1:] for found in _findings(models[0], model)]
     return {
         "format_version": analysis.FORMAT_VERSION,
-        "metrics": models[-1]["metrics"],
+        **{key: models[-1][key] for key in ("metrics", "intervals", "slices")},
         "models": models,
         "warnings": warnings,
-        "verdict": verdict.warnings(warnings) + findings,
+        "verdict": verdict.warnings(warnings) + findings + verdict.unused_columns(models[0]),
     }

@@ -12,6 +12,8 @@ from agls_jax.auditing.verdict import Result
 _CURVE_POINTS = 250
 _SCATTER_POINTS = 2500
 _HISTOGRAM_BINS = 25
+_MATRIX_CLASSES = 16
+_CONFUSED_PAIRS = 20
 
 
 def _histogram(sample: Sample) -> Result:
@@ -58,9 +60,27 @@ def _agreement_cloud(known: Sample) -> Result:
     }
 
 
+def _confusion(known: Sample) -> Result:
+    """The confusion matrix, whose rows are true classes; of many classes, its largest errors."""
+    classes, codes = np.unique([known.labels, known.outputs.predicted], return_inverse=True)
+    names, size = list(map(known.class_name, classes)), len(classes)
+    cells = np.ravel_multi_index(tuple(codes.reshape(2, -1)), (size, size))
+    if size <= _MATRIX_CLASSES:
+        counts = np.bincount(cells, minlength=size**2).reshape(size, size)
+        return {"confusion": {"classes": names, "counts": counts}}
+    pairs, counts = np.unique(cells[~known.correct], return_counts=True)
+    largest = np.argsort(-counts, kind="stable")[:_CONFUSED_PAIRS]
+    sizes = np.bincount(cells // size)
+    rows = [
+        {"label": names[a], "predicted": names[b], "examples": n, "share": n / sizes[a]}
+        for a, b, n in zip(*np.divmod(pairs[largest], size), counts[largest], strict=True)
+    ]
+    return {"confused_pairs": rows}
+
+
 def curves(sample: Sample, bins: int) -> Result:
     """The data of each plot that the input allows; each needs more than the one before it."""
-    found = {}
+    found = _confusion(sample.labelled) if sample.has_labels and sample.has_classes else {}
     with contextlib.suppress(Unavailable):
         found["confidence"] = _histogram(sample)
         known = sample.labelled

@@ -2,9 +2,13 @@
 
 from typing import NotRequired, TypedDict
 
+import numpy as np
+
 from agls_jax import metrics, posthoc
 from agls_jax.auditing.intervals import Interval, share_interval
 from agls_jax.auditing.sample import Sample, Unavailable
+from agls_jax.auditing.verdict import ESTIMATORS
+from agls_jax.posthoc.estimators import FEWEST_TO_ESTIMATE, labels_refute, why_no_estimate
 
 _MOST_PAIRED_MEMBERS = 200  # The line reads every pair, so its cost is quadratic.
 
@@ -15,9 +19,10 @@ class Estimate(TypedDict):
     method: str
     estimates: str
     value: float
-    interval: Interval | None
+    interval: Interval | None  # Of the estimator's own sampling: it need not hold the truth.
     reference_bias: float | None  # The estimate minus the truth, on the reference.
     error: float | None  # The same on the target.
+    refuted: str | None  # Why the labels show that it cannot be believed.
     members: NotRequired[list[float]]
     mean_member_error: NotRequired[float | None]
 
@@ -36,6 +41,7 @@ def _row(
         "interval": interval,
         "reference_bias": None,
         "error": value - _truth(target, of) if target.has_labels else None,
+        "refuted": None,
     }
 
 
@@ -55,7 +61,7 @@ def _from_confidence(target: Sample, source: Sample) -> list[Estimate]:
     )
     mean["reference_bias"] = float(source.confidence.mean() - source.correct.mean())
     # Logits and probabilities rank on different scales.
-    alike = target.kind == source.kind
+    alike = len({np.array_equal(each.rank, each.confidence) for each in (target, source)}) == 1
     seen, new = (source.rank, target.rank) if alike else (source.confidence, confidence)
     return [_row(target, "atc", "accuracy", posthoc.atc(seen, source.correct, new)), mean]
 
@@ -77,15 +83,44 @@ def _from_agreement_on_the_line(target: Sample, reference: Sample) -> list[Estim
     return [row]
 
 
+def _refutation(row: Estimate, target: Sample, reference: Sample | None) -> str | None:
+    checks = (
+        (target, row["error"], "here"),
+        (reference, row["reference_bias"], "on the reference"),
+    )
+    for sample, error, where in checks:
+        if sample and error is not None:
+            truth, labelled = _truth(sample, row["estimates"]), int(sample.is_labelled.sum())
+            if labels_refute(truth + error, len(sample.labels), truth, labelled):
+                return (
+                    f"the labels refute {ESTIMATORS[row['method']]}, which {where} gives "
+                    f"{truth + error:.1%} for a true {truth:.1%}"
+                )
+    return None
+
+
+def _why_no_agreement(target: Sample, reference: Sample | None) -> str | None:
+    differ = bool(reference and not why_no_estimate(reference.outputs.member_predicted))
+    return why_no_estimate(target.outputs.member_predicted, known_to_differ=differ)
+
+
 def estimates(target: Sample, reference: Sample | None) -> list[Estimate]:
     """A row for each estimator that the input allows, the best founded first."""
-    rows = _from_agreement_on_the_line(target, reference) if reference else []
+    if len(target.labels) < FEWEST_TO_ESTIMATE:
+        raise Unavailable(f"an estimate takes {FEWEST_TO_ESTIMATE} examples")
+    reason = "it takes two or more members, or confidences and a labelled reference"
+    if reference and reference.is_labelled.sum() < FEWEST_TO_ESTIMATE:
+        reason, reference = f"the reference has under {FEWEST_TO_ESTIMATE} labels", None
+    unsound = _why_no_agreement(target, reference)
+    rows = _from_agreement_on_the_line(target, reference) if reference and not unsound else []
     if reference and all(s.outputs.confidence is not None for s in (target, reference)):
         rows += _from_confidence(target, reference.labelled)
-    if target.outputs.members > 1:
+    if not unsound:
         rows.append(_from_agreement(target, reference))
     if not rows:
-        raise Unavailable("it takes two or more members, or confidences and a labelled reference")
+        raise Unavailable(unsound if target.outputs.members > 1 else reason)
+    for row in rows:
+        row["refuted"] = _refutation(row, target, reference)
     return rows
 
 
@@ -96,6 +131,8 @@ def warnings(target: Sample, reference: Sample | None) -> list[str]:
     agreement = float(target.agreement.mean())
     if agreement == 1:
         return ["the members never disagree: if they are copies, their agreement says nothing"]
+    if len(target.labels) >= FEWEST_TO_ESTIMATE and (why := _why_no_agreement(target, reference)):
+        return [why]
     if reference is None:
         return []
     shift = posthoc.shift_warning(

@@ -1,21 +1,45 @@
-"""95% intervals for the headline figures. They cover the sampling of examples, and nothing else."""
+"""95% intervals for the headline figures. They cover the sampling of examples, and nothing else.
 
-from collections.abc import Callable
+Each comes from the examples' influence values: to first order, a figure's sampling error is the
+mean of one number per example. That takes no resampling, and pairs two models on the same examples.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from agls_jax import metrics
+from agls_jax import metrics, posthoc
 from agls_jax.auditing.sample import Sample
+from agls_jax.metrics.calibration import inner_edges
 from agls_jax.metrics.outputs import Scores, pick
 from agls_jax.metrics.scoring import squared_errors
 
-Statistic = Callable[[np.ndarray], float | None]  # Of the examples in the given rows.
 Interval = list[float]
 
-_RESAMPLES = 400
-_LARGEST_RESAMPLE = 10_000
-_FEWEST_EXAMPLES = 10
+FEWEST_EXAMPLES = 10
+FEWEST_ERRORS = 20  # For the figures that a few errors decide, and one unseen error could undo.
+TAIL = 0.025  # The chance of a miss on each side.
+
+LIMITS = (
+    f"an interval takes {FEWEST_EXAMPLES} examples; that of NLL, or of a change in AUROC, AURC, "
+    f"Brier score or NLL, takes {FEWEST_ERRORS} errors"
+)
+
+_Z, _Z_OF_TWO = stats.norm.isf([TAIL, TAIL / 2])
+
+
+class Spread(NamedTuple):
+    """A figure, the ends of its interval, and each example's influence on it."""
+
+    value: float
+    low: float
+    high: float
+    influence: np.ndarray
+
+    @property
+    def interval(self) -> Interval:
+        return [float(self.low), float(self.high)]
 
 
 def wilson(correct: int, total: int) -> Interval:
@@ -24,63 +48,141 @@ def wilson(correct: int, total: int) -> Interval:
     return list(map(float, test.proportion_ci(method="wilson")))
 
 
-def bootstrap(statistic: Statistic, rows: np.ndarray) -> Interval | None:
-    """The spread of a statistic over resamples of `rows`, laid about its value on all of them.
+def _quantile(values: np.ndarray, unseen: float, level: float) -> float:
+    """Of the Bayesian bootstrap's mean of `values` and one more, from its first three moments."""
+    values = np.sort(np.append(values, unseen))  # Sums then ignore the order of the rows.
+    size, centred = len(values), values - values.mean()
+    if (variance := np.mean(centred**2)) < 1e-24:
+        return float(values.mean())
+    skew = np.mean(centred**2 * centred) / variance**1.5 * 2 * np.sqrt(size + 1) / (size + 2)
+    return float(stats.pearson3.ppf(level, skew, values.mean(), np.sqrt(variance / (size + 1))))
 
-    A plain percentile interval can miss the figure itself, since resampling inflates ECE. Large
-    samples draw small resamples, whose spread shrinks with the square root of the size.
+
+def _spread(value: float, influence: np.ndarray, unseen: Interval, most: float = 1.0) -> Spread:
+    """Each end allows for one more example, whose influence is that end of `unseen`.
+
+    A sample with few errors looks steadier than it is. This is how the Clopper-Pearson interval
+    makes up for that, and Gaffke's bound extends it from counts to any bounded mean.
     """
-    estimate = statistic(rows)
-    if estimate is None or len(rows) < _FEWEST_EXAMPLES:
-        return None
-    size, rng = min(len(rows), _LARGEST_RESAMPLE), np.random.default_rng(0)
-    draws = (statistic(rows[rng.integers(len(rows), size=size)]) for _ in range(_RESAMPLES))
-    values = [value for value in draws if value is not None]
-    if 2 * len(values) < _RESAMPLES:  # As for AUROC, when most resamples hold no error.
-        return None
-    low, middle, high = np.quantile(values, [0.025, 0.5, 0.975])
-    scale = np.sqrt(size / len(rows))
-    return [float(estimate + (end - middle) * scale) for end in (low, high)]
+    low = _quantile(influence, min(unseen[0], influence.min()), TAIL)
+    high = _quantile(influence, max(unseen[1], influence.max()), 1 - TAIL)
+    return Spread(value, max(value + min(low, 0), 0.0), min(value + max(high, 0), most), influence)
 
 
-def _mean_of(values: np.ndarray) -> Statistic:
-    return lambda rows: float(values[rows].mean())
-
-
-def _clipped(interval: Interval | None, most: float) -> Interval | None:
-    return interval and [min(max(end, 0.0), most) for end in interval]
+def _mean(values: np.ndarray, worst: float = 1.0, most: float = 1.0) -> Spread:
+    mean = float(np.sort(values).mean())
+    return _spread(mean, values - mean, [-mean, worst - mean], most)
 
 
 def share_interval(values: np.ndarray) -> Interval | None:
-    """The bootstrap interval for the mean of `[examples]` values from 0 to 1."""
-    return _clipped(bootstrap(_mean_of(np.sort(values)), np.arange(len(values))), 1.0)
+    """The interval for the mean of `[examples]` values from 0 to 1."""
+    return _mean(values).interval if len(values) >= FEWEST_EXAMPLES else None
 
 
-def statistics(sample: Sample, bins: int) -> dict[str, Statistic]:
-    """The bootstrapped metrics that a fully labelled sample can give."""
-    found: dict[str, Statistic] = {}
-    if sample.outputs.confidence is not None:
-        confidence, rank, correct = sample.confidence.clip(max=1), sample.rank, sample.correct
-        found["ece"] = lambda rows: metrics.ece(confidence[rows], correct[rows], bins=bins)
-        found["auroc"] = lambda rows: metrics.auroc(rank[rows], correct[rows])
-        found["aurc"] = lambda rows: metrics.aurc(rank[rows], correct[rows])
-    if isinstance(sample.outputs, Scores):
-        found["brier"] = _mean_of(squared_errors(sample.outputs, sample.labels))
-        losses = -pick(sample.outputs.log_probs, sample.labels)
-        if np.isfinite(losses).all():
-            found["nll"] = _mean_of(losses)
+def _ece(confidence: np.ndarray, correct: np.ndarray, bins: int) -> Spread:
+    """Noise only adds to ECE, so the interval reaches further down than up."""
+    size, bin_of = len(correct), np.searchsorted(inner_edges(bins), confidence)
+    residual = correct - confidence
+    gaps, squares, if_calibrated = (
+        np.bincount(bin_of, values, bins) / size
+        for values in (residual, residual**2, confidence * (1 - confidence))
+    )
+    value, observed = metrics.ece(confidence, correct, bins=bins), (squares - gaps**2).clip(0)
+    variances = np.maximum(observed, if_calibrated) / size  # A bin with no error shows none.
+    noise = abs(np.random.default_rng(0).standard_normal((4000, bins))) @ np.sqrt(variances)
+    by_mean_gap = abs(gaps.sum()) - _Z_OF_TWO * np.sqrt(variances.sum())
+    low = max(0.0, by_mean_gap, value - np.quantile(noise, 1 - TAIL))
+    floor = _Z**2 / (2 * size)  # As in Wilson's interval.
+    high = value + floor + np.hypot(_Z * np.sqrt(observed.sum() / size), floor)
+    return Spread(value, low, min(high, 1.0), np.sign(gaps)[bin_of] * residual - value)
+
+
+def _auroc(group: np.ndarray, correct: np.ndarray) -> Spread:
+    """`group` numbers the distinct scores from the highest. The influence values are DeLong's."""
+    right, wrong = (np.bincount(group, side) / side.sum() for side in (correct, ~correct))
+    right_above, wrong_below = np.cumsum(right) - right / 2, 1 - np.cumsum(wrong) + wrong / 2
+    value, accuracy = float(wrong @ right_above), correct.mean()
+    of_right, of_wrong = (wrong_below - value) / accuracy, (right_above - value) / (1 - accuracy)
+    rarer = min(accuracy, 1 - accuracy)
+    # Unseen: an example of the rarer kind that is ranked at random, and one ranked perfectly.
+    influence = np.where(correct, of_right[group], of_wrong[group])
+    return _spread(value, influence, [(0.5 - value) / rarer, (1 - value) / rarer])
+
+
+def _aurc(group: np.ndarray, correct: np.ndarray) -> Spread:
+    """An example moves the risk at every coverage that includes it; tied ones share a place."""
+    risk, counts = metrics.risk_coverage(-group, correct), np.bincount(group)
+    answers, starts = np.arange(1, len(risk) + 1), np.cumsum(counts) - counts
+    weight, expected = (
+        np.add.reduceat(np.cumsum(terms[::-1])[::-1], starts) / counts
+        for terms in (1 / answers, risk / answers)
+    )
+    influence = ~correct * weight[group] - expected[group]
+    return _spread(float(risk.mean()), influence, [-risk.mean(), weight[0] / 2])
+
+
+def spreads(known: Sample, bins: int) -> dict[str, Spread]:
+    """By name, the metrics other than accuracy for which a labelled sample gives an interval."""
+    found: dict[str, Spread] = {}
+    if len(known.labels) < FEWEST_EXAMPLES:
+        return found
+    if known.outputs.confidence is not None:
+        correct, group = known.correct, np.unique(-known.rank, return_inverse=True)[1]
+        found["ece"] = _ece(known.confidence.clip(max=1), correct, bins)
+        if correct.any() and not correct.all():
+            found["auroc"] = _auroc(group, correct)
+        found["aurc"] = _aurc(group, correct)
+    if isinstance(known.outputs, Scores):
+        found["brier"] = _mean(squared_errors(known.outputs, known.labels), worst=2, most=2)
+        losses = -pick(known.outputs.log_probs, known.labels)
+        if np.isfinite(losses).all() and np.count_nonzero(~known.correct) >= FEWEST_ERRORS:
+            # The loss has no bound. For a calibrated model, one this large is due once a sample.
+            found["nll"] = _mean(losses, worst=np.log(known.outputs.probs.size), most=np.inf)
     return found
+
+
+def _ece_change(before: Spread, after: Spread) -> Interval:
+    """Zou and Donner's MOVER (2008), which carries over each interval's allowance for bias."""
+    scale = np.linalg.norm(before.influence) * np.linalg.norm(after.influence)
+    correlation = before.influence @ after.influence / scale if scale else 0.0
+
+    def reach(a: float, b: float) -> float:
+        return float(np.sqrt(max(a**2 + b**2 - 2 * correlation * a * b, 0)))
+
+    return [
+        -reach(after.value - after.low, before.high - before.value),
+        reach(after.high - after.value, before.value - before.low),
+    ]
+
+
+def _change(name: str, before: Spread, after: Spread) -> Interval:
+    influence = after.influence - before.influence
+    largest = abs(influence).max()
+    ends = [0.0, _quantile(influence, -largest, TAIL), _quantile(influence, largest, 1 - TAIL)]
+    if name == "ece" and largest:
+        ends += _ece_change(before, after)
+    return [after.value - before.value + end for end in (min(ends), max(ends))]
+
+
+def paired_intervals(first: Sample, rival: Sample, bins: int) -> dict[str, Interval]:
+    """For each metric's change on the same labelled examples, whose difficulty then cancels."""
+    accuracy = posthoc.accuracy_difference(first.correct, rival.correct)
+    before, after = spreads(first, bins), spreads(rival, bins)
+    errors = np.count_nonzero(~(first.correct & rival.correct))
+    names = [
+        name for name in before if name in after and (name == "ece" or errors >= FEWEST_ERRORS)
+    ]
+    changes = {name: _change(name, before[name], after[name]) for name in names}
+    return {"accuracy": [accuracy.low, accuracy.high]} | changes
 
 
 def intervals(sample: Sample, bins: int) -> dict[str, Interval]:
     """The interval of each headline metric that the sample defines, by the metric's name."""
-    found: dict[str, Interval | None] = {}
+    found = {}
     if sample.has_labels:
         known = sample.labelled
         found["accuracy"] = wilson(int(known.correct.sum()), len(known.labels))
-        for name, statistic in statistics(known, bins).items():
-            most = {"nll": np.inf, "brier": 2.0}.get(name, 1.0)
-            found[name] = _clipped(bootstrap(statistic, known.shuffled), most)
-    if sample.outputs.members > 1:
-        found["hard_agreement"] = share_interval(sample.agreement)
-    return {name: interval for name, interval in found.items() if interval}
+        found |= {name: spread.interval for name, spread in spreads(known, bins).items()}
+    if sample.outputs.members > 1 and (agreement := share_interval(sample.agreement)):
+        found["hard_agreement"] = agreement
+    return found

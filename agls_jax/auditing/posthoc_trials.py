@@ -89,16 +89,20 @@ def _methods(trial: HeldOutPlan) -> list[str]:
 
 def _try_calibrator(trial: HeldOutPlan, method: str, bins: int) -> Result:
     calibrate = functools.partial(posthoc.fit_calibrator, method=method)
-    fits = [(calibrate(fit.labels, probs=fit.scores), check.scores) for fit, check in trial.folds]
-    logs = np.concatenate([fitted.apply_log(probs=scores) for fitted, scores in fits])
-    after = figures(from_logs(logs), trial.labels, bins)
+    try:
+        fits = [(calibrate(fit.labels, probs=fit.scores), new.scores) for fit, new in trial.folds]
+        logs = np.concatenate([fitted.apply_log(probs=scores) for fitted, scores in fits])
+        after = figures(from_logs(logs), trial.labels, bins)
+    except (ArithmeticError, ValueError) as error:  # The other calibrators may still serve.
+        blank = dict.fromkeys(("accuracy", "ece", "nll", "brier", "auroc"))
+        return {"method": method, **blank, "warnings": [f"'{method}' failed: {error}"]}
     return {"method": method, **after, "warnings": list(fits[0][0].warnings)}
 
 
 def _recommend(rows: list[Result], noise: float) -> str:
     """A method displaces a simpler one if it lowers ECE beyond noise, at no cost in Brier score."""
     best = rows[0]
-    for row in rows[1:]:
+    for row in (row for row in rows[1:] if row["ece"] is not None):
         gains = best["ece"] > noise and row["ece"] < best["ece"] - noise / 2
         if gains and row["brier"] <= best["brier"]:
             best = row
@@ -111,11 +115,13 @@ def calibrators(trial: HeldOutPlan, bins: int) -> Result:
     before = checks[0] if len(checks) == 1 else trial.source
     plain: Result = {"method": "none", **figures(before.scores, before.labels, bins)}
     rows = [plain | {"warnings": []}, *(_try_calibrator(trial, m, bins) for m in _methods(trial))]
-    whole = posthoc.fit_calibrator(trial.source.labels, probs=trial.source.scores)
-    rows[1]["warnings"] = list(whole.warnings)
+    temperature = None
+    if rows[1]["ece"] is not None:
+        whole = posthoc.fit_calibrator(trial.source.labels, probs=trial.source.scores)
+        temperature, rows[1]["warnings"] = whole.temperature, list(whole.warnings)
     return {
         "protocol": trial.protocol,
-        "temperature": whole.temperature,
+        "temperature": temperature,
         "recommended": _recommend(rows, metrics.ece_noise_floor(before.confidence, bins=bins).high),
         "methods": rows,
     }

@@ -4,24 +4,34 @@ import operator
 import re
 from typing import NamedTuple, TypedDict
 
+from agls_jax.auditing.intervals import LIMITS
+from agls_jax.auditing.slices import FEWEST_LABELS
 from agls_jax.auditing.verdict import Result
 from agls_jax.errors import InputError, suggest
 from agls_jax.metrics.summary import NAMES
+from agls_jax.wording import count
 
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _FORM = re.compile(
-    r"\s*([\w.]+)\s*(<=|>=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)\s*"
+    r"(?:recall\.(.+?)|([\w.]+))\s*(<=|>=|<|>)\s*([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)",
+    re.IGNORECASE,
 )
+_RECALL = "recall."
 _WITH_INTERVALS = ("accuracy", "ece", "auroc", "aurc", "brier", "nll")
 _ENDS = ("low", "high")
 _ABOVE_ONE = ("nll", "brier", "class_aggregated_ece", "fixed", "broken", "changed")
+_WITHOUT_LABELS = (
+    *("mean_confidence", "hard_agreement", "soft_agreement", "self_agreement"),
+    *("changed", "labelled_share", "estimated_accuracy", "abstention_coverage"),
+)
 
 
 def _names(comparing: bool) -> list[str]:
-    names = [*NAMES, "worst_class_recall"]
+    names = [*NAMES, "worst_class_recall", "worst_slice_accuracy", "labelled_share", "recall.CLASS"]
     bounded = [*_WITH_INTERVALS, "hard_agreement"]
     if comparing:
         names += [*(f"{name}_change" for name in NAMES), "fixed", "broken", "changed"]
+        names += ["worst_slice_accuracy_change"]
         bounded += [f"{name}_change" for name in _WITH_INTERVALS]
     else:
         names += ["estimated_accuracy", "abstention_coverage"]
@@ -38,24 +48,31 @@ class Requirement(NamedTuple):
 
 
 class Check(TypedDict):
-    """A requirement's outcome for one model. `reason` says why there is no `value`."""
+    """A requirement's outcome for one model.
+
+    Attributes:
+        reason: why there is no `value`.
+        note: which examples the value leaves out, if they are many.
+    """
 
     requirement: str
     model: str | None
     value: float | None
     passed: bool
     reason: str | None
+    note: str | None
 
 
 def parse(text: str, comparing: bool) -> Requirement:
-    match = _FORM.fullmatch(text.lower())
+    match = _FORM.fullmatch(text.strip())
     if not match:
         raise InputError(
             f"--require takes a figure, one of < <= > >=, and a number, not '{text}'. "
             "Quote it, or the shell reads < and >: --require='ece<0.03'"
         )
-    name, relation, number, percent = match.groups()
-    if name not in _names(comparing):
+    of_class, figure, relation, number, percent = match.groups()
+    name = _RECALL + of_class if of_class else figure.lower()
+    if not of_class and name not in _names(comparing):
         if name in _names(not comparing):
             raise InputError(f"'{name}' exists only {'without' if comparing else 'with'} --compare")
         raise InputError(f"--require knows no '{name}': {suggest(name, _names(comparing))}")
@@ -73,11 +90,20 @@ def _interval_ends(intervals: dict[str, list[float]], suffix: str) -> dict[str, 
     }
 
 
+def _worst_slice(model: Result, key: str) -> float | None:
+    rows = (row for row in model["slices"] if row["labelled"] >= FEWEST_LABELS)
+    return min((row[key] for row in rows), default=None)
+
+
 def _figures(model: Result) -> dict[str, float | None]:
     figures = model["metrics"] | _interval_ends(model["intervals"], "")
-    recalls = (row["recall"] for row in model["classes"] if row["examples"])
-    figures["worst_class_recall"] = min(recalls, default=None)
-    if model.get("estimates"):
+    recalls = {_RECALL + row["class"]: row["recall"] for row in model["classes"] if row["examples"]}
+    figures |= recalls | {
+        "worst_class_recall": min(recalls.values(), default=None),
+        "worst_slice_accuracy": _worst_slice(model, "accuracy"),
+        "labelled_share": model["input"]["labelled"] / model["input"]["examples"],
+    }
+    if model.get("estimates") and not model["estimates"][0]["refuted"]:
         figures["estimated_accuracy"] = model["estimates"][0]["value"]
     if model.get("abstention"):
         figures["abstention_coverage"] = model["abstention"]["coverage"]
@@ -85,21 +111,58 @@ def _figures(model: Result) -> dict[str, float | None]:
         figures |= {f"{name}_change": value for name, value in versus["changes"].items()}
         figures |= _interval_ends(versus["intervals"], "_change") | {"changed": versus["changed"]}
         figures |= {key: len(versus[key]) for key in ("fixed", "broken") if versus[key] is not None}
+        figures["worst_slice_accuracy_change"] = _worst_slice(model, "accuracy_change")
     return figures
+
+
+def _why_undefined(name: str, model: Result) -> str:
+    metric, left_out = name.partition(".")[0].removesuffix("_change"), model.get("left_out", {})
+    if metric in model["reasons"]:
+        return model["reasons"][metric]
+    if name == "estimated_accuracy":
+        return left_out.get("estimates") or model["estimates"][0]["refuted"]
+    if name == "abstention_coverage":
+        return left_out["abstention"]
+    if name.startswith("worst_slice") and not model["slices"]:
+        return "there are no slices: name a column with --by"
+    if _needs_labels(name) and not model["input"]["labelled"]:
+        return "there are no labels"
+    if name.startswith("worst_slice"):
+        return f"no slice has {FEWEST_LABELS} labelled examples"
+    if name.startswith(_RECALL) and model["classes"]:
+        classes = [row["class"] for row in model["classes"] if row["examples"]]
+        wanted = name.removeprefix(_RECALL)
+        return f"no example is labelled '{wanted}': {suggest(wanted, classes)}"
+    if name.endswith(_ENDS):
+        return LIMITS
+    return "the input does not give this figure"
+
+
+def _needs_labels(name: str) -> bool:
+    return not name.startswith(_WITHOUT_LABELS)
+
+
+def _note(name: str, model: Result) -> str | None:
+    notes, facts = [], model["input"]
+    if model["missing_labels"] and _needs_labels(name):
+        notes.append(f"only {facts['labelled']:,} of {facts['examples']:,} examples have a label")
+    small = sum(row["labelled"] < FEWEST_LABELS for row in model["slices"])
+    if small and name.startswith("worst_slice"):
+        notes.append(f"it leaves out {count(small, 'slice')} with under {FEWEST_LABELS} labels")
+    return "; ".join(notes) or None
 
 
 def _check(requirement: Requirement, model: Result) -> Check:
     value = _figures(model).get(requirement.name)
     holds = _OPERATORS[requirement.relation]
-    metric = requirement.name.partition(".")[0].removesuffix("_change")
-    reason = model["reasons"].get(metric, "the input does not give this figure")
     return {
         "requirement": requirement.text,
         "model": model.get("name"),
         "value": value,
         # Rounding keeps a change of exactly the limit from failing by its last bit.
         "passed": value is not None and holds(round(value, 12), round(requirement.limit, 12)),
-        "reason": reason if value is None else None,
+        "reason": _why_undefined(requirement.name, model) if value is None else None,
+        "note": None if value is None else _note(requirement.name, model),
     }
 
 

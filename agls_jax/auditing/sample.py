@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -22,7 +22,12 @@ class Unavailable(Exception):
 
 @dataclasses.dataclass(frozen=True)
 class Sample:
-    """An ensemble's outputs and their labels, `[examples]`, in which -1 marks a missing one."""
+    """An ensemble's outputs and their labels, `[examples]`, in which -1 marks a missing one.
+
+    Attributes:
+        columns: `[examples]` values to slice by.
+        unused_columns: the names of others in the input that could serve so.
+    """
 
     kind: str
     outputs: TopClasses
@@ -32,6 +37,8 @@ class Sample:
     ids: np.ndarray | None = None
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    unused_columns: Sequence[str] = ()
 
     @classmethod
     def of(cls, predictions: Predictions) -> "Sample":
@@ -107,7 +114,7 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> "Sample":
         outputs, labels = take(self.outputs, rows), self.labels[rows]
-        return dataclasses.replace(self, outputs=outputs, labels=labels, ids=None)
+        return dataclasses.replace(self, outputs=outputs, labels=labels, ids=None, columns={})
 
     @property
     def labelled(self) -> "Sample":

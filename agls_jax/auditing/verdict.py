@@ -1,17 +1,20 @@
 """An audit's result in plain words."""
 
 import math
+import shlex
 from typing import Any, Literal, TypedDict
+
+from agls_jax.wording import count, some
 
 Result = dict[str, Any]  # An audit, or a part of one, as in its JSON.
 Tone = Literal["good", "bad", "plain"]
 
 _SLIGHT_ECE = 0.01  # Below this, miscalibration is reported but not called bad.
 _MOST_NOISE = 0.05  # With more noise in ECE than this, a low ECE proves little.
-_WEAK_CLASS_GAP = 0.05
-_ESTIMATORS = {
+ESTIMATORS = {
     "agreement_on_the_line": "agreement-on-the-line",
     "atc": "thresholded confidence (ATC)",
+    "mean_confidence": "the mean confidence",
     "hard_agreement": "the members' agreement",
 }
 
@@ -68,9 +71,9 @@ def _calibrator(result: Result) -> Finding:
     if best == "none":
         detail = "None lowers ECE beyond noise on held-out examples without a worse Brier score."
         return finding("calibrator", "plain", "No calibrator clearly helps.", detail)
-    name = f"A temperature of {trial['temperature']:.2f}"
-    if best != "temperature":
-        name = f"The {best} calibrator"
+    name = f"The {best} calibrator"
+    if best == "temperature":
+        name = f"A temperature of {trial['temperature']:.2f}"
     before, after = rows["none"]["ece"], rows[best]["ece"]
     where = "examples" if result["input"]["labelled"] else "reference examples"
     detail = f"On held-out {where}, ECE goes from {before:.3f} to {after:.3f}. "
@@ -123,10 +126,13 @@ def threshold_text(threshold: float) -> str:
 def _estimate(result: Result) -> Finding:
     row = result["estimates"][0]
     whose = "a member's accuracy" if row["estimates"] == "member_accuracy" else "accuracy"
+    if row["refuted"]:
+        headline = f"Without labels, {whose} cannot be estimated here."
+        return finding("estimate", "plain", headline, sentence(row["refuted"]))
     headline = f"Without labels, {whose} is estimated at {row['value']:.1%}."
     if row["error"] is not None:
         headline = f"Had there been no labels, {whose} would be estimated at {row['value']:.1%}."
-    detail = f"This comes from {_ESTIMATORS[row['method']]}"
+    detail = f"This comes from {ESTIMATORS[row['method']]}"
     detail += "; the ensemble is usually better. " if whose != "accuracy" else ". "
     if row["error"] is not None:
         side = "high" if row["error"] > 0 else "low"
@@ -142,16 +148,47 @@ def _estimate(result: Result) -> Finding:
 
 
 def _weak_class(result: Result) -> list[Finding]:
-    """Names a class whose whole interval lies well under the accuracy."""
-    rows = [row for row in result["classes"] if row["examples"]]
-    worst = min(rows, key=lambda row: row["recall_interval"][1], default=None)
-    if worst and worst["recall_interval"][1] < result["metrics"]["accuracy"] - _WEAK_CLASS_GAP:
+    rows = (row for row in result["classes"] if row["lags"])
+    if worst := min(rows, key=lambda row: row["recall_interval"][1], default=None):
         detail = (
             f"Only {worst['recall']:.1%} of its {worst['examples']:,} examples are found. "
             f"It is most often taken for '{worst['mistaken_for']}'."
         )
         return [finding("class", "bad", f"Class '{worst['class']}' lags behind.", detail)]
     return []
+
+
+def slice_name(row: Result) -> str:
+    return f"{row['column']} is {'missing' if row['value'] is None else row['value']}"
+
+
+def _weak_slice(result: Result) -> list[Finding]:
+    rows = [row for row in result["slices"] if row["labelled"]]
+    allowing = f"This allows for having looked at {count(len(rows), 'slice')}."
+    lagging = sorted((r for r in rows if r["lags"]), key=lambda r: r["accuracy_interval"][1])
+    if not lagging:
+        return (
+            [finding("slice", "plain", "No slice clearly lags behind.", allowing)] if rows else []
+        )
+    worst, *others = lagging
+    low, high = worst["accuracy_interval"]
+    detail = (
+        f"It is {worst['accuracy']:.1%} on {worst['labelled']:,} examples (95% interval {low:.1%} "
+        f"to {high:.1%}), against {result['metrics']['accuracy']:.1%} overall. "
+    )
+    if worst["calibration_gap"] is not None:
+        detail += f"The model claims {worst['accuracy'] + worst['calibration_gap']:.1%} there. "
+    if others:
+        detail += f"It also lags where {some(list(map(slice_name, others)))}. "
+    return [finding("slice", "bad", f"Accuracy lags where {slice_name(worst)}.", detail + allowing)]
+
+
+def unused_columns(result: Result) -> list[Finding]:
+    if result["slices"] or not (names := result["input"]["unused_columns"]):
+        return []
+    flags = some([shlex.quote(f"--by={name}") for name in names])
+    detail = f"An average can hide a group on which the model fails. To look, add {flags}."
+    return [finding("columns", "plain", "The input has columns to slice by.", detail)]
 
 
 def warnings(texts: list[str]) -> list[Finding]:
@@ -170,4 +207,5 @@ def findings(result: Result) -> list[Finding]:
     if result["estimates"] is None and not result["input"]["labelled"]:
         detail = sentence(result["left_out"]["estimates"])
         found.append(finding("estimate", "plain", "Accuracy cannot be estimated.", detail))
-    return [*warnings(result["warnings"]), calibration(result), *found, *_weak_class(result)]
+    first = [*warnings(result["warnings"]), *_weak_slice(result), calibration(result)]
+    return first + found + _weak_class(result) + unused_columns(result)

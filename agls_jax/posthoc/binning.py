@@ -7,8 +7,10 @@ import numpy as np
 from scipy import optimize
 
 from agls_jax.metrics.calibration import BINS, bin_values, inner_edges
-from agls_jax.metrics.outputs import Scores
+from agls_jax.metrics.outputs import Scores, logsumexp
 from agls_jax.posthoc.scaling import Fit, Parameters
+
+_SATURATED = 0.05  # With this share of confidences at exactly 1, probabilities no longer rank.
 
 
 def _normalised_logs(columns: list[np.ndarray], scores: Scores) -> np.ndarray:
@@ -42,11 +44,31 @@ def _isotonic_knots(values: np.ndarray, hits: np.ndarray) -> list[list[float]]:
     return [distinct[ends].tolist(), fit.x[ends].tolist()]
 
 
+def _log_odds(scores: Scores) -> np.ndarray:
+    """`[examples, classes]`; finite, and exact where the probabilities round to 0 or 1."""
+    logs, top = scores.log_probs, scores.predicted[:, None] == np.arange(scores.num_classes)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        others = np.where(top, logsumexp(np.where(top, -np.inf, logs)), np.log1p(-np.exp(logs)))
+    return np.nan_to_num(logs - others)
+
+
+def _interpolate(values: np.ndarray, x: list[float], y: list[float]) -> np.ndarray:
+    """As `np.interp`, whose slopes overflow between subnormal knots."""
+    knots, values = np.asarray(x), values.clip(x[0], x[-1])
+    below = np.searchsorted(knots, values, side="right") - 1
+    widths, rises = np.append(np.diff(knots), 1)[below], np.append(np.diff(y), 0)[below]
+    return np.asarray(y)[below] + (values - knots[below]) / widths * rises
+
+
 def fit_isotonic(scores: Scores, labels: np.ndarray) -> Fit:
-    knots = [_isotonic_knots(column, labels == k) for k, column in enumerate(scores.probs.T)]
-    return {"knots": knots}, []
+    saturated = np.mean(scores.confidence == 1) > _SATURATED and np.isfinite(scores.log_probs).all()
+    key, values = ("log_odds_knots", _log_odds(scores)) if saturated else ("knots", scores.probs)
+    return {key: [_isotonic_knots(column, labels == k) for k, column in enumerate(values.T)]}, []
 
 
 def apply_isotonic(parameters: Parameters, scores: Scores) -> np.ndarray:
-    pairs = zip(parameters["knots"], scores.probs.T, strict=True)
-    return _normalised_logs([np.interp(column, x, y) for (x, y), column in pairs], scores)
+    if "knots" in parameters:
+        pairs = zip(parameters["knots"], scores.probs.T, strict=True)
+    else:
+        pairs = zip(parameters["log_odds_knots"], _log_odds(scores).T, strict=True)
+    return _normalised_logs([_interpolate(column, x, y) for (x, y), column in pairs], scores)

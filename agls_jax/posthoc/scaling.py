@@ -44,6 +44,18 @@ def solve_temperature(excess: Callable[[float], float]) -> float:
     return float(np.exp(root))
 
 
+def _why_hottest(scores: Scores, labels: np.ndarray, logs: np.ndarray) -> str:
+    """Scores that beat chance, and still want more heat, are merely too large."""
+    lead, spread = pick(logs, labels) - logs.mean(-1), np.median(np.ptp(logs, axis=-1))
+    informative = lead.mean() * np.sqrt(len(lead)) > 2 * lead.std()
+    if informative and np.isfinite(scores.log_probs).all():
+        return (
+            f"the scores' scale is too large for logits, as a row's span about {spread:,.0f}; "
+            "divide them by that, or use the isotonic calibrator"
+        )
+    return "the scores do no better than chance; check that the labels match the rows"
+
+
 def fit_temperature(scores: Scores, labels: np.ndarray) -> Fit:
     # A zero stays a zero, unless a label shows that it was only rounding.
     zeros = np.isneginf(pick(scores.log_probs, labels)).sum()
@@ -63,11 +75,11 @@ def fit_temperature(scores: Scores, labels: np.ndarray) -> Fit:
             f"so zeros are read as {np.exp(floor):.2g}"
         )
     if temperature in (COLDEST, HOTTEST):
-        cause = (
-            "the reference has no errors to learn from; use more labelled examples"
-            if temperature == COLDEST
-            else "the scores do no better than chance; check that the labels match the rows"
-        )
+        cause = "the reference has no errors to learn from; use more labelled examples"
+        if temperature == HOTTEST:
+            cause = _why_hottest(scores, labels, logs)
+        elif (scores.predicted != labels).any():
+            cause = "the scores differ too little to be logits; multiply them by a constant"
         warnings.append(f"the temperature is at its bound of {temperature:g}: {cause}")
     return {"temperature": temperature, "floor": floor}, warnings
 

@@ -2,8 +2,9 @@
 
 import functools
 
-from agls_jax.auditing.verdict import Finding, Result, finding
+from agls_jax.auditing.verdict import Finding, Result, finding, sentence
 from agls_jax.report import audit_tables as tables
+from agls_jax.report import slices
 from agls_jax.report.audit_plots import plots
 from agls_jax.report.glossary import KINDS
 from agls_jax.report.page import Page, Section, Tile, number, percent, span
@@ -23,6 +24,8 @@ def tiles(result: Result) -> list[Tile]:
     for name, label in (("accuracy", "Accuracy"), ("hard_agreement", "Members agree")):
         if figures[name] is not None:
             ends = " to ".join(map(percent, intervals.get(name, ())))
+            if name == "accuracy" and result["missing_labels"]:
+                ends += f", of {tables.labelled_part(result)}"
             found.append(Tile(label, percent(figures[name]), ends))
     if figures["mean_confidence"] is not None:
         found.append(Tile("Mean confidence", percent(figures["mean_confidence"])))
@@ -42,7 +45,9 @@ def gate(result: Result) -> list[Finding]:
     if failed:
         headline = f"{len(failed)} of {count(len(checks), 'requirement')} failed."
         return [finding("requirements", "bad", headline, ", ".join(dict.fromkeys(failed)))]
-    return [finding("requirements", "good", "Every requirement is met.")] if checks else []
+    notes = " ".join(dict.fromkeys(sentence(check["note"]) for check in checks if check["note"]))
+    met = finding("requirements", "plain" if notes else "good", "Every requirement is met.", notes)
+    return [met] if checks else []
 
 
 def _pnorm(result: Result) -> list[str]:
@@ -61,6 +66,7 @@ def _pnorm(result: Result) -> list[str]:
 def sections(result: Result) -> list[Section]:
     drawn = functools.partial(plots, result["curves"])
     return [
+        slices.section(result),
         Section("Calibration", (), drawn("reliability", "confidence"), tables.calibrators(result)),
         Section(
             "When to abstain",
@@ -70,7 +76,12 @@ def sections(result: Result) -> list[Section]:
         ),
         Section("Accuracy without labels", (), drawn("agreement"), tables.estimates(result)),
         Section("Members", tables=tables.members(result)),
-        Section("Classes", tables=tables.classes(result)),
+        Section(
+            "Classes",
+            (),
+            drawn("confusion"),
+            tables.confused_pairs(result) + tables.classes(result),
+        ),
         Section("All metrics", tables=tables.metrics(result)),
     ]
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from agls_jax.metrics import agreement_bounds
-from agls_jax.report.drawing import BLUE, GREEN, GREY, GUIDE, ORANGE, RED, legend
+from agls_jax.report.drawing import BLUE, GREEN, GREY, GUIDE, ORANGE, RED, legend, shorten
 from agls_jax.report.page import Plot
 
 Data = Mapping[str, Any]
@@ -76,6 +76,23 @@ def _agreement(cloud: Data, figure: Any) -> None:
     legend(axes, loc="lower right", markerscale=3)
 
 
+def _confusion(matrix: Data, figure: Any) -> None:
+    axes, counts = figure.subplots(), np.array(matrix["counts"])
+    shares = counts / counts.sum(1, keepdims=True).clip(1)
+    axes.pcolormesh(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
+    size = min(9.0, 85 / len(counts))
+    for row, column in np.argwhere(counts):
+        style = {"color": "w" if shares[row, column] > 0.4 else "k", "size": size}
+        text = _short(counts[row, column])
+        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", in_layout=False, **style)
+    places, names = np.arange(len(counts)) + 0.5, [shorten(n, 18) for n in matrix["classes"]]
+    slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    axes.set_xticks(places, names, size=8, **(slant if max(map(len, names)) > 3 else {}))
+    axes.set_yticks(places, names, size=8)
+    axes.set(xlabel="Predicted class", ylabel="True class", ylim=(len(counts), 0))
+    axes.grid(False)
+
+
 _PLOTS: dict[str, tuple[str, str, Any]] = {
     "reliability": (
         "Reliability",
@@ -104,6 +121,11 @@ _PLOTS: dict[str, tuple[str, str, Any]] = {
         "A dot is an example (2,500 at most). The shaded regions are all that is possible for a "
         "right and for a wrong prediction. Above the diagonal, agreement overstates accuracy.",
         _agreement,
+    ),
+    "confusion": (
+        "Confusion matrix",
+        "Numbers of examples. The shade is the share of the row's true class.",
+        _confusion,
     ),
 }
 

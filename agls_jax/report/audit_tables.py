@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agls_jax.auditing.intervals import LIMITS
 from agls_jax.auditing.verdict import Result, sentence
 from agls_jax.report.glossary import MEANINGS
 from agls_jax.report.page import MISSING, Table, number, percent, span
@@ -14,13 +15,18 @@ def _with_warnings(text: str, methods: Sequence[Result]) -> str:
     return " ".join([text, *map(sentence, warnings)])
 
 
+def labelled_part(result: Result) -> str:
+    return f"the {result['input']['labelled'] / result['input']['examples']:.1%} that have a label"
+
+
 def requirements(result: Result) -> list[Table]:
     checks = result.get("requirements", [])
     rows = [
         [
             check["requirement"] + (f" for {check['model']}" if check["model"] else ""),
             MISSING if check["value"] is None else f"{check['value']:.6g}",
-            "passed" if check["passed"] else ": ".join(filter(None, ["FAILED", check["reason"]])),
+            ("passed" if check["passed"] else "FAILED")
+            + "".join(f": {text}" for text in (check["reason"], check["note"]) if text),
         ]
         for check in checks
     ]
@@ -35,6 +41,12 @@ def metrics(result: Result) -> list[Table]:
         if value is not None
     ]
     note = "Intervals cover the sampling of examples only."
+    if any(
+        result["metrics"][n] is not None and n not in result["intervals"] for n in ("ece", "nll")
+    ):
+        note += f" {sentence(LIMITS)}"
+    if result["missing_labels"]:
+        note += f" Labelled figures rest on {labelled_part(result)}."
     if facts := result["calibration"]:
         note += f" ECE has {facts['bins']} bins, and a noise floor of {facts['noise_floor']:.4f}."
     return [Table(["metric", "value", "95% interval", "meaning"], rows, note=note)] if rows else []
@@ -48,9 +60,9 @@ def calibrators(result: Result) -> list[Table]:
     rows = [[row["method"], *(number(row[name]) for name in names)] for row in methods]
     note = (
         f"The marked row is recommended. Each is {trial['protocol']}. "
-        f"The temperature is {trial['temperature']:.4f}."
+        f"The temperature is {number(trial['temperature'])}."
     )
-    if any(row["nll"] is None for row in methods):
+    if any(row["nll"] is None and row["ece"] is not None for row in methods):
         note += " NLL is missing where a true class gets probability 0."
     best = [row["method"] for row in methods].index(trial["recommended"])
     return [Table(["method", *names], rows, "Calibrators", _with_warnings(note, methods), [best])]
@@ -87,21 +99,20 @@ def estimates(result: Result) -> list[Table]:
             row["method"],
             row["estimates"],
             number(row["value"]),
-            span(row["interval"]),
             number(row["reference_bias"], sign="+"),
             number(row["error"], sign="+"),
         ]
         for row in found
     ]
     note = (
-        "The last two columns are the estimate minus the truth, where labels tell it. An interval "
-        "covers sampling only, and the bias can be far larger."
+        "The last two columns are the estimate minus the truth, where labels tell it. No interval "
+        "is given, because nothing but labels can bound an estimate's bias."
     )
     if found and found[0].get("mean_member_error") is not None:
         note += (
             f" The line misses a single member by {found[0]['mean_member_error']:.4f} on average."
         )
-    header = ["method", "estimates", "value", "95% interval", "error on reference", "error here"]
+    header = ["method", "estimates", "value", "error on reference", "error here"]
     return [Table(header, rows, note=note)] if rows else []
 
 
@@ -138,6 +149,16 @@ def classes(result: Result) -> list[Table]:
     ) + "Confidence is the mean where the class is predicted: above precision, it claims too much."
     header = ["class", "examples", "recall", "95% interval", "precision", "confidence", "taken for"]
     return [Table(header, rows, note=note)]
+
+
+def confused_pairs(result: Result) -> list[Table]:
+    rows = [
+        [row["label"], row["predicted"], f"{row['examples']:,}", percent(row["share"])]
+        for row in result["curves"].get("confused_pairs", ())
+    ]
+    header = ["true class", "taken for", "examples", "share of the class"]
+    note = "The largest errors of the confusion matrix, which has too many classes to draw."
+    return [Table(header, rows, "The most confused pairs", note)] if rows else []
 
 
 def left_out(result: Result) -> list[str]:

@@ -1,7 +1,8 @@
 """The page that sets rival models side by side."""
 
-from agls_jax.auditing.verdict import Result
-from agls_jax.report import audit, audit_tables
+from agls_jax.auditing.intervals import LIMITS
+from agls_jax.auditing.verdict import Result, sentence
+from agls_jax.report import audit, audit_tables, slices
 from agls_jax.report.audit_plots import rival_plots
 from agls_jax.report.page import Page, Section, Table, Tile, number, percent, span
 from agls_jax.wording import some
@@ -27,7 +28,7 @@ def _metrics(first: Result, model: Result) -> Table:
         ["metric", first["name"], model["name"], "change", "95% paired interval"],
         rows,
         f"{model['name']} against {first['name']}",
-        "Marked rows have an interval that leaves out 0.",
+        f"Marked rows have an interval that leaves out 0. {sentence(LIMITS)}",
         [index for index, row in enumerate(rows) if row[0] in clear],
     )
 
@@ -82,6 +83,7 @@ def sections(result: Result) -> list[Section]:
             plots=rival_plots({model["name"]: model["curves"] for model in models}),
             tables=[_metrics(first, model) for model in rivals],
         ),
+        slices.comparison_section(models),
         Section("Recall by class", tables=_classes(models)),
         Section(
             "Examples fixed and broken",

@@ -43,8 +43,14 @@ def png(plot: Plot) -> bytes:
     return image.getvalue()
 
 
+def shorten(name: str, most: int = 40) -> str:
+    """One line that keeps both ends of a name, either of which may tell it from the others."""
+    name = " ".join(name.split())
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
+
+
 def legend(axes: Any, **options: Any) -> None:
     """Labels every artist that was given a label, even one that starts with an underscore."""
     artists = [a for a in (*axes.lines, *axes.patches) if not a.get_label().startswith("_child")]
     names = [artist.get_label() for artist in artists]
-    axes.legend(artists, [n if len(n) <= 40 else "…" + n[-39:] for n in names], **options)
+    axes.legend(artists, [shorten(name) for name in names], **options)

@@ -1,6 +1,7 @@
 """Writes a page as one HTML file that needs no other file, no script and no network."""
 
 import base64
+import html
 from pathlib import Path
 
 import jinja2
@@ -11,9 +12,11 @@ from agls_jax.report import drawing
 from agls_jax.report.page import Page
 
 
-def write_page(page: Page, path: Path, plots: Path | None = None) -> None:
-    """Also writes each plot into the folder `plots`, if one is given."""
-    images = {plot.name: drawing.png(plot) for section in page.sections for plot in section.plots}
+def _images(page: Page) -> dict[str, bytes]:
+    return {plot.name: drawing.png(plot) for section in page.sections for plot in section.plots}
+
+
+def _render(page: Page, images: dict[str, bytes], links: bool = True) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("agls_jax.report", "templates"),
         autoescape=True,
@@ -21,11 +24,26 @@ def write_page(page: Page, path: Path, plots: Path | None = None) -> None:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    text = environment.get_template("page.html").render(
+    return environment.get_template("page.html").render(
         page=page,
         images={name: base64.b64encode(image).decode() for name, image in images.items()},
+        links=links,
         version=__version__,
     )
+
+
+def framed(page: Page) -> str:
+    """The page for a notebook, in a frame that keeps its style from the notebook's own."""
+    text = _render(page, _images(page), links=False)  # A link would load the notebook in it.
+    style = "width: 100%; height: 80vh; min-height: 600px; border: 0"
+    frame = f'<iframe title="{html.escape(page.title)}" style="{style}" sandbox srcdoc="'
+    return f'{frame}{html.escape(text)}"></iframe>'.encode(errors="backslashreplace").decode()
+
+
+def write_page(page: Page, path: Path, plots: Path | None = None) -> None:
+    """Also writes each plot into the folder `plots`, if one is given."""
+    images = _images(page)
+    text = _render(page, images)
     files = {plots / f"{name}.png": image for name, image in images.items()} if plots else {}
     for target, content in (files | {path: text.encode(errors="backslashreplace")}).items():
         with atomic(target) as temporary:

@@ -2,10 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from scipy import stats
 
-from agls_jax import metrics, predictions
-from agls_jax.auditing import intervals, posthoc_trials, sample
+from agls_jax import predictions
+from agls_jax.auditing import posthoc_trials, sample
 from agls_jax.auditing.analysis import Options, audit
 from agls_jax.auditing.sample import Sample
 from agls_jax.auditing.verdict import threshold_text
@@ -79,7 +78,13 @@ def test_classes_alone_give_the_vote_and_say_what_is_left_out():
     )
     assert [row["accuracy"] for row in result["members"]] == [0.25, 0.75, 0.25]
     assert "no confidence" in result["reasons"]["ece"]
-    assert set(result["left_out"]) == {"calibrators", "abstention", "conformal", "pnorm"}
+    assert set(result["left_out"]) == {
+        "calibrators",
+        "abstention",
+        "conformal",
+        "pnorm",
+        "estimates",
+    }
 
 
 def test_the_table_by_class():
@@ -108,16 +113,6 @@ def test_unfit_references():
             run(target, reference)
 
 
-@pytest.mark.parametrize("largest", [10_000, 100])
-def test_bootstrap_matches_the_spread_over_fresh_samples(largest, monkeypatch):
-    monkeypatch.setattr(intervals, "_LARGEST_RESAMPLE", largest)
-    draws = [sample_of(*ensemble(seed, members=1, examples=800, sharpen=3)) for seed in range(80)]
-    found = intervals.intervals(draws[0], 15)
-    for name in ("ece", "auroc"):
-        spread = np.std([getattr(metrics, name)(d.confidence, d.correct) for d in draws])
-        assert np.ptp(found[name]) == pytest.approx(2 * 1.96 * spread, rel=0.25)
-
-
 def test_too_many_examples_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sample, "MAX_EXAMPLES", 199)
     np.save(tmp_path / "logits.npy", ensemble()[0])
@@ -127,15 +122,3 @@ def test_too_many_examples_are_refused(tmp_path, monkeypatch):
 
 def test_a_threshold_near_one_keeps_its_digits():
     assert list(map(threshold_text, [2 / 3, 0.99998712, 1.0])) == ["0.666", "0.9999871", "1"]
-
-
-def test_no_interval_where_the_resamples_miss_the_only_error(monkeypatch):
-    monkeypatch.setattr(intervals, "_LARGEST_RESAMPLE", 10)
-    rows = np.arange(100_000)
-    assert intervals.bootstrap(lambda some: metrics.auroc(some, some > 0), rows) is None
-
-
-@pytest.mark.parametrize(("hits", "total"), [(0, 1), (7, 7), (3, 10), (9355, 10_000)])
-def test_wilsons_interval_is_scipys(hits, total):
-    expected = stats.binomtest(hits, total).proportion_ci(method="wilson")
-    assert intervals.wilson(hits, total) == pytest.approx(expected, abs=1e-7)

@@ -47,7 +47,7 @@ def test_the_page_and_the_text_keep_names_as_text(capsys):
     assert "One ensemble of 2 members" in text and "<b>x" in text and "\x1b" not in text
     assert "&lt;b&gt;x" in page and "<b>" not in page and "café" in page
     assert page.index("Over-confident") < page.index("<img")
-    assert page.count("data:image/png") == len(list(Path("out/plots").iterdir())) == 5
+    assert page.count("data:image/png") == len(list(Path("out/plots").iterdir())) == 6
     assert json.loads(Path("out/audit.json").read_text())["input"]["members"] == 2
 
 

@@ -11,7 +11,6 @@ from agls_jax.main import main
 @pytest.fixture
 def audit(real_data, monkeypatch, capsys):
     monkeypatch.chdir(real_data / "predictions")
-    monkeypatch.setattr(intervals, "_RESAMPLES", 10)
 
     def run(arguments):
         assert main(["audit", *arguments.split(), "--json"]) == 0

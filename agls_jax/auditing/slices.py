@@ -1,0 +1,136 @@
+"""The figures of each slice: the examples that share a value of a column, such as one camera's."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy import special, stats
+from scipy.ndimage import value_indices
+
+from agls_jax import posthoc
+from agls_jax.auditing.intervals import TAIL, wilson
+from agls_jax.auditing.sample import Sample
+from agls_jax.auditing.verdict import Result
+from agls_jax.errors import InputError
+
+MAX_SLICES = 10_000
+FEWEST_LABELS = 30  # For a slice to count in a requirement.
+
+_QUANTILES = 5
+_MOST_CODES = 20  # Up to this many numbers are codes, and each has a slice of its own.
+_LEAST_LAG = 0.02
+
+# Each slice's column, its value (None for a missing one), and its rows.
+Slices = list[tuple[str, str | None, np.ndarray]]
+
+
+def _shortest(values: np.ndarray) -> list[str]:
+    """Numbers as text: whole ones in full, others with the digits that tell them apart."""
+    for digits in (4, 7, 17):
+        texts = [
+            f"{x:z.0f}" if x.is_integer() and abs(x) < 1e16 else f"{x:.{digits}g}" for x in values
+        ]
+        if len(set(texts)) == len(set(values)):
+            break
+    return texts
+
+
+def _quantiles(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    """The slice of each distinct number, by its middle rank, and the range of each slice."""
+    share = (np.cumsum(counts) - counts / 2) / counts.sum()
+    _, firsts, group = np.unique(share * _QUANTILES // 1, return_index=True, return_inverse=True)
+    ends = _shortest(distinct[np.column_stack([firsts, np.append(firsts[1:], 0) - 1]).ravel()])
+    return group, [
+        a if a == b else f"{a} to {b}" for a, b in zip(ends[::2], ends[1::2], strict=True)
+    ]
+
+
+def _cut_column(column: str, values: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:
+    numeric = values.dtype.kind == "f"
+    missing = np.isnan(values) if numeric else values == ""
+    given = np.flatnonzero(~missing)
+    distinct, group, counts = np.unique(values[given], return_inverse=True, return_counts=True)
+    if numeric and len(distinct) > _MOST_CODES:
+        quantile, names = _quantiles(distinct, counts)
+        group = quantile[group]
+    elif len(distinct) > MAX_SLICES:
+        raise InputError(
+            f"--by takes a column of up to {MAX_SLICES:,} values, and '{column}' has "
+            f"{len(distinct):,}: group them first"
+        )
+    else:
+        names = _shortest(distinct) if numeric else distinct.tolist()
+    if names:
+        yield from ((names[index], given[rows]) for index, rows in value_indices(group).items())
+    if missing.any():
+        yield None, np.flatnonzero(missing)
+
+
+def cut(columns: Mapping[str, np.ndarray]) -> Slices:
+    """Slices `[examples]` columns of text or floats, in which '' or NaN marks a missing value."""
+    return [(name, *part) for name, values in columns.items() for part in _cut_column(name, values)]
+
+
+def lagging(hits: np.ndarray, sizes: np.ndarray, totals: tuple[int, int]) -> np.ndarray:
+    """Which groups are right less often than the other examples, beyond chance.
+
+    `totals` are the hits and the size of the whole sample. The tests are Fisher's exact ones, and
+    share their chance of a false alarm as in Bonferroni's correction.
+    """
+    all_hits, everything = totals
+    lag = (all_hits - hits) / np.maximum(everything - sizes, 1) - hits / np.maximum(sizes, 1)
+    found = (lag >= _LEAST_LAG) & (sizes > 0)
+    chance = stats.hypergeom.cdf(hits[found], everything, all_hits, sizes[found])
+    found[found] = chance <= TAIL / max(np.count_nonzero(sizes), 1)
+    return found
+
+
+def hurt(fixed: np.ndarray, broken: np.ndarray) -> np.ndarray:
+    """Which groups lost more examples than they gained, by McNemar's exact test and Bonferroni."""
+    return special.bdtr(fixed, fixed + broken, 0.5) <= TAIL / max(len(fixed), 1)
+
+
+def _mean(values: np.ndarray | None, rows: np.ndarray) -> float | None:
+    return float(values[rows].mean()) if values is not None and len(rows) else None
+
+
+def by_slice(sample: Sample, slices: Slices) -> list[Result]:
+    """A row for each slice. `calibration_gap` is mean confidence less accuracy."""
+    correct, is_labelled, confidence = sample.correct, sample.is_labelled, sample.outputs.confidence
+    gaps = None if confidence is None else confidence - correct
+    agreement = sample.agreement if sample.outputs.members > 1 else None
+    known = [rows[is_labelled[rows]] for *_, rows in slices]
+    hits, sizes = (
+        np.array(x, int) for x in ([correct[k].sum() for k in known], [*map(len, known)])
+    )
+    lags = lagging(hits, sizes, (correct.sum(), is_labelled.sum()))
+    return [
+        {
+            "column": column,
+            "value": value,
+            "examples": len(rows),
+            "labelled": sizes[index],
+            "accuracy": _mean(correct, known[index]),
+            "accuracy_interval": wilson(hits[index], sizes[index]) if sizes[index] else None,
+            "calibration_gap": _mean(gaps, known[index]),
+            "mean_confidence": _mean(confidence, rows),
+            "hard_agreement": _mean(agreement, rows),
+            "lags": lags[index],
+        }
+        for index, (column, value, rows) in enumerate(slices)
+    ]
+
+
+def changes(first: Sample, rival: Sample, slices: Slices) -> list[Result]:
+    """What each slice's row gains in a comparison: its paired change in accuracy."""
+    before, after, is_labelled = first.correct, rival.correct, first.is_labelled
+    known = (rows[is_labelled[rows]] for *_, rows in slices)
+    found = [posthoc.accuracy_difference(before[k], after[k]) if len(k) else None for k in known]
+    counts = np.array([(d.fixed, d.broken) if d else (0, 0) for d in found], int).reshape(-1, 2)
+    return [
+        {
+            "accuracy_change": change and change.difference,
+            "accuracy_change_interval": change and [change.low, change.high],
+            "hurt": is_hurt,
+        }
+        for change, is_hurt in zip(found, hurt(*counts.T), strict=True)
+    ]
