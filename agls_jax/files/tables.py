@@ -1,4 +1,4 @@
-"""Reads delimited text as people and spreadsheets save it."""
+"""Reads a table: delimited text as people and spreadsheets save it, Parquet or JSON Lines."""
 
 import contextlib
 import csv
@@ -6,10 +6,11 @@ import dataclasses
 import gzip
 import io
 import itertools
-import unicodedata
+import re
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 from charset_normalizer import from_bytes
@@ -17,80 +18,71 @@ from charset_normalizer.utils import identify_sig_or_bom
 
 from agls_jax.errors import InputError
 from agls_jax.files import table_layout
-from agls_jax.files.table_layout import Row, is_missing, to_number
-from agls_jax.files.writing import unguard
+from agls_jax.files.data_table import DataTable, clean
+from agls_jax.files.table_layout import Row
 
 MAX_BYTES = 1_500_000_000
+PARQUET_SUFFIXES = (".parquet", ".pq")
+JSON_LINES_SUFFIXES = (".jsonl", ".ndjson")
 
+_JSON_LINE = re.compile(r'\[?\{\s*".*\}\]?')
 # A row is kept as one string of cells joined by this, which takes a quarter of a list's memory.
 _JOIN = "\x1f"
 
 
 @dataclasses.dataclass(frozen=True)
-class DataTable:
-    """The data rows of a file, all of one width, without its titles, comments and empty rows."""
-
-    path: Path
-    header: list[str] | None  # As written; `find` matches names loosely.
-    width: int
-    lines: list[int]  # Each row's line in the file, from 1.
-    skipped: list[int]  # The lines of titles and comments.
+class _TextTable(DataTable):
     _rows: list[str]
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def where(self, row: int) -> str:
-        """Returns the start of a message about a row: 'FILE, line N'."""
-        return f"{self.path}, line {self.lines[row]}"
-
-    def title(self, column: int) -> str:
-        """Returns what a message calls a column."""
-        name = self.header[column] if self.header else ""
-        return f"column '{name}'" if name else f"column {column + 1}"
-
-    def find(self, names: Collection[str]) -> list[int]:
-        """Returns the columns whose header, as `name_key` spells it, is one of `names`."""
-        return [
-            i for i, name in enumerate(self.header or ()) if table_layout.name_key(name) in names
-        ]
-
-    def row(self, row: int) -> list[str]:
-        """Returns a row's cells as text."""
-        return [_clean(cell) for cell in self._rows[row].split(_JOIN)]
+    def take(self, rows: Sequence[int]) -> list[list[str]]:
+        return [[clean(cell) for cell in self._rows[row].split(_JOIN)] for row in rows]
 
     def column(self, column: int) -> list[str]:
-        """Returns a column's cells as text."""
-        return [_clean(row.split(_JOIN, column + 1)[column]) for row in self._rows]
+        return [clean(row.split(_JOIN, column + 1)[column]) for row in self._rows]
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """Returns these columns as float64 `[rows, columns]`, with NaN for missing values."""
         for rows in (self._rows, (row.replace(",", ".") for row in self._rows)):
             with contextlib.suppress(ValueError):
                 return np.loadtxt(rows, delimiter=_JOIN, usecols=columns, comments=None, ndmin=2)
-        values = np.empty((len(self), len(columns)))
-        for i in range(len(self)):
-            cells = self.row(i)
-            values[i] = [self._number(cells[column], i, column) for column in columns]
-        return values
-
-    def _number(self, cell: str, row: int, column: int) -> float:
-        number = np.nan if is_missing(cell) else to_number(cell)
-        if number is None:
-            raise InputError(f"{self.where(row)}: {cell!r} in {self.title(column)} is not a number")
-        return number
+        return super().numbers(columns)
 
 
 def read_table(path: str | Path, names: Collection[str] = ()) -> DataTable:
-    """Reads a CSV, TSV or space-separated file, which may be gzipped.
+    """Reads Parquet, JSON Lines, or a CSV, TSV or space-separated file. Any may be gzipped.
 
     Args:
       path: the file.
-      names: column names (lower case, with underscores) that mark a row as the header. Without
-        one of them, a header is known by being text above numbers.
+      names: column names (lower case, with underscores) that mark a row of delimited text as the
+        header. Without one of them, a header is known by being text above numbers.
     """
     path = Path(path)
-    text = _open_text(path)
+    data, suffix = _read_bytes(path), Path(path.name.lower().removesuffix(".gz")).suffix
+    if data.startswith(b"PAR1\x15") or suffix in PARQUET_SUFFIXES:
+        return _arrow().read_parquet(path, data)
+    text = _open_text(path, data)
+    first, second, *_ = *itertools.islice(filter(None, map(str.strip, text)), 2), "", ""
+    text.seek(0)
+    if suffix in JSON_LINES_SUFFIXES or (_JSON_LINE.fullmatch(first) and _JSON_LINE.match(second)):
+        return _arrow().read_json_lines(path, text)
+    if suffix == ".json":
+        raise InputError(
+            f"{path} is JSON, but not JSON Lines: save one object a line, as pandas does with "
+            "to_json(path, orient='records', lines=True)"
+        )
+    return _read_delimited(path, text, names)
+
+
+def _arrow() -> ModuleType:
+    """Only the formats that need pyarrow wait for its import."""
+    from agls_jax.files import arrow_tables
+
+    return arrow_tables
+
+
+def _read_delimited(path: Path, text: io.TextIOWrapper, names: Collection[str]) -> DataTable:
     sample = list(itertools.islice(filter(str.strip, text), table_layout.SAMPLE_ROWS))
     delimiter = table_layout.find_delimiter(sample, path.suffix.lower())
     text.seek(0)
@@ -124,12 +116,8 @@ def _collect(
                 raise InputError(f"{path}, line {line}: a control character; is the file damaged?")
     if not rows:
         raise InputError(f"{path} has a header but no rows")
-    header = start.header and [_clean(name) for name in start.header]
-    return DataTable(path, header, width, lines, skipped, rows)
-
-
-def _clean(cell: str) -> str:
-    return unicodedata.normalize("NFC", unguard(cell.strip()))
+    header = start.header and [clean(name) for name in start.header]
+    return _TextTable(path, header, width, lines, skipped, rows)
 
 
 def _split(path: Path, text: io.TextIOWrapper, delimiter: str) -> Iterator[tuple[int, Row]]:
@@ -145,8 +133,7 @@ def _split(path: Path, text: io.TextIOWrapper, delimiter: str) -> Iterator[tuple
         raise InputError(f"{path}, line {line}: a quote is not closed ({error})") from None
 
 
-def _open_text(path: Path) -> io.TextIOWrapper:
-    data = _read_bytes(path)
+def _open_text(path: Path, data: bytes) -> io.TextIOWrapper:
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{path} is a workbook or an archive, not text: save the table as CSV")
     encoding = _encoding(data)
@@ -168,7 +155,7 @@ def _encoding(data: bytes) -> str:
 
 
 def _read_bytes(path: Path) -> bytes:
-    too_large = InputError(f"{path} holds more than {MAX_BYTES / 1e9:g} GB of text: use an .npz")
+    too_large = InputError(f"{path} holds more than {MAX_BYTES / 1e9:g} GB: use an .npz")
     if not path.exists() or path.is_dir():
         raise InputError(f"there is no file {path}")
     if path.stat().st_size > MAX_BYTES:

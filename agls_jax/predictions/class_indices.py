@@ -1,5 +1,7 @@
 """Turns labels and predicted classes, however they are written, into indices from 0."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from agls_jax.errors import InputError
@@ -38,6 +40,11 @@ def flatten(labels: RawLabels) -> None:
 def count_of(labels: RawLabels) -> int:
     """Returns how many classes occur among the labels."""
     return len({_text(value) for value in np.unique(labels.values).tolist()} - set(_NO_LABEL))
+
+
+def as_names(values: Iterable[object]) -> list[str]:
+    """Returns classes as text, with 1.0 as '1'."""
+    return [_text(value.item() if hasattr(value, "item") else value) for value in values]
 
 
 def as_numbers(values: np.ndarray) -> np.ndarray:
@@ -128,7 +135,7 @@ def _problem(
     if number is None:
         return (
             f"{text!r} is not a class index, and the predictions name no classes: use indices "
-            "from 0, name the score columns (prob_NAME), or add an array 'class_names'"
+            "from 0, name the score columns (prob_NAME), or give class_names, in their order"
         )
     if not number >= 0 or number % 1 or not count:
         return f"{text} is not a class; use indices from 0, and -1 for an example without a label"

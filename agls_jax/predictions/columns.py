@@ -1,23 +1,19 @@
 """The columns of a table of predictions or labels: what each looks like, and its values."""
 
 import collections
-import re
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from agls_jax.errors import InputError, suggest
+from agls_jax.files.data_table import DataTable, is_list
 from agls_jax.files.table_layout import is_missing, name_key, to_number
-from agls_jax.files.tables import DataTable
-from agls_jax.predictions import known_names
-from agls_jax.predictions.raw import counts_up, is_whole
+from agls_jax.predictions import known_names, slice_columns
+from agls_jax.predictions.raw import Wanted, counts_up, is_whole, sample_rows
 
 Role = Literal["labels", "predicted", "scores", "correct"]
 
-_SAMPLE = 50
-_LIST = re.compile(r"(?:tensor|array)?\(?\[+(.*?)\]+(?:,\s*\w+=.*)?\)?", re.S)
-_TYPE = re.compile(r"np\.\w+\(|\)")
 _DERIVED = ("max", "min", "mean", "top", "top1", "pred", "predicted", "true", "label", "target")
 
 
@@ -32,16 +28,19 @@ class Columns:
       ids: text `[examples]`, if a column identifies the rows.
       roles: the columns that have each role so far.
       chosen: the roles for which the user named the columns.
+      by: the columns to slice by, under the names that the user gave them.
       free: the columns that have no role and are no ids.
     """
 
-    def __init__(self, table: DataTable) -> None:
+    def __init__(self, table: DataTable, wanted: Wanted) -> None:
+        self.wanted = wanted
         self.table, self.header = table, table.header or [""] * table.width
         self.keys = [name_key(name) for name in self.header]
-        rows = map(table.row, range(0, len(table), max(1, len(table) // _SAMPLE)))
-        self.samples = list(zip(*rows, strict=True))
+        self.by = slice_columns.find(self.header, wanted.by)
+        self.samples = list(zip(*table.take(sample_rows(len(table))), strict=True))
         self.numbers = [np.array([*map(to_number, cells)], float) for cells in self.samples]
         self.ids, taken = self._find_ids()
+        taken += [i for i in self.by.values() if self.keys[i] not in known_names.KEEP_ROLE]
         self.roles: dict[Role, list[int]] = collections.defaultdict(list)
         self.chosen: set[Role] = set()
         filled = [i for i in range(table.width) if self.header[i] or any(self.samples[i])]
@@ -93,8 +92,7 @@ class Columns:
 
     def is_list(self, column: int) -> bool:
         """Whether a column holds a list in each cell, as pandas writes a column of arrays."""
-        first = self.samples[column][0]
-        return bool(_LIST.fullmatch(first)) and to_number(first) is None
+        return is_list(self.samples[column][0])
 
     def sum_to_one(self, group: list[int]) -> bool:
         """Whether most sampled rows of these columns are probabilities."""
@@ -170,7 +168,7 @@ class Columns:
 
     def values(self, column: int) -> np.ndarray:
         """Reads one column: `[examples, classes]` if its cells are lists, else as text."""
-        return _lists(self.table, column) if self.is_list(column) else self.text(column)
+        return self.table.lists(column) if self.is_list(column) else self.text(column)
 
     def scores(self, group: list[int]) -> np.ndarray:
         """Reads `[examples, columns]`: integers if they were written as such, else floats."""
@@ -192,21 +190,3 @@ def _without_derived(family: dict[int, str]) -> list[int]:
     """Leaves out max_logit or prob_true, where the other columns are numbered classes."""
     kept = [i for i, name in family.items() if name not in _DERIVED]
     return kept if len(kept) > 1 and all(family[i].isdigit() for i in kept) else list(family)
-
-
-def _lists(table: DataTable, column: int) -> np.ndarray:
-    rows: list[np.ndarray] = []
-    for i, cell in enumerate(table.column(column)):
-        match = _LIST.fullmatch(cell)
-        items = _TYPE.sub("", match[1]).replace(",", " ").split() if match else [cell]
-        try:
-            rows.append(np.array(items, float))
-        except ValueError:
-            cause = "was shortened with '...'" if "..." in items else "is not a list of numbers"
-            raise InputError(
-                f"{table.where(i)}: the cell in {table.title(column)} {cause}; "
-                "save one column a class"
-            ) from None
-        if len(items) != len(rows[0]):
-            raise InputError(f"{table.where(i)}: {len(items)} scores, after rows of {len(rows[0])}")
-    return np.stack(rows)

@@ -10,56 +10,119 @@ import numpy as np
 from agls_jax.errors import InputError, suggest
 from agls_jax.files.numpy_files import StoredArray
 from agls_jax.files.table_layout import name_key
-from agls_jax.predictions import known_names
+from agls_jax.predictions import known_names, slice_columns
 from agls_jax.predictions.known_names import CLASS_NAMES, CONFIDENCE, PREDICTED, SCORES, quoted
-from agls_jax.predictions.raw import RawLabels, RawPredictions, check_size, counts_up
+from agls_jax.predictions.raw import (
+    RawFile,
+    RawLabels,
+    RawPredictions,
+    Wanted,
+    check_size,
+    counts_up,
+    sample_rows,
+)
 
-Arrays = Mapping[str, StoredArray | np.ndarray]
+Array = StoredArray | np.ndarray
+Arrays = Mapping[str, Array]
 
 _LABEL_WORDS = frozenset({"labels", "label", "targets", "target", "y", "true", "truth", "gt"})
 _SCORE_WORDS = frozenset((*SCORES, "predictions", "preds", "pred"))
 
 
-def predictions(
-    path: Path, arrays: Arrays, scores_key: str | None, labels_key: str | None
-) -> RawPredictions:
+def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
     """Loads the arrays that hold predictions, and those that describe them."""
     arrays = {name: array for name, array in arrays.items() if array.shape or len(arrays) == 1}
-    main = _chosen(path, arrays, scores_key) if scores_key else _find_scores(path, arrays)
-    rest = {name: array for name, array in arrays.items() if name != main}
-    file = RawPredictions(path, title="" if list(arrays) == ["arr_0"] else main)
+    file = RawPredictions(path)
+    free = _read_slices(file, arrays, wanted.by)
+    main = _chosen(path, arrays, wanted.scores) if wanted.scores else _find_scores(path, free)
+    rest = {name: array for name, array in free.items() if name != main}
+    file.title = "" if list(free) == ["arr_0"] else main
     file.scores = _load(arrays[main])
     if len(file.shape) == 1 or arrays[main].dtype.kind != "f":
         _add_top1(file, rest)
-    file.ids = _ids(rest)
+    elif not wanted.scores:
+        _add_final(file, rest)
+    file.ids = _ids({name: array for name, array in arrays.items() if name != main})
     if "agreement" in rest and file.ids is None:
         file.rows = rest["agreement"].shape[0]
     file.class_names = _texts(file, rest, CLASS_NAMES)
     file.member_names = _texts(file, rest, known_names.MEMBER_NAMES)
-    label = _chosen(path, rest, labels_key) if labels_key else _find_labels(path, rest, main)
+    others = {name: array for name, array in arrays.items() if name != main}
+    label = (
+        _chosen(path, others, wanted.labels) if wanted.labels else _find_labels(path, rest, main)
+    )
     if label:
-        file.labels = RawLabels(path, values=_load(rest.pop(label)), title=f"'{label}'")
+        file.labels = RawLabels(path, values=_load(arrays[label]), title=f"'{label}'")
+        rest.pop(label, None)
     elif len(file.shape) == 1 and (correct := _first(rest, known_names.CORRECT)):
         file.correct = RawLabels(
             path, values=_load(rest[correct]).reshape(-1), title=f"'{correct}'"
         )
     file.unused = [name for name in rest if name_key(name) not in (*known_names.ALL, *CLASS_NAMES)]
+    file.sliceable = _sliceable(rest, file.shape[:2])
     return file
 
 
-def labels(path: Path, arrays: Arrays, labels_key: str | None) -> RawLabels:
+def labels(path: Path, arrays: Arrays, wanted: Wanted) -> RawLabels:
     """Loads a file of labels, which may hold other arrays too."""
-    if len(arrays) == 1:
-        label: str | None = next(iter(arrays))
+    file = RawLabels(path, values=np.empty(0))
+    free = _read_slices(file, arrays, wanted.by)
+    if len(free) == 1:
+        label: str | None = next(iter(free))
     else:
-        label = _chosen(path, arrays, labels_key) if labels_key else _find_labels(path, arrays)
+        label = _chosen(path, arrays, wanted.labels) if wanted.labels else _find_labels(path, free)
     if not label:
         raise InputError(f"{path} holds {quoted(list(arrays))}: pick one with --labels-key")
-    rest = {name: array for name, array in arrays.items() if name != label}
-    return RawLabels(path, ids=_ids(rest), values=_load(arrays[label]))
+    file.values = _load(arrays[label])
+    file.ids = _ids({name: array for name, array in arrays.items() if name != label})
+    rest = {name: array for name, array in free.items() if name != label}
+    file.sliceable = _sliceable(rest, file.values.shape[:1])
+    return file
 
 
-def _load(array: StoredArray | np.ndarray) -> np.ndarray:
+def _read_slices(file: RawFile, arrays: Arrays, by: Sequence[str]) -> dict[str, Array]:
+    """Loads the arrays of `by`, and returns the arrays that may have another role."""
+    file.held = [] if list(arrays) == ["arr_0"] else list(arrays)
+    found = {name: file.held[i] for name, i in slice_columns.find(file.held, by).items()}
+    for name, held in found.items():
+        values = _load(arrays[held])
+        file.slices[name] = slice_columns.typed(
+            values[:, 0] if values.shape[1:] == (1,) else values
+        )
+    apart = {held for held in found.values() if name_key(held) not in known_names.KEEP_ROLE}
+    return {name: array for name, array in arrays.items() if name not in apart}
+
+
+def _sliceable(arrays: Arrays, lengths: Sequence[int]) -> list[str]:
+    """Names the arrays that have a value an example, and few values."""
+    found = []
+    for name, array in arrays.items():
+        usable = (
+            len(array.shape) == 1 and array.shape[0] in lengths and array.dtype.kind in "biufUS"
+        )
+        if usable and name_key(name) not in (*PREDICTED, *CONFIDENCE):
+            sample = _load(array)[sample_rows(array.shape[0])].astype(str)
+            found += [name] * slice_columns.could_slice(name, sample.tolist())
+    return found
+
+
+def _add_final(file: RawPredictions, rest: dict[str, Array]) -> None:
+    """Keeps what a run's model gives its user, from a file that a run or `predict` wrote."""
+    ours = "class_names" in rest or {"agreement", "abstain"} <= rest.keys()
+    if not ours or file.title != "logits" or len(file.shape) != 3:
+        return
+    for name, shape in (("probabilities", file.shape[1:]), ("confidence", file.shape[1:2])):
+        if name in rest and rest[name].shape == shape and rest[name].dtype.kind == "f":
+            values = _load(rest.pop(name)).astype(np.float64)
+            if not (values.size and values.min() >= 0 and values.max() <= 1 + 1e-6):
+                raise InputError(
+                    f"{file.path} has values in '{name}' that are not between 0 and 1: correct "
+                    "them, or pass --scores-key=logits to audit the logits alone"
+                )
+            setattr(file, "final_probs" if len(shape) == 2 else "final_confidence", values)
+
+
+def _load(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray):
         return array
     if array.dtype.kind not in "biufUS" and not array.dtype.hasobject:

@@ -1,21 +1,16 @@
 """Lines up files: the same examples in the same order, and the same classes."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
-from agls_jax.predictions import class_indices, known_names
+from agls_jax.predictions import class_indices, class_naming, slice_columns
 from agls_jax.predictions.known_names import quoted
-from agls_jax.predictions.raw import (
-    RawFile,
-    RawLabels,
-    RawPredictions,
-    counts_up,
-    is_text,
-    map_values,
-)
+from agls_jax.predictions.raw import RawLabels, RawPredictions, is_text, map_values
+from agls_jax.predictions.row_ids import label_rows, positions
 
 _FIX = "save them in one order (no shuffling), or with an id column"
 
@@ -28,12 +23,14 @@ class Shared(NamedTuple):
     class_names: list[str] | None
     ids: np.ndarray | None
     notes: list[str]
+    columns: dict[str, np.ndarray]
+    unused_columns: tuple[str, ...]
 
 
-def align(files: list[RawPredictions]) -> Shared:
+def align(files: list[RawPredictions], by: Sequence[str]) -> Shared:
     """Puts the files' rows and classes in one order, and makes each `predicted` class indices."""
     count, class_names = _align_classes(files)
-    class_names = class_names or _names_from_values(files)
+    class_names = class_names or class_naming.from_values(files)
     count = count or len(class_names or ()) or None
     base = next((file for file in files if file.ids is not None), files[0])
     labelled = []
@@ -53,7 +50,10 @@ def align(files: list[RawPredictions]) -> Shared:
     notes = ["Every label is empty or -1."] if labelled and labels is None else []
     if labels is not None and (missing := np.sum(labels < 0)):
         notes.append(f"{missing:,} of {len(labels):,} examples have no label.")
-    return Shared(labels, count, class_names, base.ids, notes)
+    columns = slice_columns.gather(files, by)
+    sources = [each for file in files for each in (file, file.labels) if each]
+    unused = tuple(dict.fromkeys(name for each in sources for name in each.sliceable))
+    return Shared(labels, count, class_names, base.ids, notes, columns, unused)
 
 
 def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] | None]:
@@ -80,22 +80,9 @@ def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] |
                 f"{named[0].path} has the classes {quoted(class_names)} and {file.path} "
                 f"has {quoted(file.class_names)}: give them the same names"
             )
-        file.scores = file.scores[..., [file.class_names.index(name) for name in class_names]]
+        class_naming.reorder(file, class_names)
         file.note(f"put the classes in the order of {named[0].path.name}")
     return scored[0].shape[-1] if scored else None, class_names
-
-
-def _names_from_values(files: list[RawPredictions]) -> list[str] | None:
-    """Returns the classes' names if only labels or predicted classes give them."""
-    labels = [file.labels.values for file in files if file.labels]
-    if all(file.scores is None for file in files):
-        predicted = [file.predicted for file in files if file.predicted is not None]
-        return class_indices.names_in(predicted + labels)
-    found = class_indices.names_in(labels)
-    title = known_names.split(files[0].title)  # One column such as 'prob_spam' names class 1.
-    if found and len(found) == 2 == files[0].shape[-1] and title and title[1] in found:
-        return sorted(found, key=lambda name: name == title[1])
-    return None
 
 
 def _predicted(file: RawPredictions, names: list[str] | None, count: int | None) -> np.ndarray:
@@ -109,29 +96,6 @@ def _predicted(file: RawPredictions, names: list[str] | None, count: int | None)
     return predicted
 
 
-def _positions(source: RawFile, wanted: RawFile) -> np.ndarray:
-    """Returns the row of `source` for each id of `wanted`, or -1."""
-    assert source.ids is not None and wanted.ids is not None
-    if np.array_equal(source.ids, wanted.ids):
-        return np.arange(len(wanted.ids))
-    if len(source.ids) == len(wanted.ids) and counts_up(source.ids) and counts_up(wanted.ids):
-        raise InputError(
-            f"the ids count from {wanted.ids[0]} in {wanted.path} and from {source.ids[0]} in "
-            f"{source.path}: number them alike"
-        )
-    rows: dict[str, int] = {}
-    for row, name in enumerate(source.ids.tolist()):
-        if rows.setdefault(name, row) != row:
-            raise InputError(f"{source.where(row)}: id '{name}' repeats, so rows cannot be joined")
-    found = np.array([rows.get(name, -1) for name in wanted.ids.tolist()])
-    if found.max() < 0:
-        raise InputError(
-            f"{wanted.path} and {source.path} share no id ('{wanted.ids[0]}', '{source.ids[0]}'): "
-            "write the ids alike, or delete one file's id column to pair the rows in order"
-        )
-    return found
-
-
 def _labels_for(
     file: RawPredictions, labels: RawLabels, names: list[str] | None, count: int | None
 ) -> np.ndarray:
@@ -142,16 +106,12 @@ def _labels_for(
         short = dict(zip(headers, file.class_names or map(str, range(len(headers))), strict=True))
         values = map_values(lambda text: short.get(text, text), values)
     indices = class_indices.encode(labels, values, names, count)
+    rows = label_rows(labels, file)
     if file.ids is not None and labels.ids is not None:
-        rows = _positions(labels, file)
         file.note(f"joined the labels of {labels.path.name} by id")
-        return np.where(rows < 0, UNLABELLED, indices[rows])
-    if len(indices) != file.shape[1]:
-        raise InputError(
-            f"{file.path} has {file.shape[1]:,} examples (shape {file.shape}) but {labels.path} "
-            f"has {len(indices):,} labels: is one cut off, transposed, or from another split?"
-        )
-    return indices
+    joined = {name: slice_columns.take(each, rows) for name, each in labels.slices.items()}
+    file.slices = joined | file.slices
+    return np.where(rows < 0, UNLABELLED, indices[rows])
 
 
 def _align_rows(file: RawPredictions, first: RawPredictions) -> np.ndarray | slice:
@@ -163,14 +123,18 @@ def _align_rows(file: RawPredictions, first: RawPredictions) -> np.ndarray | sli
         )
     if file.ids is None or first.ids is None or np.array_equal(file.ids, first.ids):
         return slice(None)
-    rows = _positions(file, first)
-    _positions(first, file)  # Refuses a repeated id in the other file too.
+    rows = positions(file, first)
+    positions(first, file)  # Refuses a repeated id in the other file too.
     if rows.min() < 0:
         row = int(rows.argmin())
         raise InputError(f"{first.where(row)}: id '{first.ids[row]}' is not in {file.path}")
     for name in ("scores", "predicted", "confidence"):
         if getattr(file, name) is not None:
             setattr(file, name, getattr(file, name)[:, rows])
+    for name in ("final_probs", "final_confidence"):
+        if getattr(file, name) is not None:
+            setattr(file, name, getattr(file, name)[rows])
+    file.slices = {name: values[rows] for name, values in file.slices.items()}
     file.note(f"joined to {first.path.name} by id")
     return rows
 

@@ -55,6 +55,8 @@ OTHER = CORRECT + _names(
     "loss nll entropy margin uncertainty agreement abstain weight sample_weight "
     "epoch step fold seed split batch time timestamp latency note notes comment comments usage"
 )
+# Slicing by one of these leaves it its role. Any other column is then for slicing alone.
+KEEP_ROLE = frozenset((*LABELS, *PREDICTED, *CONFIDENCE, *CORRECT))
 ALL = frozenset(
     (*SCORES, *PREDICTED, *CONFIDENCE, *LABELS, *IDS, *ROW_NUMBERS, *MEMBER_NAMES, *OTHER)
 )

@@ -4,9 +4,10 @@ import zipfile
 from pathlib import Path
 
 from agls_jax.errors import InputError
+from agls_jax.files.data_table import DataTable
 from agls_jax.files.numpy_files import open_npy, open_npz
 from agls_jax.files.table_layout import name_key
-from agls_jax.files.tables import DataTable, read_table
+from agls_jax.files.tables import read_table
 from agls_jax.predictions import (
     class_indices,
     from_arrays,
@@ -14,13 +15,16 @@ from agls_jax.predictions import (
     known_names,
     score_checks,
     shapes,
+    slice_columns,
 )
-from agls_jax.predictions.raw import RawLabels, RawPredictions
+from agls_jax.predictions.in_memory import InMemory, open_memory
+from agls_jax.predictions.raw import RawLabels, RawPredictions, Wanted
 from agls_jax.predictions.torch_files import HOW_TO_SAVE, open_pt
 
+Source = str | Path | InMemory
+
 _OTHER_FORMATS = {
-    ".json .jsonl .ndjson": "JSON",
-    ".parquet .feather .arrow": "an Arrow table",
+    ".feather .arrow": "an Arrow file",
     ".h5 .hdf5 .mat": "HDF5 or MATLAB data",
     ".rds .rdata": "R data",
     ".safetensors": "a safetensors file",
@@ -28,26 +32,29 @@ _OTHER_FORMATS = {
 }
 
 
-def load(path: Path, scores_key: str | None, labels_key: str | None) -> RawPredictions:
+def load(source: Source, wanted: Wanted) -> RawPredictions:
     """Loads a file of predictions."""
-    content = _open(path, scores_key, labels_key)
+    content = _open(source, wanted, is_labels=False)
     if isinstance(content, DataTable):
-        return from_table.predictions(content, scores_key, labels_key)
-    return from_arrays.predictions(path, content, scores_key, labels_key)
+        return from_table.predictions(content, wanted)
+    return from_arrays.predictions(Path(str(source)), content, wanted)
 
 
-def load_labels(path: Path, labels_key: str | None) -> RawLabels:
+def load_labels(source: Source, wanted: Wanted) -> RawLabels:
     """Loads a file of labels."""
-    content = _open(path, labels_key)
+    content = _open(source, wanted, is_labels=True)
     if isinstance(content, DataTable):
-        return from_table.labels(content, labels_key)
-    return from_arrays.labels(path, content, labels_key)
+        return from_table.labels(content, wanted)
+    return from_arrays.labels(Path(str(source)), content, wanted)
 
 
-def _open(path: Path, *keys: str | None) -> DataTable | from_arrays.Arrays:
+def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_arrays.Arrays:
     """Every format becomes a table or named arrays. The first bytes decide, before the suffix."""
-    if path.is_dir():
+    if isinstance(source, InMemory):
+        return open_memory(source, is_labels)
+    if (path := Path(source)).is_dir():
         raise InputError(f"{path} is a folder: name a file, such as a run's predictions/test.npz")
+    keys = (wanted.scores, wanted.labels, *wanted.by)
     names = known_names.ALL | {name_key(key) for key in keys if key}
     if not path.is_file():  # It is missing, or a pipe, which can be read only once.
         return read_table(path, names)
@@ -98,6 +105,8 @@ def prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) -
     for source, size in ((file, file.shape[1]), (labels, labels and len(labels.values))):
         if source and source.ids is not None and len(source.ids) != size:
             raise InputError(f"{source.path} has {len(source.ids):,} ids for {size:,} examples")
+        if source and size:
+            slice_columns.check_length(source, size)
 
 
 def _drop_header(file: RawPredictions, labels: RawLabels) -> None:

@@ -3,14 +3,26 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from agls_jax.errors import InputError
+from agls_jax.files.data_table import place
 
 MAX_VALUES = 500_000_000  # Members x examples x classes, over all files.
 MAX_CLASSES = 100_000
+
+_SAMPLE = 100
+
+
+class Wanted(NamedTuple):
+    """The arrays or columns that the user named."""
+
+    scores: str | None
+    labels: str | None
+    by: Sequence[str]
+    has_labels: bool = False  # Whether the labels come from another file.
 
 
 @dataclasses.dataclass
@@ -22,11 +34,13 @@ class RawFile:
     lines: Sequence[int] | None = None  # For a text file.
     may_have_header: bool = False  # A lone column whose first cell may be its header.
     title: str = ""  # What the scores or the labels are called in the file.
+    is_table: bool = False
+    held: list[str] = dataclasses.field(default_factory=list)  # Every array's or column's name.
+    slices: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Those of `by`.
+    sliceable: list[str] = dataclasses.field(default_factory=list)  # Unused, and of few values.
 
     def where(self, row: int) -> str:
-        if self.lines is not None and row < len(self.lines):
-            return f"{self.path}, line {self.lines[row]}"
-        return f"{self.path}, row {row} (counting from 0)"
+        return place(self.path, self.lines, row)
 
 
 @dataclasses.dataclass
@@ -34,6 +48,7 @@ class RawLabels(RawFile):
     """True classes as they were saved: numbers, names or one-hot rows."""
 
     values: np.ndarray = dataclasses.field(kw_only=True)
+    categories: list[str] | None = None  # The classes that a categorical column declares.
 
 
 @dataclasses.dataclass
@@ -45,6 +60,8 @@ class RawPredictions(RawFile):
     scores: np.ndarray | None = None
     predicted: np.ndarray | None = None
     confidence: np.ndarray | None = None
+    final_probs: np.ndarray | None = None
+    final_confidence: np.ndarray | None = None
     labels: RawLabels | None = None
     correct: RawLabels | None = None  # Whether each prediction is correct, if there are no labels.
     columns: list[str] | None = None  # The headers of the score columns.
@@ -86,6 +103,12 @@ def map_values(function: Callable[[Any], Any], values: np.ndarray) -> np.ndarray
     """Applies `function` to an array of few distinct values, calling it once for each."""
     distinct, inverse = np.unique(values, return_inverse=True)
     return np.array([function(value) for value in distinct.tolist()])[inverse]
+
+
+def sample_rows(count: int) -> list[int]:
+    """Returns the first row and some others. Even steps could miss values that take turns."""
+    others = np.random.default_rng(0).choice(count, min(count, _SAMPLE), replace=False)
+    return sorted({0, *others.tolist()}) if count else []
 
 
 def is_text(values: np.ndarray) -> bool:

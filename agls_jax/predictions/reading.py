@@ -3,17 +3,16 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypedDict, Unpack
 
 import numpy as np
 from scipy import special
 
 from agls_jax.errors import InputError, suggest
-from agls_jax.predictions import joining, loading, outcomes
-from agls_jax.predictions.raw import RawPredictions, check_size
+from agls_jax.predictions import class_naming, joining, loading, outcomes
+from agls_jax.predictions.raw import RawPredictions, Wanted, check_size
 
-Files = Sequence[str | Path]
+Files = Sequence[loading.Source]
 
 _SCORES = ("probs", "logits")
 _KINDS = ("outcomes", "classes", "top1", *_SCORES)  # From what tells the least to the most.
@@ -34,6 +33,12 @@ class Predictions:
     ids: np.ndarray | None  # Text, [examples].
     notes: tuple[str, ...]  # Sentences that say how the input was read.
     warnings: tuple[str, ...] = ()  # Reasons to doubt that reading.
+    # The columns of `by`, [examples]: float64 with NaN for a missing value, or text with ''.
+    columns: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    unused_columns: tuple[str, ...] = ()  # Those of few values, which `by` could name.
+    # What a run's model gives its user, where the file has that beside the members' logits.
+    final_probs: np.ndarray | None = None  # [examples, classes], after the run's temperature.
+    final_confidence: np.ndarray | None = None  # [examples]; it may come from a confidence head.
 
 
 class ReadOptions(TypedDict, total=False):
@@ -43,12 +48,14 @@ class ReadOptions(TypedDict, total=False):
     scores: str | None  # 'logits' or 'probs', if the values are not to decide.
     scores_key: str | None  # The array, the column, or the columns' prefix, of the predictions.
     labels_key: str | None  # The array or column of the labels.
+    class_names: Sequence[str] | None  # What the score columns or class indices stand for.
+    by: Sequence[str]  # Further columns or arrays to read, for `Predictions.columns`.
 
 
 def read(paths: Files, **options: Unpack[ReadOptions]) -> Predictions:
-    """Reads .npy, .npz, .pt or text files, of one member or several each, as one ensemble."""
+    """Reads files or values in memory, of one member or several each, as one ensemble."""
     files = _load(paths, rivals=False, **options)
-    shared = joining.align(files)
+    shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or not (_have_ids(files) or all(file.labels for file in files)):
         joining.check_related(files)
     return _ensemble(files, shared)
@@ -57,7 +64,7 @@ def read(paths: Files, **options: Unpack[ReadOptions]) -> Predictions:
 def read_rivals(paths: Files, **options: Unpack[ReadOptions]) -> list[Predictions]:
     """Reads each file as a model of its own, with rows and classes aligned."""
     files = _load(paths, rivals=True, **options)
-    shared = joining.align(files)
+    shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or (files[0].kind == "outcomes" and not _have_ids(files)):
         joining.check_related(files)
     return [_ensemble([file], shared) for file in files]
@@ -70,6 +77,8 @@ def _load(
     scores: str | None = None,
     scores_key: str | None = None,
     labels_key: str | None = None,
+    class_names: Sequence[str] | None = None,
+    by: Sequence[str] = (),
 ) -> list[RawPredictions]:
     if not paths:
         raise InputError("name at least one file of predictions")
@@ -80,12 +89,15 @@ def _load(
         )
     if scores not in (None, *_SCORES):
         raise InputError(f"scores cannot be '{scores}': {suggest(scores or '', _SCORES)}")
-    given = [loading.load_labels(Path(path), labels_key) for path in labels]
+    given = [loading.load_labels(source, Wanted(None, labels_key, by)) for source in labels]
+    wanted = Wanted(scores_key, None if given else labels_key, by, has_labels=bool(given))
     files = []
-    for i, path in enumerate(map(Path, paths)):
-        files.append(loading.load(path, scores_key, None if given else labels_key))
-        check_size(path, sum(math.prod(file.shape) for file in files))
+    for i, source in enumerate(paths):
+        files.append(loading.load(source, wanted))
+        check_size(files[i].path, sum(math.prod(file.shape) for file in files))
         loading.prepare(files[i], given[i % len(given)] if given else None, scores)
+        if class_names is not None and files[i].kind != "outcomes":
+            class_naming.state(files[i], class_names)
         if i and len(given) == 1:  # One file of labels vouches for the order of one file only.
             files[i].labels = None
     outcomes.check_alone(files, rivals)
@@ -100,8 +112,11 @@ def _have_ids(files: list[RawPredictions]) -> bool:
 def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Predictions:
     """Stacks these files' members, reduced to the least informative kind among them."""
     kind = min((file.kind for file in files), key=_KINDS.index)
+    alone = files[0] if len(files) == 1 else None
     for file in files:
         _reduce(file, kind)
+        if not alone and (file.final_probs is not None or file.final_confidence is not None):
+            file.note("as one of several members it gives its logits, not its final confidence")
     return Predictions(
         kind=kind,
         scores=_stack([file.scores for file in files]),
@@ -114,6 +129,10 @@ def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Prediction
         ids=shared.ids,
         notes=(*(note for file in files for note in file.notes), *shared.notes),
         warnings=tuple(warning for file in files for warning in file.warnings),
+        columns=shared.columns,
+        unused_columns=shared.unused_columns,
+        final_probs=alone.final_probs if alone else None,
+        final_confidence=alone.final_confidence if alone else None,
     )
 
 

@@ -118,7 +118,7 @@ def _holds_classes(
 
 def _is_wide(file: RawPredictions, values: np.ndarray, rows: int | None) -> bool:
     """Whether a two-dimensional array has its examples along the second axis."""
-    if file.lines is not None and len(values) > 1:
+    if file.is_table and len(values) > 1:
         return rows == values.shape[1] != len(values)
     if rows in values.shape:
         return rows == values.shape[1]

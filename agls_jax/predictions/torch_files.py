@@ -2,20 +2,20 @@
 
 import pickle
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from agls_jax.errors import InputError
+from agls_jax.predictions.containers import named_arrays
 from agls_jax.predictions.raw import check_size
 
 HOW_TO_SAVE = "np.savez('predictions.npz', logits=logits, labels=labels)"
 
 
 def open_pt(path: Path) -> dict[str, np.ndarray]:
-    """Returns the tensors by name. One without a name is arr_0 and so on, as in an .npz."""
+    """Returns the tensors by name."""
     check_size(path, path.stat().st_size // 8)
     try:
         import torch
@@ -37,49 +37,4 @@ def open_pt(path: Path) -> dict[str, np.ndarray]:
         ) from None
     except Exception as error:  # A damaged file fails anywhere inside PyTorch.
         raise InputError(f"{path} is cut off or damaged: save or copy it again") from error
-    try:
-        arrays = dict(_flatten(path, "", content))
-    except InputError:
-        raise
-    except (ValueError, TypeError, RuntimeError, KeyError):
-        raise InputError(f"{path} holds parts of unequal shape: join them with torch.cat") from None
-    return {name: array for name, array in arrays.items() if array.dtype.kind in "biufU"}
-
-
-def _flatten(path: Path, name: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
-    """Yields the arrays in nested dicts, tuples and lists of batches."""
-    prefix = f"{name}." if name else ""
-    if isinstance(value, list) and value and isinstance(value[0], dict):
-        value = {key: [part[key] for part in value] for key in value[0]}
-    elif isinstance(value, list) and value and _is_record(value[0]):
-        value = tuple(map(list, zip(*value, strict=True)))
-    if _is_record(value):
-        value = {f"arr_{i}": part for i, part in enumerate(value)}
-    if isinstance(value, dict):
-        for key, part in value.items():
-            batches = list(part) if isinstance(part, tuple) else part
-            yield from _flatten(path, f"{prefix}{key}", batches)
-    else:
-        yield name or "arr_0", _to_array(path, value)
-
-
-def _is_record(value: Any) -> bool:
-    """Whether this is like (logits, labels), rather than a list of batches or of members."""
-    if not isinstance(value, list | tuple) or not value:
-        return False
-    if isinstance(value, tuple):
-        return not np.isscalar(value[0])
-    return len({(part.ndim, part.dtype) for part in value if hasattr(part, "ndim")}) > 1
-
-
-def _to_array(path: Path, value: Any) -> np.ndarray:
-    if hasattr(value, "detach"):
-        check_size(path, value.numel())
-        narrow = value.is_floating_point() and value.element_size() < 4
-        return (value.float() if narrow else value).detach().numpy()
-    if isinstance(value, list | tuple) and value and not np.isscalar(value[0]):
-        parts = [_to_array(path, part) for part in value]
-        if len({part.shape for part in parts}) == 1:
-            return np.stack(parts)
-        return np.concatenate(parts)
-    return np.asarray(value)
+    return named_arrays(path, content)

@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from agls_jax.errors import InputError
-from agls_jax.predictions import raw, read
+from agls_jax.predictions import raw, read, read_rivals
 from tests.predictions.samples import (
     CONFIDENCE,
     IDS,
@@ -17,6 +17,7 @@ from tests.predictions.samples import (
     NAMES,
     PREDICTED,
     PROBS,
+    SHUFFLE,
     STACK,
     npy,
     npz,
@@ -178,3 +179,31 @@ def test_reading_imports_neither_jax_nor_torch():
         "assert not {'jax', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, npy(LOGITS)], check=True)
+
+
+def test_what_a_runs_model_gives_its_user_is_kept_beside_the_logits():
+    ours = {"logits": STACK, "class_names": NAMES, "paths": IDS, "confidence": CONFIDENCE / 2}
+    found = read([npz(**ours)])
+    assert found.final_probs is None
+    assert_array_equal(found.final_confidence, CONFIDENCE / 2)
+    file = npz(**ours, probabilities=PROBS, predicted=PREDICTED, abstain=CONFIDENCE < 0.5)
+    found = read([file])
+    assert_array_equal(found.scores, STACK)
+    assert_array_equal(found.final_probs, PROBS)
+    assert (found.warnings, found.unused_columns) == ((), ())
+    for found in (read([file], scores_key="logits"), read([file, file])):
+        assert found.final_probs is None and found.final_confidence is None
+
+
+def test_a_rivals_final_figures_follow_its_rows_and_classes():
+    first = npz(logits=STACK, class_names=NAMES, paths=IDS, name="a.npz")
+    second = npz(
+        logits=STACK[:, SHUFFLE, ::-1],
+        probabilities=PROBS[SHUFFLE, ::-1],
+        confidence=CONFIDENCE[SHUFFLE],
+        class_names=NAMES[::-1],
+        paths=IDS[SHUFFLE],
+    )
+    found = read_rivals([first, second])[1]
+    assert_array_equal(found.final_probs, PROBS)
+    assert_array_equal(found.final_confidence, CONFIDENCE)

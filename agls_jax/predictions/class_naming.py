@@ -1,0 +1,76 @@
+"""Finds what the classes are called: from the user, or from the labels and predicted classes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agls_jax.errors import InputError
+from agls_jax.predictions import class_indices, known_names
+from agls_jax.predictions.known_names import quoted
+from agls_jax.predictions.raw import RawLabels, RawPredictions
+from agls_jax.predictions.row_ids import label_rows
+
+_MOST_MATCHED = 5_000  # Classes; matching them takes cubic time.
+
+
+def state(file: RawPredictions, stated: Sequence[object]) -> None:
+    """Gives a file the names that the user stated, unless it has the same ones in its own order."""
+    names = class_indices.as_names(stated)
+    if len(set(names)) < max(2, len(names)) or isinstance(stated, str):
+        raise InputError(f"class_names must list two or more different names, not {quoted(names)}")
+    own = file.class_names or []
+    if set(own) == set(names):
+        return
+    if set(own) & set(names) and file.scores is not None:
+        raise InputError(
+            f"{file.path} has the classes {quoted(own)}, but class_names has {quoted(names)}: "
+            "make them the same, or leave class_names out"
+        )
+    file.class_names = names
+
+
+def reorder(file: RawPredictions, names: list[str]) -> None:
+    """Puts a file's scores in the order of `names`, which are its own in another order."""
+    assert file.scores is not None and file.class_names
+    position = {name: i for i, name in enumerate(file.class_names)}
+    order = [position[name] for name in names]
+    file.scores = file.scores[..., order]
+    if file.final_probs is not None:
+        file.final_probs = file.final_probs[:, order]
+
+
+def from_values(files: list[RawPredictions]) -> list[str] | None:
+    """Returns the classes' names if only labels or predicted classes give them."""
+    labels = [file.labels.values for file in files if file.labels]
+    if all(file.scores is None for file in files):
+        predicted = [file.predicted for file in files if file.predicted is not None]
+        return class_indices.names_in(predicted + labels)
+    found = class_indices.names_in(labels)
+    title = known_names.split(files[0].title)  # One column such as 'prob_spam' names class 1.
+    if found and len(found) == 2 == files[0].shape[-1] and title and title[1] in found:
+        return sorted(found, key=lambda name: name == title[1])
+    first = next((file for file in files if file.labels and file.scores is not None), None)
+    return _usual_order(first, first.labels, found) if first and first.labels and found else None
+
+
+def _usual_order(file: RawPredictions, labels: RawLabels, found: list[str]) -> list[str] | None:
+    """Names unnamed scores by the labels' categories, or sorted as scikit-learn has them.
+
+    The scores must bear it out: no other order of the names may give more right answers.
+    """
+    from scipy.optimize import linear_sum_assignment
+
+    assert file.scores is not None
+    predicted, count = file.scores[0].argmax(-1), file.shape[-1]
+    rows = label_rows(labels, file)
+    for names in (labels.categories, found):
+        if not names or len(names) != count or count > _MOST_MATCHED:
+            continue
+        classes = np.append(class_indices.encode(labels, labels.values, names, count), -1)[rows]
+        confusion = np.zeros((count + 1, count))  # The last row takes examples without a label.
+        np.add.at(confusion, (classes, predicted), 1)
+        best = confusion[linear_sum_assignment(confusion[:count], maximize=True)].sum()
+        if confusion.trace() == best:
+            file.note(f"took the scores to be in the order {quoted(names)}, which fits the labels")
+            return names
+    return None

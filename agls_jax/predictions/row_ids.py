@@ -1,0 +1,41 @@
+"""Pairs the rows of two files, by their ids if both have them."""
+
+import numpy as np
+
+from agls_jax.errors import InputError
+from agls_jax.predictions.raw import RawFile, RawLabels, RawPredictions, counts_up
+
+
+def label_rows(labels: RawLabels, file: RawPredictions) -> np.ndarray:
+    """Returns the row of `labels` for each row of `file`, or -1: by id, or else in order."""
+    if file.ids is not None and labels.ids is not None:
+        return positions(labels, file)
+    if len(labels.values) != file.shape[1]:
+        raise InputError(
+            f"{file.path} has {file.shape[1]:,} examples (shape {file.shape}) but {labels.path} "
+            f"has {len(labels.values):,} labels: is one cut off, transposed, or from another split?"
+        )
+    return np.arange(file.shape[1])
+
+
+def positions(source: RawFile, wanted: RawFile) -> np.ndarray:
+    """Returns the row of `source` for each id of `wanted`, or -1."""
+    assert source.ids is not None and wanted.ids is not None
+    if np.array_equal(source.ids, wanted.ids):
+        return np.arange(len(wanted.ids))
+    if len(source.ids) == len(wanted.ids) and counts_up(source.ids) and counts_up(wanted.ids):
+        raise InputError(
+            f"the ids count from {wanted.ids[0]} in {wanted.path} and from {source.ids[0]} in "
+            f"{source.path}: number them alike"
+        )
+    rows: dict[str, int] = {}
+    for row, name in enumerate(source.ids.tolist()):
+        if rows.setdefault(name, row) != row:
+            raise InputError(f"{source.where(row)}: id '{name}' repeats, so rows cannot be joined")
+    found = np.array([rows.get(name, -1) for name in wanted.ids.tolist()])
+    if found.max() < 0:
+        raise InputError(
+            f"{wanted.path} and {source.path} share no id ('{wanted.ids[0]}', '{source.ids[0]}'): "
+            "write the ids alike, or delete one file's id column to pair the rows in order"
+        )
+    return found

@@ -1,0 +1,70 @@
+"""Further columns or arrays that describe the examples, by which an audit may be sliced."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from agls_jax.errors import InputError
+from agls_jax.files.table_layout import is_missing, name_key, to_number
+from agls_jax.predictions.known_names import CORRECT, quoted
+from agls_jax.predictions.raw import RawFile, RawPredictions, is_text
+
+_FEW = 30
+_CODE = re.compile(r"0\d+|\d{16,}")  # Such as 007, or more digits than a float keeps.
+_RESULTS = (*CORRECT, "agreement", "abstain")
+
+
+def find(held: Sequence[str], by: Sequence[str]) -> dict[str, int]:
+    """Returns the position in `held` of each name of `by` that is there, however it is spelt."""
+    positions = {name_key(name): i for i, name in enumerate(held) if name_key(name)}
+    found = {
+        name: held.index(name) if name in held else positions.get(name_key(name)) for name in by
+    }
+    return {name: i for name, i in found.items() if i is not None}
+
+
+def typed(values: np.ndarray) -> np.ndarray:
+    """Returns float64 with NaN if the values are numbers, and else text with '' for none."""
+    if not is_text(values):
+        return values.astype(str if values.dtype == bool else np.float64)
+    distinct, inverse = np.unique(values, return_inverse=True)
+    numbers = []
+    for text in distinct.tolist():
+        number = np.nan if is_missing(text) else to_number(text)
+        if number is None or _CODE.fullmatch(text):
+            return values
+        numbers.append(number)
+    return values if np.isnan(numbers).all() else np.array(numbers)[inverse]
+
+
+def could_slice(name: str, sample: Sequence[object]) -> bool:
+    """Whether a sample of a column has few values, and so may say what kind each example is."""
+    few = 2 <= len(set(sample)) <= min(_FEW, len(sample) // 2)
+    return few and name_key(name) not in _RESULTS
+
+
+def take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Returns these rows of a `typed` column; row -1 has no value."""
+    return np.append(values, "" if is_text(values) else np.nan)[rows]
+
+
+def check_length(source: RawFile, examples: int) -> None:
+    for name, values in source.slices.items():
+        if values.shape != (examples,):
+            raise InputError(
+                f"{source.path} has '{name}' of shape {values.shape} for {examples:,} examples: "
+                "--by needs one value an example"
+            )
+
+
+def gather(files: list[RawPredictions], by: Sequence[str]) -> dict[str, np.ndarray]:
+    """Returns each column of `by` from the first of the aligned files that has it."""
+    found = {name: values for file in reversed(files) for name, values in file.slices.items()}
+    for name in by:
+        if name not in found:
+            sources = [each for file in files for each in (file, file.labels) if each]
+            held = list(dict.fromkeys(title for each in sources for title in each.held))
+            there = f"there are {quoted(held, most=20)}" if held else "the input names none"
+            raise InputError(f"there is no column or array '{name}' for --by: {there}")
+    return {name: found[name] for name in by}
