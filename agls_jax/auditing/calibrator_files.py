@@ -21,14 +21,14 @@ _COLUMN_PREFIXES = {"probs": "prob_", "sets": "in_set_"}
 _LARGEST_FIT = 2**28
 
 
-def save_fit(path: Path, fitted: Fitted, sample: Sample) -> None:
+def save_fit(path: Path, fitted: Fitted, sample: Sample, on_final: bool) -> None:
     """Records the model's shape too, so that the fit is not applied to another by mistake."""
     model = {"members": sample.outputs.members, "class_names": sample.class_names}
-    write_json(path, fitted.to_dict() | model)
+    write_json(path, fitted.to_dict() | model | ({"on_final": True} if on_final else {}))
 
 
-def load_fit(path: Path) -> tuple[Fitted, int | None, Sequence[str] | None]:
-    """Returns the fit, and the number of members and the class names that it was made for."""
+def load_fit(path: Path) -> tuple[Fitted, int | None, Sequence[str] | None, bool]:
+    """Returns the fit, and what it was made on: the members, the class names, and `is_final`."""
     try:
         with path.open("rb") as file:
             data: Any = json.loads(file.read(_LARGEST_FIT))
@@ -44,7 +44,7 @@ def load_fit(path: Path) -> tuple[Fitted, int | None, Sequence[str] | None]:
     names = data.get("class_names")
     if not isinstance(names, list | None):
         raise InputError(f"{path}: 'class_names' must be a list of names, or null")
-    return fitted, data.get("members"), list(map(str, names)) if names else None
+    return fitted, data.get("members"), list(map(str, names)) if names else None, "on_final" in data
 
 
 def _write_table(path: Path, sample: Sample, arrays: dict[str, np.ndarray]) -> None:

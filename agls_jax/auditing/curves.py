@@ -62,7 +62,8 @@ def _agreement_cloud(known: Sample) -> Result:
 
 def _confusion(known: Sample) -> Result:
     """The confusion matrix, whose rows are true classes; of many classes, its largest errors."""
-    classes, codes = np.unique([known.labels, known.outputs.predicted], return_inverse=True)
+    both = np.concatenate([known.labels, known.outputs.predicted])
+    classes, codes = np.unique(both, return_inverse=True)
     names, size = list(map(known.class_name, classes)), len(classes)
     cells = np.ravel_multi_index(tuple(codes.reshape(2, -1)), (size, size))
     if size <= _MATRIX_CLASSES:

@@ -20,12 +20,28 @@ class Unavailable(Exception):
     """The input cannot give this part of the analysis. The message says why."""
 
 
+def has_final(predictions: Predictions) -> bool:
+    return predictions.final_probs is not None or predictions.final_confidence is not None
+
+
+def _finish(raw: Scores, probs: np.ndarray | None, confidence: np.ndarray | None) -> Scores:
+    """Puts a run's final outputs in place of its members' mean. The members keep their votes."""
+    if probs is not None:
+        members: dict = {name: getattr(raw, name) for name in ("member_predicted", "pair_products")}
+        raw = dataclasses.replace(from_stack(probs[None], are_logits=False), **members)
+    if confidence is not None:
+        own = confidence.astype(np.float64)
+        raw = dataclasses.replace(raw, confidence=own, rank=own)
+    return raw
+
+
 @dataclasses.dataclass(frozen=True)
 class Sample:
     """An ensemble's outputs and their labels, `[examples]`, in which -1 marks a missing one.
 
     Attributes:
         columns: `[examples]` values to slice by.
+        is_final: the outputs are what a run's model gives its user, not its members' raw mean.
         unused_columns: the names of others in the input that could serve so.
     """
 
@@ -38,6 +54,7 @@ class Sample:
     notes: Sequence[str] = ()
     warnings: Sequence[str] = ()
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    is_final: bool = False
     unused_columns: Sequence[str] = ()
 
     @classmethod
@@ -53,7 +70,8 @@ class Sample:
                 predictions.predicted, predictions.num_classes, predictions.confidence
             )
         else:
-            outputs = from_stack(predictions.scores, are_logits=predictions.kind == "logits")
+            raw = from_stack(predictions.scores, are_logits=predictions.kind == "logits")
+            outputs = _finish(raw, predictions.final_probs, predictions.final_confidence)
         labels = predictions.labels
         return cls(
             kind=predictions.kind,
@@ -64,6 +82,9 @@ class Sample:
             ids=predictions.ids,
             notes=predictions.notes,
             warnings=predictions.warnings,
+            columns=predictions.columns,
+            is_final=has_final(predictions),
+            unused_columns=predictions.unused_columns,
         )
 
     @property
@@ -150,11 +171,13 @@ def in_class_order(predictions: Predictions, names: Sequence[str] | None) -> Pre
             f"the classes {some(own)} are not the classes {some(names)}: a fit applies only to "
             "the same model, with the same class names"
         )
-    scores = predictions.scores[..., [own.index(name) for name in names]]
+    order, final = [own.index(name) for name in names], predictions.final_probs
+    scores = predictions.scores[..., order]
     renumber = np.array([*map(names.index, own), UNLABELLED])
     return dataclasses.replace(
         predictions,
         scores=scores,
+        final_probs=None if final is None else final[:, order],
         predicted=scores.argmax(-1),
         labels=None if predictions.labels is None else renumber[predictions.labels],
         class_names=tuple(names),

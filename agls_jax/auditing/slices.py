@@ -80,7 +80,7 @@ def lagging(hits: np.ndarray, sizes: np.ndarray, totals: tuple[int, int]) -> np.
     lag = (all_hits - hits) / np.maximum(everything - sizes, 1) - hits / np.maximum(sizes, 1)
     found = (lag >= _LEAST_LAG) & (sizes > 0)
     chance = stats.hypergeom.cdf(hits[found], everything, all_hits, sizes[found])
-    found[found] = chance <= TAIL / max(np.count_nonzero(sizes), 1)
+    found[found] = chance <= TAIL / max(len(sizes[sizes > 0]), 1)
     return found
 
 

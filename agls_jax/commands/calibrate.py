@@ -20,6 +20,7 @@ from pathlib import Path
 
 from agls_jax.auditing import calibrator_files, posthoc_methods
 from agls_jax.auditing.analysis import input_warnings
+from agls_jax.auditing.inputs import Inputs
 from agls_jax.auditing.posthoc_methods import METHODS
 from agls_jax.auditing.sample import Sample, Unavailable, check_same_model, same_examples
 from agls_jax.commands import prediction_files
@@ -50,7 +51,7 @@ def _warn(text: str) -> None:
     print(f"agls: warning: {text}", file=sys.stderr)
 
 
-def _fit(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
+def _fit(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample]]:
     method = args.method or "temperature"
     if method not in METHODS:
         raise InputError(f"there is no method '{method}': {suggest(method, METHODS)}")
@@ -59,10 +60,9 @@ def _fit(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
             "give --reference, the same model's predictions on other labelled data, to fit on; "
             "or --calibrator to apply a saved fit"
         )
-    target = source = prediction_files.read_target(args)
-    if args.reference:
-        source = prediction_files.read_reference(args, target)
-        check_same_model(target, source)
+    target, reference = inputs.read()
+    source = reference or target
+    check_same_model(target, source)
     if method != "agreement":
         if not source.has_labels:
             raise InputError("the reference has no labels: give them with --reference-labels")
@@ -72,11 +72,18 @@ def _fit(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
     return fitted, [target, source]
 
 
-def _load(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
+def _load(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample]]:
     if args.reference or args.method:
         raise InputError("--calibrator applies a saved fit: leave out --reference and --method")
-    fitted, members, class_names = calibrator_files.load_fit(Path(args.calibrator))
-    target = prediction_files.read_target(args, class_names)
+    fitted, members, class_names, on_final = calibrator_files.load_fit(Path(args.calibrator))
+    target, _ = inputs.read(
+        class_names, None if on_final else "the saved fit was not made on those"
+    )
+    if on_final and target.kind == "logits" and not target.is_final:
+        raise InputError(
+            "this was fitted on the final probabilities that 'agls predict' wrote, and the input "
+            "has only logits: fit it again with --scores-key=logits"
+        )
     if members not in (None, target.outputs.members):
         _warn(f"this was fitted on {members} member(s), and there are {target.outputs.members}")
     return fitted, [target]
@@ -85,9 +92,10 @@ def _load(args: argparse.Namespace) -> tuple[Fitted, list[Sample]]:
 def run(args: argparse.Namespace) -> int:
     results, saved = _paths(Path(args.out).expanduser())
     outputs = [results] if args.calibrator else [results, saved]
-    prediction_files.protect_inputs(args, outputs, *filter(None, [args.calibrator]))
+    inputs = prediction_files.inputs(args)
+    inputs.protect(outputs, *filter(None, [args.calibrator]))
     try:
-        fitted, samples = (_load if args.calibrator else _fit)(args)
+        fitted, samples = (_load if args.calibrator else _fit)(args, inputs)
         target = samples[0]
         applied = posthoc_methods.apply(fitted, target)
     except Unavailable as reason:
@@ -96,7 +104,7 @@ def run(args: argparse.Namespace) -> int:
         _warn(warning)
     calibrator_files.write_results(results, target, applied.arrays)
     if not args.calibrator:
-        calibrator_files.save_fit(saved, fitted, target)
+        calibrator_files.save_fit(saved, fitted, target, samples[-1].is_final)
 
     rows = [[name, *map(number, values)] for name, values in applied.effects.items()]
     notes = list(dict.fromkeys(note for sample in samples for note in sample.notes))

@@ -9,7 +9,7 @@ _WIDTH = 100
 _MOST_ROWS = 30
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Keeps users' text from moving the cursor, or from failing in the terminal's encoding."""
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
     encoding = sys.stdout.encoding or "utf-8"
@@ -18,7 +18,7 @@ def _printable(text: str) -> str:
 
 def _wrap(text: str, indent: str = "") -> list[str]:
     return textwrap.wrap(
-        _printable(text),
+        printable(text),
         _WIDTH,
         initial_indent=indent,
         subsequent_indent=indent,
@@ -29,7 +29,7 @@ def _wrap(text: str, indent: str = "") -> list[str]:
 
 def format_table(table: Table, most_rows: int | None = None) -> str:
     """Aligned columns between the table's title and its note. A star follows a marked row."""
-    rows = [[_printable(cell) for cell in row] for row in (table.header, *table.rows[:most_rows])]
+    rows = [[printable(cell) for cell in row] for row in (table.header, *table.rows[:most_rows])]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     aligns = [str.rjust if numeric else str.ljust for numeric in table.numeric]
     lines = _wrap(table.title)

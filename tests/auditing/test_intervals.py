@@ -1,4 +1,4 @@
-"""Intervals, guarantees and verdicts keep their promises: a quick part of benchmarks/coverage.py."""
+"""Intervals, guarantees and verdicts keep their promises: some of benchmarks/coverage.py."""
 
 import numpy as np
 import pytest

@@ -1,0 +1,106 @@
+"""What `audit` and `calibrate` read: predictions, their labels, and a labelled reference."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from agls_jax import predictions
+from agls_jax.auditing.sample import Sample, has_final, in_class_order
+from agls_jax.errors import InputError
+from agls_jax.predictions import InMemory, Predictions, ReadOptions
+
+Sources = Sequence[str | Path | InMemory]
+
+
+def without_final(found: Predictions, why: str) -> Predictions:
+    """Goes back from what a run's model gives its user to its members' logits."""
+    if not has_final(found):
+        return found
+    warning = f"the raw logits were used, not the file's final probabilities or confidence: {why}"
+    return dataclasses.replace(
+        found, final_probs=None, final_confidence=None, warnings=(*found.warnings, warning)
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Inputs:
+    """Files or values in memory, and what the user has stated about them.
+
+    Attributes:
+        by: the names of the input's columns to slice by.
+        columns: more to slice by, row for row with the predictions.
+        titles: what to call each of `files`, if not by its name.
+    """
+
+    files: Sources
+    labels: Sources = ()
+    reference: Sources = ()
+    reference_labels: Sources = ()
+    options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
+    by: Sequence[str] = ()
+    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    titles: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.reference_labels and not self.reference:
+            raise InputError(
+                "--reference-labels needs --reference, the predictions that they label"
+            )
+
+    @property
+    def names(self) -> list[str]:
+        """Each file's last part, or as much more as it takes to tell them apart."""
+        short = [f.name if isinstance(f, InMemory) else Path(f).name for f in self.files]
+        for names in (list(self.titles), short, list(map(str, self.files))):
+            if len(set(names)) == len(self.files):
+                return names
+        return [f"{file} ({place})" for place, file in enumerate(self.files, 1)]
+
+    def _sample(self, found: Predictions) -> Sample:
+        sample = Sample.of(found)
+        for name, values in self.columns.items():
+            if values.shape != sample.labels.shape:
+                raise InputError(
+                    f"by= needs one value for each of {len(sample.labels):,} examples, and "
+                    f"'{name}' has the shape {values.shape}"
+                )
+        return dataclasses.replace(sample, columns={**sample.columns, **self.columns})
+
+    @property
+    def _target_options(self) -> ReadOptions:
+        return {**self.options, "labels": self.labels, "by": self.by}
+
+    def read(
+        self, class_names: Sequence[str] | None = None, raw_because: str | None = None
+    ) -> tuple[Sample, Sample | None]:
+        """Returns the ensemble and its reference, with the classes in one order.
+
+        Args:
+            class_names: that order, if it is not to be the ensemble's own.
+            raw_because: a reason to pass over a run's final probabilities and confidence.
+        """
+        target = in_class_order(predictions.read(self.files, **self._target_options), class_names)
+        if raw_because:
+            target = without_final(target, raw_because)
+        if not self.reference:
+            return self._sample(target), None
+        options: ReadOptions = {**self.options, "labels": self.reference_labels}
+        reference = in_class_order(predictions.read(self.reference, **options), target.class_names)
+        raw = [each.kind == "logits" and not has_final(each) for each in (target, reference)]
+        if any(raw):  # A fit on the one scale does not hold on the other.
+            why = "of the predictions and the reference, one has only logits"
+            target, reference = without_final(target, why), without_final(reference, why)
+        return self._sample(target), Sample.of(reference)
+
+    def read_rivals(self) -> list[Sample]:
+        return list(map(self._sample, predictions.read_rivals(self.files, **self._target_options)))
+
+    def protect(self, outputs: Iterable[Path], *others: str) -> None:
+        """Refuses to write over any file that is read."""
+        sources = (*self.files, *self.labels, *self.reference, *self.reference_labels, *others)
+        paths = [Path(source) for source in sources if not isinstance(source, InMemory)]
+        for output in filter(Path.exists, outputs):
+            if any(path.exists() and output.samefile(path) for path in paths):
+                raise InputError(f"{output} is one of the inputs: choose another --out")

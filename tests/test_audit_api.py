@@ -1,0 +1,106 @@
+import html
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy.special import softmax
+
+import agls_jax
+from agls_jax import InputError, metrics
+from agls_jax.main import main
+from tests.metrics.samples import ensemble
+
+NAMES = np.array(["ant", "bee", "cat", "dog", "eel"])
+LOGITS, LABELS = ensemble(examples=300)
+CAMERA = np.array(["a", "<b>", "c"])[np.arange(300) % 3]
+COLUMNS = {f"logit_{name}": LOGITS[0, :, k] for k, name in enumerate(NAMES)}
+COLUMNS |= {"label": NAMES[LABELS], "camera": CAMERA}
+
+
+@pytest.mark.parametrize(
+    ("predictions", "labels", "options"),
+    [
+        (LOGITS[0], LABELS, {"by": CAMERA}),
+        (LOGITS[0].tolist(), LABELS.tolist(), {"by": CAMERA.tolist()}),
+        (LOGITS[0], NAMES[LABELS].tolist(), {"class_names": NAMES, "by": {"camera": CAMERA}}),
+        (LOGITS[0], pd.Categorical(NAMES[LABELS]), {"class_names": NAMES, "by": pd.Series(CAMERA)}),
+        ({"logits": LOGITS[0], "labels": LABELS, "camera": CAMERA}, None, {"by": "camera"}),
+        (pd.DataFrame(COLUMNS), None, {"by": ["camera"]}),
+        (pd.DataFrame(COLUMNS).rename(columns={"label": "kind"}), "kind", {"by": "camera"}),
+        (pl.DataFrame(COLUMNS), None, {"by": pl.DataFrame({"camera": CAMERA})}),
+    ],
+)
+def test_every_form_gives_the_same_figures(predictions, labels, options):
+    result = agls_jax.audit(predictions, labels, **options)
+    assert result.metrics == pytest.approx(metrics.evaluate(LABELS, logits=LOGITS[0]))
+    correct = LOGITS[0].argmax(-1) == LABELS
+    expected = {name: correct[name == CAMERA].mean() for name in CAMERA[:3]}
+    assert {row["value"]: row["accuracy"] for row in result.slices} == expected
+
+
+def test_it_is_the_commands_json_and_saves_its_files(tmp_path, capsys):
+    path = tmp_path / "test.csv"
+    pd.DataFrame(COLUMNS).to_csv(path, index=False)
+    result = agls_jax.audit(path, by="camera", require="accuracy>0.99")
+    assert main(["audit", str(path), "--by=camera", "--require=accuracy>0.99", "--json"]) == 1
+    assert json.loads(capsys.readouterr().out) == result.to_dict()
+    assert not result.passed and not result and "FAILED" in str(result)
+    page = result.save(tmp_path / "out").read_text()
+    assert "Accuracy by slice" in page and "Confusion matrix" in page and "<b>" not in page
+    assert json.loads((tmp_path / "out/audit.json").read_text()) == result.to_dict()
+
+
+def test_a_notebook_gets_the_page_in_a_frame(tmp_path):
+    result = agls_jax.audit(LOGITS[0].argmax(-1), LABELS, by={"camera": CAMERA})
+    frame = result._repr_html_()
+    assert frame.count("<") == 2 and "&lt;b&gt;" in html.unescape(frame)
+    assert result.save(tmp_path / "page.html").is_file() and len(list(tmp_path.iterdir())) == 1
+    assert "Audit of predictions" in repr(result)
+
+
+def test_members_rivals_and_a_reference():
+    members = agls_jax.audit(list(LOGITS), LABELS)
+    assert members.metrics == metrics.evaluate(LABELS, logits=LOGITS)
+    rivals = agls_jax.audit({"old": LOGITS[0], "new": LOGITS}, LABELS, compare=True)
+    assert [model["name"] for model in rivals.to_dict()["models"]] == ["old", "new"]
+    assert rivals.metrics == members.metrics and rivals.intervals == members.intervals
+    seen, labels = ensemble(1, examples=300)
+    blind = agls_jax.audit(
+        softmax(LOGITS, -1), reference=softmax(seen, -1), reference_labels=labels
+    )
+    assert blind.to_dict()["abstention"]["fitted_on"] == "reference"
+
+
+def test_missing_values_to_slice_by_are_a_slice():
+    by = pd.Series(["x", None, "None"] * 100, dtype="string", name="site")
+    rows = agls_jax.audit(LOGITS[0], LABELS, by=by).slices
+    assert [(row["column"], row["value"]) for row in rows] == [
+        ("site", v) for v in ("None", "x", None)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"by": CAMERA[:7]}, "one value for each of 300"),
+        ({"by": "camera"}, "no column or array 'camera'"),
+        ({"compare": LOGITS[1]}, r"audit\(\[old, new\]"),
+        ({"compare": True}, "two or more"),
+        ({"reference_labels": LABELS}, "needs --reference"),
+    ],
+)
+def test_arguments_that_cannot_be_meant(options, message):
+    with pytest.raises(InputError, match=message):
+        agls_jax.audit(LOGITS[0], LABELS, **options)
+
+
+def test_it_loads_no_framework():
+    code = (
+        "import sys, agls_jax; agls_jax.audit([[.2, .8], [.6, .4], [.1, .9]], [1, 0, 0]);"
+        "print({'jax', 'torch', 'pandas', 'polars', 'matplotlib'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
