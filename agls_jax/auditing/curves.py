@@ -65,7 +65,7 @@ def _confusion(known: Sample) -> Result:
     both = np.concatenate([known.labels, known.outputs.predicted])
     classes, codes = np.unique(both, return_inverse=True)
     names, size = list(map(known.class_name, classes)), len(classes)
-    cells = np.ravel_multi_index(tuple(codes.reshape(2, -1)), (size, size))
+    cells = [size, 1] @ codes.reshape(2, -1)
     if size <= _MATRIX_CLASSES:
         counts = np.bincount(cells, minlength=size**2).reshape(size, size)
         return {"confusion": {"classes": names, "counts": counts}}

@@ -24,12 +24,10 @@ Slices = list[tuple[str, str | None, np.ndarray]]
 
 
 def _shortest(values: np.ndarray) -> list[str]:
-    """Numbers as text: whole ones in full, others with the digits that tell them apart."""
+    """Distinct numbers as text, with the digits that tell them apart."""
     for digits in (4, 7, 17):
-        texts = [
-            f"{x:z.0f}" if x.is_integer() and abs(x) < 1e16 else f"{x:.{digits}g}" for x in values
-        ]
-        if len(set(texts)) == len(set(values)):
+        texts = [f"{x:z.0f}" if 10**digits <= abs(x) < 1e16 else f"{x:z.{digits}g}" for x in values]
+        if len(set(texts)) == len(values):
             break
     return texts
 
@@ -38,10 +36,8 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, li
     """The slice of each distinct number, by its middle rank, and the range of each slice."""
     share = (np.cumsum(counts) - counts / 2) / counts.sum()
     _, firsts, group = np.unique(share * _QUANTILES // 1, return_index=True, return_inverse=True)
-    ends = _shortest(distinct[np.column_stack([firsts, np.append(firsts[1:], 0) - 1]).ravel()])
-    return group, [
-        a if a == b else f"{a} to {b}" for a, b in zip(ends[::2], ends[1::2], strict=True)
-    ]
+    lows, highs = _shortest(distinct[firsts]), _shortest(distinct[np.append(firsts[1:], 0) - 1])
+    return group, [a if a == b else f"{a} to {b}" for a, b in zip(lows, highs, strict=True)]
 
 
 def _cut_column(column: str, values: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:
