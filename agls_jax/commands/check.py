@@ -47,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
         dataset = setup.load_dataset(dataclasses.replace(config, data=data), display)
     prepared = setup.prepare(task, dataset)
     facts = survey.survey(dataset, prepared.data)
+    facts = dataclasses.replace(facts, warnings=(*facts.warnings, *prepared.warnings))
     print(*_describe_data(facts, prepared.data), sep="\n\n", end="\n\n", flush=True)
     if facts.unreadable and not config.data.skip_unreadable:
         raise InputError(

@@ -5,18 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from agls_jax.commands import predict_summary
 from agls_jax.commands.display import Display
 from agls_jax.config import user_code
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_npz
-from agls_jax.inference.accuracy_estimate import estimate_accuracy
 from agls_jax.inference.model import Model
 from agls_jax.inference.prediction import Prediction
 from agls_jax.networks.network import count_members
 from agls_jax.progress import Advance, Message
 from agls_jax.runs import model_files
-from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import devices
 from agls_jax.wording import count
 
@@ -72,7 +71,7 @@ def run(args: argparse.Namespace) -> int:
     write = _write_table if out.suffix.lower() == ".csv" else _write_arrays
     write(out, answers, inputs, architecture.class_names)
     print(f"Wrote predictions for {count(len(inputs.split), 'image')} to {out}.")
-    print(*_describe(stored, answers, inputs), sep="\n")
+    print(*predict_summary.describe(stored, answers, inputs.split), sep="\n")
     return 0
 
 
@@ -103,39 +102,3 @@ def _write_arrays(
     if inputs.split.labels is not None:
         arrays["labels"] = inputs.split.labels
     write_npz(out, **arrays, paths=inputs.split.paths.astype(str), class_names=np.array(names))
-
-
-def _describe(stored: StoredModel, answers: Prediction, inputs: UnlabeledImages) -> list[str]:
-    reference, members, lines = stored.reference, len(answers.logits), []
-    check = f"Check {answers.abstain.sum():,} of them (abstain), where"
-    if stored.threshold is not None:
-        lines.append(
-            f"{check} confidence is below {stored.threshold:.3f}: the threshold for at most "
-            f"{100 * reference.risk:g}% errors among the rest, on data like the run's."
-        )
-    elif members > 1:
-        lines.append(f"{check} the members disagree; the run has no threshold for a stated risk.")
-    if members == 1:
-        lines.append("With one member there is no agreement, and so no estimate of accuracy.")
-    else:
-        lines += _estimate(reference, answers)
-    if (labels := inputs.split.labels) is not None:
-        correct = (answers.labels == labels)[labels >= 0]
-        lines.append(f"Accuracy on the {len(correct):,} that have a label: {correct.mean():.3f}.")
-    return lines
-
-
-def _estimate(reference: Reference, answers: Prediction) -> list[str]:
-    member, (low, high), ensemble, warnings = estimate_accuracy(answers.agreement, reference)
-    lines = [
-        f"Estimated accuracy of a member, from agreement: {member:.3f} "
-        f"(sampling error alone: {low:.3f} to {high:.3f})."
-    ]
-    if ensemble is not None:
-        lines.append(
-            f"On the run's {reference.examples:,} {reference.data} images, agreement was "
-            f"{reference.hard_agreement:.3f} where a member scored "
-            f"{reference.member_accuracy:.3f} and the ensemble {reference.accuracy:.3f}. "
-            f"With the same bias, the ensemble scores {ensemble:.3f} here."
-        )
-    return lines + [f"warning: {text}" for text in warnings]

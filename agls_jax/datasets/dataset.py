@@ -1,6 +1,7 @@
 """Images with their labels and paths, and the parts that a data source provides."""
 
 import dataclasses
+import hashlib
 from collections.abc import Iterator, Sequence
 from typing import Self
 
@@ -64,6 +65,12 @@ class Split:
         step = max(1, _CHUNK_BYTES // int(np.prod(self.shape)))
         for start in range(0, len(self), step):
             yield self.inputs(slice(start, start + step))
+
+    def digests(self) -> np.ndarray:
+        """A hash of each example's content, uint64 `[examples]`. Stored models hold these."""
+        examples = (example for chunk in self.chunks() for example in chunk)
+        hashes = (hashlib.sha256(example.tobytes()).digest()[:8] for example in examples)
+        return np.frombuffer(b"".join(hashes), "<u8")
 
     def take(self, rows: Rows) -> Self:
         """Selects rows without copying their examples."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from typing import Any, Self
 
 import numpy as np
 
@@ -33,6 +34,13 @@ class Splits:
     def parts(self) -> dict[str, Split]:
         """The splits that exist, by name."""
         return {name: getattr(self, name) for name in _NAMES if getattr(self, name) is not None}
+
+    def replacing(self, name: str, split: Split | None) -> Self:
+        """The same with another split. A transductive run's two sets stay one object."""
+        changes: dict[str, Any] = {name: split}
+        if split is not None and name != "calibration" and self.unlabeled is self.test:
+            changes = {"unlabeled": split, "test": split}
+        return dataclasses.replace(self, **changes)
 
 
 class _Pool:

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import hashlib
 
 import numpy as np
 
@@ -83,9 +82,8 @@ def _equal_images(dataset: Dataset, splits: Splits) -> list[list[Copy]]:
         parts.pop("unlabeled", None)
     places = collections.defaultdict(list)
     for name, split in parts.items():
-        images = (image for chunk in split.chunks() for image in chunk)
-        for row, image in enumerate(images):
-            places[hashlib.sha256(image.tobytes()).digest()].append((name, row))
+        for row, digest in enumerate(split.digests().tolist()):
+            places[digest].append((name, row))
     return [
         [_copy(dataset, name, parts[name], row) for name, row in group]
         for group in places.values()

@@ -44,7 +44,7 @@ class Model:
         if not isinstance(images, Split):
             images = Split.from_arrays(pixels.conform(images, spec.shape, spec.resize))
         outputs = self._predictor(stored.variables, images)
-        return interpret(outputs, stored.temperature, stored.threshold)
+        return interpret(outputs, stored.temperature, stored.least_confidence)
 
 
 def _network(stored: StoredModel, module: Any) -> Network:

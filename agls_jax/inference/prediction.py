@@ -23,7 +23,8 @@ class Prediction:
       agreement: `[images]`, the share of member pairs that name one class; NaN for one member.
         Its mean estimates a member's accuracy.
       abstain: `[images]`, whether a person should check: the confidence is below the run's
-        threshold or, if the run could not fit one, the members disagree.
+        threshold or, if the run could not fit one, a cutoff that guarantees nothing. An older
+        model that has neither abstains where the members disagree.
       logits: `[members, images, classes]`, raw.
     """
 

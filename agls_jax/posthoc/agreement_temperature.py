@@ -8,15 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.metrics.agreement import pair_matches
-from agls_jax.metrics.outputs import Scores, as_scores
+from agls_jax.metrics.calibration import ece
+from agls_jax.metrics.outputs import Scores, as_scores, log_softmax
 from agls_jax.metrics.scoring import Probs
 from agls_jax.posthoc import scaling
 from agls_jax.posthoc.calibrators import Calibrator
+from agls_jax.posthoc.estimators import why_no_estimate
 from agls_jax.posthoc.fitted import finite_logs
 
 MIN_EXAMPLES = 500
 MAX_MEMBER_GAP = 0.15
 MIN_CHANGE = 0.03
+FITTED = 0.95  # The members' accuracy on their train set.
+MIN_CHANGE_UNFITTED = 0.15
 
 
 def _unsuitable(scores: Scores) -> str | None:
@@ -75,7 +79,7 @@ def fit_agreement_temperature(
     """
     scores = as_scores(logits, probs)
     unguarded, objection = _solve(scores) if scores.members > 1 else (1.0, None)
-    reason = _unsuitable(scores) or objection
+    reason = _unsuitable(scores) or objection or why_no_estimate(scores.member_predicted)
     return Calibrator(
         method="agreement",
         parameters={
@@ -87,3 +91,34 @@ def fit_agreement_temperature(
         num_classes=scores.num_classes,
         examples=len(scores),
     )
+
+
+def refuted_by_train_set(
+    temperature: float, logits: np.ndarray, train_logits: np.ndarray, train_labels: np.ndarray
+) -> str | None:
+    """A reason not to use the `temperature` that was fitted to `logits`, or None.
+
+    Agreement tracks the accuracy of members that fit their train set. For others it can be far
+    out either way, but their train images then still tell something about calibration.
+    """
+    train = as_scores(train_logits, None)
+    accuracy = (train.member_predicted == train_labels).mean()
+    if accuracy >= FITTED:
+        return None
+    undertrained = f"a member gets only {accuracy:.1%} of the train images right"
+    correct = train.predicted == train_labels
+    before, after = (ece(_confidence(train, each), correct) for each in (1.0, temperature))
+    if after > before:
+        return f"{undertrained}, and it would raise ECE on them from {before:.3f} to {after:.3f}"
+    scores = as_scores(logits, None)
+    change = abs(_confidence(scores, temperature).mean() - scores.confidence.mean())
+    if change < MIN_CHANGE_UNFITTED:
+        return (
+            f"{undertrained}, and the agreement of such members can be out by more than the "
+            f"{change:.3f} by which mean confidence would move"
+        )
+    return None
+
+
+def _confidence(scores: Scores, temperature: float) -> np.ndarray:
+    return np.exp(log_softmax(scores.log_probs / temperature).max(axis=-1))

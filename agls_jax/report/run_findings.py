@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from agls_jax.auditing.verdict import Finding, Result, Tone, finding, sentence, threshold_text
-from agls_jax.wording import some
+from agls_jax.wording import count, some
 
 _TONES: dict[str, Tone] = {"helped": "good", "hurt": "bad"}
 _SOURCES = {"agreement": "from agreement, with no labels", "labels": "fitted on held-out labels"}
@@ -25,17 +25,58 @@ def selection(summary: Result) -> Iterator[Finding]:
     if "verdict" not in summary:
         return
     change, details = summary.get("comparison"), []
-    if change and summary["selected"]["round"]:
-        details.append(
-            f"Accuracy went from {summary['baseline']['accuracy']:.1%} to "
-            f"{summary['selected']['accuracy']:.1%}: {change['fixed']:,} test images were fixed "
-            f"and {change['broken']:,} broken."
-        )
+    tone = _TONES.get(change["verdict"], "plain") if change else "plain"
+    if change and (selected := summary["selected"]["round"]):
+        scope = "Of the test images that are no train images,"
+        if "without_train_images" not in summary:
+            scope = (
+                f"Accuracy went from {summary['baseline']['accuracy']:.1%} to "
+                f"{summary['selected']['accuracy']:.1%}. Of the test images,"
+            )
+        details.append(f"{scope} {change['fixed']:,} were fixed and {change['broken']:,} broken.")
+        if summary.get("cut_short"):
+            tone = "plain" if tone == "good" else tone
+            details.append("To see what AGLS adds, pre-train for longer (train.epochs).")
+        elif tone == "good":
+            epochs = sum(row["epochs"] for row in summary["rounds"][1 : selected + 1])
+            details.append(
+                f"That includes the effect of {count(epochs, 'more epoch')}; task=smoothing has "
+                "controls that tell it apart."
+            )
     if tied := summary.get("tied_rounds"):
         rounds = f"round{'s' * (len(tied) > 1)} {some(list(map(str, tied)), 8)}"
         details.append(f"Agreement cannot tell the selected round from {rounds}.")
-    tone = _TONES.get(change["verdict"], "plain") if change else "plain"
     yield finding("agls", tone, summary["verdict"], " ".join(details))
+
+
+def train_images(summary: Result) -> Iterator[Finding]:
+    """The result without the test images that are train images too, if there are any."""
+    if (rest := summary.get("without_train_images")) is None:
+        return
+    copies = summary["data"]["test"]["examples"] - rest["examples"]
+    headline = "Every test image is also a train image."
+    detail = "The test figures therefore say nothing about new images."
+    if rest["examples"]:
+        low, high = rest["accuracy_interval"]
+        headline = (
+            f"Without the {count(copies, 'test image')} that the members also trained on, accuracy "
+            f"is {rest['accuracy']:.3f} (95% interval {low:.3f} to {high:.3f})."
+        )
+        detail = (
+            f"On the other {rest['examples']:,}, a member scores {rest['member_accuracy']:.3f} and "
+            f"the saved model's ECE is {rest['ece']:.3f}. The remaining figures include the copies."
+        )
+    yield finding("overlap", "bad", headline, detail)
+
+
+def estimate(summary: Result) -> Iterator[Finding]:
+    if reason := summary.get("no_estimate"):
+        headline = "Agreement on the unlabelled set gives no estimate of accuracy."
+        yield finding("estimate", "plain", headline, sentence(reason))
+    elif (value := summary.get("estimated_member_accuracy")) is not None:
+        headline = f"Agreement on the unlabelled set predicts a member accuracy of {value:.3f}."
+        detail = "No label checks it, and it can be several points too high."
+        yield finding("estimate", "plain", headline, "" if scored_models(summary) else detail)
 
 
 def temperature(summary: Result, before: float | None) -> Iterator[Finding]:
@@ -70,11 +111,7 @@ def abstention(summary: Result) -> Iterator[Finding]:
     risk, seen = f"{100 * rule['risk']:g}%", rule.get("test_risk")
     if rule["threshold"] is None:
         headline = f"The saved model has no threshold for at most {risk} errors."
-        detail = sentence(rule["declined"]) + (
-            " With one member, it never abstains."
-            if rule.get("members") == 1
-            else " It abstains only where members disagree."
-        )
+        detail = f"{sentence(rule['declined'])} {_without_threshold(rule)}"
     else:
         headline = (
             f"For at most {risk} errors, the saved model abstains under a confidence of "
@@ -88,3 +125,14 @@ def abstention(summary: Result) -> Iterator[Finding]:
         )
     kept = rule["threshold"] is not None and seen is not None and seen <= rule["risk"]
     yield finding("abstention", "good" if kept else "plain", headline, detail)
+
+
+def _without_threshold(rule: Result) -> str:
+    if (cutoff := rule.get("cutoff")) is not None:
+        return (
+            f"It abstains under a confidence of {threshold_text(cutoff)}, and nothing is "
+            "guaranteed about the rest."
+        )
+    if rule.get("members") == 1:
+        return "With one member, it never abstains."
+    return "It abstains only where members disagree."

@@ -87,7 +87,11 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
     if not summary:
         detail = "This page shows how far it has come. Run its command again to carry on."
         return [finding("unfinished", "bad", "The run has not finished.", detail)]
-    found = [*run_findings.selection(summary), *run_findings.warnings(summary)]
+    found = [
+        *run_findings.train_images(summary),
+        *run_findings.selection(summary),
+        *run_findings.warnings(summary),
+    ]
     if run.settings["data.transductive"]:
         detail = "Their labels reached no choice, but the figures are transductive."
         found.append(
@@ -102,7 +106,7 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
         *by_topic["calibration"],
         *run_findings.temperature(summary, run.returned.get("ece")),
         *run_findings.abstention(summary),
-        *by_topic.get("estimate", []),
+        *([] if summary.get("no_estimate") else by_topic.get("estimate", [])),
         *by_topic.get("class", []),
     ]
 

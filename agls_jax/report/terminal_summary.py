@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from agls_jax.auditing.verdict import Finding, Result, finding
+from agls_jax.auditing.verdict import Finding, Result
 from agls_jax.report import glossary, run_findings, studies
 from agls_jax.report.cells import table_of
 from agls_jax.report.page import Page, Section, Table
@@ -52,15 +52,14 @@ def _headline(summary: Result) -> str:
 
 
 def _findings(summary: Result) -> list[Finding]:
-    found = list(run_findings.selection(summary))
-    if (estimate := summary.get("estimated_member_accuracy")) is not None:
-        headline = f"Agreement on the unlabelled set predicts a member accuracy of {estimate:.3f}."
-        found.append(finding("estimate", "plain", headline, ""))
+    found = [
+        *run_findings.train_images(summary),
+        *run_findings.selection(summary),
+        *run_findings.estimate(summary),
+    ]
     returned = summary.get("selected") or summary.get("baseline") or {}
     found += run_findings.temperature(summary, returned.get("ece"))
-    if "calibration" in summary["data"]:
-        found += run_findings.abstention(summary)
-    return found
+    return [*found, *run_findings.abstention(summary)]
 
 
 def _tables(summary: Result) -> list[Table]:

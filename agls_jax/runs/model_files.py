@@ -3,6 +3,7 @@
 import dataclasses
 from pathlib import Path
 
+import numpy as np
 from flax import serialization
 
 from agls_jax.errors import InputError
@@ -13,6 +14,8 @@ from agls_jax.networks.network import Variables
 from agls_jax.runs.migrations import upgrade_model
 
 FORMAT_VERSION = 2
+_DIGESTS = "train_digests.npy"
+_OWN_FILES = ("variables", "program", "train_digests")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,6 +26,9 @@ class Reference:
       independent: whether each member began with weights of its own.
       risk: the error rate that the threshold allows.
       data: the split that the figures are of; they are None where it cannot give them.
+      squared_gap: the mean over its examples of (whether correct - hard agreement) squared.
+      digests_complete: whether the model's `train_digests` are all that it learnt from.
+      cut_short: whether its last training ended while it was still learning.
     """
 
     independent: bool
@@ -33,6 +39,9 @@ class Reference:
     hard_agreement: float | None = None
     member_accuracy: float | None = None
     accuracy: float | None = None
+    squared_gap: float | None = None
+    digests_complete: bool = True
+    cut_short: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +53,9 @@ class StoredModel:
       temperature: divides the log of the members' mean probabilities.
       threshold: the least confidence that is not an abstention, if one could be fitted.
       program: the user's own module, serialised by `jax.export`.
+      cutoff: stands in for a threshold, and guarantees nothing. Older models have none, and
+        abstain where their members disagree.
+      train_digests: the `Split.digests` of the images that it learnt from, if they were kept.
     """
 
     architecture: Architecture
@@ -52,6 +64,12 @@ class StoredModel:
     threshold: float | None
     reference: Reference
     program: bytes | None = None
+    cutoff: float | None = None
+    train_digests: np.ndarray | None = None
+
+    @property
+    def least_confidence(self) -> float | None:
+        return self.cutoff if self.threshold is None else self.threshold
 
 
 def save(folder: Path, model: StoredModel) -> None:
@@ -60,7 +78,10 @@ def save(folder: Path, model: StoredModel) -> None:
         if content is not None:
             with atomic(folder / name) as temporary:
                 temporary.write_bytes(content)
-    description = {k: v for k, v in vars(model).items() if k not in ("variables", "program")}
+    if model.train_digests is not None:
+        with atomic(folder / _DIGESTS) as temporary:
+            np.save(temporary, model.train_digests)
+    description = {key: value for key, value in vars(model).items() if key not in _OWN_FILES}
     write_json(folder / "model.json", {"format_version": FORMAT_VERSION} | description)
 
 
@@ -72,12 +93,13 @@ def load(path: Path) -> StoredModel:
             f"there is no model in {path}: it takes a finished run of task agls or train"
         )
     stored = read_versioned(folder / "model.json", FORMAT_VERSION)
-    program = folder / "program.bin"
+    program, digests = folder / "program.bin", folder / _DIGESTS
     try:
         stored["variables"] = serialization.msgpack_restore(
             (folder / "weights.msgpack").read_bytes()
         )
         stored["program"] = program.read_bytes() if program.exists() else None
+        stored["train_digests"] = np.load(digests) if digests.exists() else None
         return from_plain(StoredModel, upgrade_model(stored))
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
+    except (AttributeError, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"the model in {folder} is damaged ({error!r}): copy it again") from error

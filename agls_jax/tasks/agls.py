@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from agls_jax.config import AglsConfig, Config
 from agls_jax.errors import InputError
-from agls_jax.tasks import agls_results
+from agls_jax.tasks import advice, agls_results
 from agls_jax.tasks.agls_results import Rounds
 from agls_jax.tasks.base import Run, Summary, Task
 from agls_jax.training import epsilon_rules
@@ -46,6 +46,8 @@ def run_rounds(
         if t == 0:
             fit = pretrain()
         else:
+            if not control:
+                agls_results.warn_of_epsilon(run, config, rounds, epsilon)
             retrained = for_round(config, members, epsilon)
             if control:
                 retrained = list(map(Member.for_exactly, retrained, control.epochs[t]))
@@ -105,7 +107,10 @@ class Agls(Task):
     def run(self, run: Run) -> Summary:
         rounds = run_rounds(run, self.config.agls, self.members, lambda: self._pretrain(run))
         run.checkpoints.save()  # More rounds can be added to a finished run from here.
-        return agls_results.summarise(run, self.config, rounds)
+        cut_short = advice.cut_short(run.folder, "pre-training")
+        if run.earlier:
+            cut_short = run.earlier.reference.cut_short
+        return agls_results.summarise(run, self.config, rounds, cut_short)
 
     def member_epochs(self) -> float:
         agls = self.config.agls
@@ -117,12 +122,4 @@ class Agls(Task):
     def _pretrain(self, run: Run) -> Fit:
         if run.earlier is None:
             return run.trainer.train_new(Stage("pre-training"), self.members)
-        if run.earlier.reference.train_fingerprint != run.train_fingerprint:
-            run.log.warn(
-                "The earlier ensemble learnt from other images than this run's train set. If the "
-                "unlabelled or the test set holds any of them, agreement and accuracy are "
-                "overstated. Give data.unlabeled and a test set of its own, or set "
-                "data.unlabeled_size to one number in both runs, under one seed: task train holds "
-                "nothing out unless it is told to."
-            )
         return Fit(run.earlier.variables, [0] * len(self.members))

@@ -7,17 +7,20 @@ from typing import NotRequired, Self, TypedDict, cast
 import numpy as np
 
 from agls_jax import posthoc, published
-from agls_jax.config import Config
+from agls_jax.config import AglsConfig, Config
 from agls_jax.errors import InputError
 from agls_jax.inference import reductions
 from agls_jax.inference.prediction import correct, score
 from agls_jax.networks.network import Outputs, Variables
+from agls_jax.posthoc.estimators import FEWEST_TO_ESTIMATE
 from agls_jax.posthoc.paired import AccuracyDifference
 from agls_jax.runtime import hosts
+from agls_jax.tasks import advice
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.finish import finish, write_predictions
-from agls_jax.training.epsilon_rules import EpsilonRule
+from agls_jax.training.epsilon_rules import EPSILON_RULES, EpsilonRule
 from agls_jax.training.trainer import Fit
+from agls_jax.wording import count
 
 Logits = dict[str, np.ndarray]  # [members, examples, classes], for `unlabeled` and `test`.
 
@@ -105,27 +108,48 @@ def log_round(run: Run, name: str, rounds: Rounds, logits: Logits) -> None:
             "Epsilon climbed in three smoothed rounds running: the standard rounds between them "
             "are not restoring the members' confidence. A higher agls.min_epochs gives them time."
         )
+    if len(rounds.rows) > 1 and (examples := logits["unlabeled"].shape[1]) < FEWEST_TO_ESTIMATE:
+        run.log.warn(
+            f"The unlabelled set has only {count(examples, 'image')}, so epsilon and the choice "
+            "of a round are mostly chance."
+        )
     run.check_baseline(rounds.rows[0].get("accuracy"))
 
 
-def summarise(run: Run, config: Config, rounds: Rounds) -> Summary:
-    """Stores the selected ensemble, and sets it against the baseline."""
+def warn_of_epsilon(run: Run, config: AglsConfig, rounds: Rounds, epsilon: float) -> None:
+    """Warns before the first round whose targets are nearly uniform."""
+    if epsilon >= advice.HEAVY_EPSILON > max(row["epsilon"] for row in rounds.rows):
+        remedy = "Choose a lower one."
+        if config.epsilon in EPSILON_RULES:
+            remedy = "The members agree little more than by chance: raise train.epochs."
+        run.log.warn(advice.heavy_smoothing(f"agls.epsilon={config.epsilon}", epsilon, remedy))
+
+
+def summarise(run: Run, config: Config, rounds: Rounds, cut_short: bool) -> Summary:
+    """Stores the selected ensemble, and sets it against the baseline, which may be `cut_short`."""
     outputs = {part: Outputs(logits) for part, logits in rounds.selected_logits.items()}
-    figures, summary = finish(run, rounds.selected_variables, config.calibration.risk, outputs)
+    still = cut_short and (
+        rounds.selected == 0 or advice.cut_short(run.folder, "AGLS", rounds.selected)
+    )
+    figures, summary = finish(
+        run, rounds.selected_variables, config.calibration.risk, outputs, cut_short=still
+    )
     summary |= {"baseline": None, "selected": {"round": rounds.selected} | (figures or {})}
     change = None
     if (test := run.data.test) is not None:
         baseline = Outputs(rounds.baseline_logits["test"])
         hosts.on_writer(lambda: write_predictions(run, "test_baseline", test, baseline))
-        change = posthoc.accuracy_difference(
-            correct(baseline, test.labels), correct(outputs["test"], test.labels)
-        )
-        summary |= {"baseline": score(baseline, test.labels), "comparison": change._asdict()}
+        summary["baseline"] = score(baseline, test.labels)
+        if (unseen := run.overlap.unseen["test"]).any():
+            before, after = (correct(each, test.labels) for each in (baseline, outputs["test"]))
+            change = posthoc.accuracy_difference(before[unseen], after[unseen])
+            summary["comparison"] = change._asdict()
     rows = {"baseline": "baseline", "selected": "agls"}
     cells = {name: published.cells(config, row) for name, row in rows.items()}
     if any(cells.values()):
         summary["published"] = cells | {"caveat": published.CAVEAT}
-    verdict = _verdict(rounds.selected, change)
+    verdict = _verdict(rounds.selected, change, cut_short)
+    summary["cut_short"] = cut_short
     return summary | {"verdict": verdict, "tied_rounds": _tied(rounds), "rounds": rounds.rows}
 
 
@@ -138,7 +162,7 @@ def _tied(rounds: Rounds) -> list[int]:
     return [int(t) for t in np.flatnonzero(close) if t != rounds.selected]
 
 
-def _verdict(selected: int, change: AccuracyDifference | None) -> str:
+def _verdict(selected: int, change: AccuracyDifference | None, cut_short: bool) -> str:
     """Whether AGLS helped, in plain words."""
     if selected == 0:
         return (
@@ -147,15 +171,22 @@ def _verdict(selected: int, change: AccuracyDifference | None) -> str:
         )
     if change is None:
         return (
-            f"Round {selected} agreed most on the unlabelled set. With no test set, its effect is "
-            "not known."
+            f"Round {selected} agreed most on the unlabelled set. With no held-out test images, "
+            "its effect is not known."
+        )
+    effect = (
+        f"round {selected} changed test accuracy by {100 * change.difference:+.1f} points (95% "
+        f"interval {100 * change.low:+.1f} to {100 * change.high:+.1f})"
+    )
+    if cut_short and change.verdict == "helped":
+        return (
+            f"Accuracy rose, but pre-training was cut short: {effect}. The gain includes more "
+            "training, which might have done as much without AGLS."
         )
     opening = {
         "helped": "AGLS helped",
         "hurt": "AGLS hurt",
         "cannot tell": "The test set is too small to tell whether AGLS helped",
     }[change.verdict]
-    return (
-        f"{opening}: round {selected} changed test accuracy by {100 * change.difference:+.1f} "
-        f"points (95% interval {100 * change.low:+.1f} to {100 * change.high:+.1f})."
-    )
+    caveat = " Pre-training was cut short, so any gain includes more training."
+    return f"{opening}: {effect}.{caveat * cut_short}"

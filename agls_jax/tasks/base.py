@@ -13,6 +13,7 @@ from agls_jax.runs.checkpoints import Checkpointer
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runs.log import RunLog
 from agls_jax.runs.model_files import StoredModel
+from agls_jax.tasks.overlap import Overlap
 from agls_jax.training import epsilon_rules, methods, optimizers, schedules
 from agls_jax.training.members import ensemble
 from agls_jax.training.methods import Method
@@ -42,6 +43,7 @@ class Run:
     earlier: StoredModel | None
     independent: bool
     train_fingerprint: str
+    overlap: Overlap
 
 
 class Task:

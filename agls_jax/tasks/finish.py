@@ -1,17 +1,15 @@
 """Finishes a trained ensemble: calibrates it, scores it, and stores it with its predictions."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
-from agls_jax import posthoc
+from agls_jax.auditing.intervals import wilson
 from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.splits import Splits
 from agls_jax.datasets.survey import IMBALANCED
-from agls_jax.inference.accuracy_estimate import CORRELATED
+from agls_jax.inference.accuracy_estimate import CORRELATED, why_none_for_unlabeled
 from agls_jax.inference.prediction import correct, interpret, learnt_confidence, score
 from agls_jax.metrics.summary import Metrics
 from agls_jax.networks import exported
@@ -19,79 +17,63 @@ from agls_jax.networks.network import Outputs, Variables, count_members
 from agls_jax.runs import model_files
 from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import hosts
+from agls_jax.tasks import calibration
 from agls_jax.tasks.base import Run, Summary
+from agls_jax.tasks.calibration import AbstentionRule, HeldOut, Scored
 
 BySplit = Mapping[str, Outputs]
-# A split's metrics by its name, after a temperature unless that is None.
-Scorer = Callable[[str, float | None], Metrics]
-
-
-class Temperature(NamedTuple):
-    value: float = 1.0
-    method: str | None = None
-    fitted_on: str | None = None
-
-
-class AbstentionRule(NamedTuple):
-    """The threshold for `risk`, or why it `declined`, and how the rule fares on the test set."""
-
-    risk: float
-    members: int
-    threshold: float | None = None
-    declined: str | None = "there is no calibration set"
-    test_coverage: float | None = None
-    test_risk: float | None = None
 
 
 def finish(
-    run: Run, variables: Variables, risk: float, known: BySplit | None = None
+    run: Run, variables: Variables, risk: float, known: BySplit | None = None, *, cut_short: bool
 ) -> tuple[Metrics | None, Summary]:
     """Returns the test metrics before any temperature, and the rest of the ensemble's summary.
 
     Args:
       risk: the error rate that the abstention threshold allows.
       known: the outputs that have been computed already.
+      cut_short: whether the members were still learning when their training ended.
     """
     data, outputs = run.data, dict(known or {})
     for name, split in data.parts().items():
         if name != "train" and name not in outputs:
             outputs[name] = run.predict(variables, split)
+    held_out, figures = _held_out(run, outputs), None
 
-    @functools.cache
-    def scored(name: str, temperature: float | None) -> Metrics:
-        labels = None if name == "unlabeled" else data.parts()[name].labels
-        return score(outputs[name], labels, temperature)
+    temperature, tried = calibration.choose_temperature(run, variables, held_out)
+    rule = calibration.abstention_rule(held_out, temperature.value, risk, count_members(variables))
+    reference = dataclasses.replace(_reference(run, held_out, risk), cut_short=cut_short)
+    summary: Summary = {"temperature": temperature._asdict(), "calibrated": None}
+    summary["abstention"] = rule._asdict() | {"test_coverage": None, "test_risk": None}
+    if tried:
+        summary["agreement_temperature"] = tried._asdict()
 
-    temperature, summary = _agreement_temperature(run, outputs, scored)
-    rule = AbstentionRule(risk, count_members(variables))
-    if data.calibration is not None:
-        held_out, labels = outputs["calibration"], data.calibration.labels
-        temperature = _label_temperature(run, held_out, labels) or temperature
-        confidence = interpret(held_out, temperature.value, None).confidence
-        fitted = posthoc.fit_abstention(confidence, correct(held_out, labels), risk=risk)
-        rule = rule._replace(threshold=fitted.threshold, declined=fitted.reason)
-
-    figures = calibrated = None
     if data.test is not None:
-        test, labels = outputs["test"], data.test.labels
-        figures = scored("test", None)
+        test = Scored(outputs["test"], data.test.labels)
+        figures = score(*test)
         of_members = {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
-        calibrated = scored("test", temperature.value) | of_members
-        wrong = ~correct(test, labels)[~interpret(test, temperature.value, rule.threshold).abstain]
-        seen = wrong.mean() if len(wrong) else None
-        rule = rule._replace(test_coverage=len(wrong) / len(data.test), test_risk=seen)
-        summary |= {"undefined": figures.reasons} | _by_class(data, test)
+        summary["calibrated"] = score(*test, temperature.value) | of_members
+        summary["abstention"] |= _abstention_on(test, temperature.value, rule)
+        summary |= {"undefined": figures.reasons} | _by_class(data, test.outputs)
+        if tried:
+            effect = {"ece_without": figures["ece"], "ece_with": score(*test, tried.value)["ece"]}
+            summary["agreement_temperature"] |= effect
+        if not run.overlap.unseen["test"].all():
+            summary["without_train_images"] = _headlines(held_out.get("test"), temperature.value)
     if "unlabeled" in outputs:
-        agreement = scored("unlabeled", None)["hard_agreement"]
-        summary["estimated_member_accuracy"] = agreement
-        if agreement is not None and not run.independent:
-            run.log.warn(CORRELATED)
+        summary |= _estimate(run, held_out.get("unlabeled"), reference)
 
-    architecture, reference = run.trainer.classifier.architecture, _reference(run, scored, risk)
-    model = StoredModel(architecture, variables, temperature.value, rule.threshold, reference)
+    model = StoredModel(
+        run.trainer.classifier.architecture,
+        variables,
+        temperature.value,
+        rule.threshold,
+        reference,
+        cutoff=rule.cutoff,
+        train_digests=run.overlap.learnt,
+    )
     hosts.on_writer(lambda: _store(run, model, outputs))
-    summary |= {"temperature": temperature._asdict(), "abstention": rule._asdict()}
-    return figures, summary | {"calibrated": calibrated}
+    return figures, summary
 
 
 def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> None:
@@ -105,36 +87,44 @@ def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> No
     )
 
 
-def _agreement_temperature(
-    run: Run, outputs: BySplit, scored: Scorer
-) -> tuple[Temperature, Summary]:
-    """The temperature that needs no labels, unless it declines, and its effect on test ECE."""
-    if "unlabeled" not in outputs:
-        return Temperature(), {}
-    fitted = posthoc.fit_agreement_temperature(logits=outputs["unlabeled"].logits)
-    value, reason = fitted.parameters["temperature"], fitted.reason
-    if not run.independent:
-        value, reason = 1.0, "the members did not start from independent weights"
-    tried = {"value": value, "unguarded": fitted.parameters["unguarded"], "declined": reason}
-    if run.data.test is not None:
-        for key, each in (("ece_without", 1.0), ("ece_with", value)):
-            tried[key] = scored("test", each)["ece"]
-    chosen = Temperature() if reason else Temperature(value, "agreement", "unlabeled")
-    return chosen, {"agreement_temperature": tried}
+def _held_out(run: Run, outputs: BySplit) -> HeldOut:
+    found = {}
+    for name, each in outputs.items():
+        labels = None if name == "unlabeled" else run.data.parts()[name].labels
+        if (unseen := run.overlap.unseen[name]).any():
+            found[name] = Scored(each, labels).take(unseen)
+    return found
 
 
-def _label_temperature(run: Run, outputs: Outputs, labels: np.ndarray | None) -> Temperature | None:
-    assert labels is not None
-    if correct(outputs, labels).all():
-        run.log.warn(
-            "Every calibration image was labelled correctly, so no temperature could be "
-            "fitted on them: it would claim certainty. Hold out more of them."
-        )
-        return None
-    fitted = posthoc.fit_calibrator(labels, logits=outputs.logits)
-    for text in fitted.warnings:
-        run.log.warn(f"The temperature: {text}")
-    return Temperature(fitted.parameters["temperature"], "labels", "calibration")
+def _abstention_on(test: Scored, temperature: float, rule: AbstentionRule) -> Summary:
+    wrong = ~test.correct[~interpret(test.outputs, temperature, rule.least_confidence).abstain]
+    risk = wrong.mean() if len(wrong) else None
+    return {"test_coverage": len(wrong) / test.examples, "test_risk": risk}
+
+
+def _headlines(test: Scored | None, temperature: float) -> Summary:
+    """The main figures of the returned model, on the test images that are no train images."""
+    if test is None:
+        return {"examples": 0}
+    return {
+        "examples": test.examples,
+        "accuracy": test.correct.mean(),
+        "accuracy_interval": wilson(test.correct.sum(), test.examples),
+        "member_accuracy": (test.member_predicted == test.labels).mean(),
+        "ece": score(*test, temperature)["ece"],
+    }
+
+
+def _estimate(run: Run, unlabeled: Scored | None, reference: Reference) -> Summary:
+    """A member's accuracy as agreement on the unlabelled set predicts it, or why it cannot."""
+    if unlabeled and len(unlabeled.member_predicted) == 1:
+        return {"estimated_member_accuracy": None}
+    reason: str | None = "every one of its images is a train image too"
+    if unlabeled and not (reason := why_none_for_unlabeled(unlabeled.member_predicted, reference)):
+        run.log.warn(None if run.independent else CORRELATED)
+        return {"estimated_member_accuracy": unlabeled.agreement.mean()}
+    run.log.warn(f"Agreement on the unlabelled set gives no estimate of accuracy: {reason}.")
+    return {"estimated_member_accuracy": None, "no_estimate": reason}
 
 
 def _by_class(data: Splits, outputs: Outputs) -> Summary:
@@ -152,16 +142,23 @@ def _by_class(data: Splits, outputs: Outputs) -> Summary:
     }
 
 
-def _reference(run: Run, scored: Scorer, risk: float) -> Reference:
-    reference = Reference(run.independent, risk, run.train_fingerprint)
-    for name in ("test", "calibration", "unlabeled"):
-        if split := run.data.parts().get(name):
-            figures = scored(name, None)
-            kept: Summary = {
-                key: figures[key] for key in ("hard_agreement", "member_accuracy", "accuracy")
-            }
-            return dataclasses.replace(reference, data=name, examples=len(split), **kept)
-    return reference
+def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
+    """Of the test set, or failing that the calibration set, or the unlabelled set."""
+    reference = Reference(
+        run.independent, risk, run.train_fingerprint, digests_complete=run.overlap.complete
+    )
+    name = next((name for name in ("test", "calibration", "unlabeled") if name in held_out), None)
+    if name is None:
+        return reference
+    part, figures = held_out[name], {}
+    if part.labels is not None:
+        figures["accuracy"] = part.correct.mean()
+        figures["member_accuracy"] = (part.member_predicted == part.labels).mean()
+    if len(part.member_predicted) > 1:
+        figures["hard_agreement"] = part.agreement.mean()
+        if part.labels is not None:
+            figures["squared_gap"] = ((part.correct - part.agreement) ** 2).mean()
+    return dataclasses.replace(reference, data=name, examples=part.examples, **figures)
 
 
 def _store(run: Run, model: StoredModel, outputs: BySplit) -> None:

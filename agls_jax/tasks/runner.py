@@ -41,7 +41,8 @@ def run(
     """
     started, folder, task = time.monotonic(), RunFolder(workdir), tasks.lookup(config)(config)
     config = task.config
-    setup = prepare(task, load() if load else load_dataset(config, progress), module)
+    begun = folder.read_record() if config.agls.start_from and folder.config.exists() else None
+    setup = prepare(task, load() if load else load_dataset(config, progress), module, begun)
     for note in setup.data.notes:
         progress(Message(note))
     identity = RunRecord.of(config, setup.fingerprint)
@@ -51,6 +52,8 @@ def run(
             return folder.read_summary()
         log = RunLog(folder, progress)
         checkpoints = Checkpointer(folder.checkpoints, config.checkpoint, log, received, started)
+        for warning in setup.warnings:
+            log.warn(warning)
         ignored = config.model.dropout or config.train.dtype != "float32"
         if ignored and setup.classifier.user_module is not None:
             log.warn("Your network ignores model.dropout and train.dtype: set them in its code.")
@@ -94,6 +97,7 @@ def _assemble(
         earlier=setup.earlier,
         independent=setup.independent,
         train_fingerprint=setup.fingerprint["train"],
+        overlap=setup.overlap,
     )
 
 

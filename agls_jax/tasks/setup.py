@@ -21,12 +21,17 @@ from agls_jax.networks.network import Variables, count_members, member_shapes
 from agls_jax.progress import Progress
 from agls_jax.runs import model_files
 from agls_jax.runs.model_files import StoredModel
+from agls_jax.runs.record import RunRecord
 from agls_jax.runtime.placement import Placement
+from agls_jax.tasks import advice, overlap
 from agls_jax.tasks.base import Task
+from agls_jax.tasks.overlap import Overlap
 from agls_jax.training import epsilon_rules
 from agls_jax.training.members import start_independently
 from agls_jax.training.step import Recipe
 from agls_jax.training.train_set import TrainSet
+
+_LEFT_OUT = "images left out"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Setup:
       earlier: the ensemble that takes the place of pre-training.
       independent: whether each member began with weights of its own, as agreement assumes.
       fingerprint: hashes of the data, and of whatever else the config does not spell out.
+      warnings: what the user should hear before anything trains.
     """
 
     task: Task
@@ -50,6 +56,8 @@ class Setup:
     earlier: StoredModel | None
     independent: bool
     fingerprint: dict[str, str]
+    overlap: Overlap
+    warnings: tuple[str, ...]
 
 
 def load_dataset(config: Config, progress: Progress) -> Dataset:
@@ -58,16 +66,21 @@ def load_dataset(config: Config, progress: Progress) -> Dataset:
     return sources.load(config.data, progress, rgb=bool(config.model.init))
 
 
-def prepare(task: Task, dataset: Dataset, module: Any = None) -> Setup:
-    """Divides the data and builds the network: the user's `module`, or the config's."""
+def prepare(
+    task: Task, dataset: Dataset, module: Any = None, begun: RunRecord | None = None
+) -> Setup:
+    """Divides the data and builds the network: the user's `module`, or the config's.
+
+    A run that has `begun` with all its held-out images keeps them.
+    """
     config = task.config
+    warnings: list[str] = []
     data = splits.divide(
         dataset, config.data, seed=config.seed, needs_unlabeled=task.needs_unlabeled
     )
     if task.is_study and data.test is None:
         raise InputError(f"task={config.task} needs a test set: raise data.test_fraction")
-    fingerprint = splits.fingerprint(data)
-    fingerprint["class names"] = _digest(repr(data.class_names).encode())
+    fingerprint = {"class names": _digest(repr(data.class_names).encode())}
     classifier, pretrained, earlier = _classifier(config, data, module), None, None
     if config.agls.start_from:
         earlier = model_files.load(Path(config.agls.start_from).expanduser())
@@ -76,6 +89,10 @@ def prepare(task: Task, dataset: Dataset, module: Any = None) -> Setup:
         architecture = dataclasses.replace(classifier.architecture, inputs=inputs)
         classifier = dataclasses.replace(classifier, architecture=architecture)
         fingerprint["agls.start_from"] = _digest(*jax.tree.leaves(earlier.variables))
+        if begun is None or _LEFT_OUT in begun.fingerprint:
+            data, warnings = overlap.without_learnt(data, earlier)
+        if warnings:
+            fingerprint[_LEFT_OUT] = "those that agls.start_from learnt from"
     elif config.model.init:
         pretrained = pretrained_weights.load(config.model.init, config.model.name)
         fingerprint["model.init"] = _digest(*jax.tree.leaves(pretrained))
@@ -83,6 +100,11 @@ def prepare(task: Task, dataset: Dataset, module: Any = None) -> Setup:
         description = f"{user_module.describe(classifier.user_module)}{classifier.shapes()}"
         fingerprint["module"] = _digest(description.encode())
     _check_parts(task, classifier, data)
+    fingerprint = splits.fingerprint(data) | fingerprint
+    copies = overlap.find(data, earlier, fingerprint["train"], config.data.resize)
+    warnings += [*copies.warnings, *advice.fixed_smoothing(task.methods())]
+    if pretrained is not None:
+        warnings += advice.fine_tuning(config, data.train.shape)
     return Setup(
         task=task,
         data=data,
@@ -94,6 +116,8 @@ def prepare(task: Task, dataset: Dataset, module: Any = None) -> Setup:
         earlier=earlier,
         independent=earlier.reference.independent if earlier else start_independently(config),
         fingerprint=fingerprint | user_code.digests(config),
+        overlap=copies,
+        warnings=tuple(warnings),
     )
 
 

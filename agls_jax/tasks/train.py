@@ -1,5 +1,6 @@
 """Task `train`: an ensemble by `train.method`, with no rounds."""
 
+from agls_jax.tasks import advice
 from agls_jax.tasks.base import Run, Summary, Task
 from agls_jax.tasks.finish import finish
 from agls_jax.training.trainer import Fit, Stage
@@ -13,6 +14,7 @@ class Train(Task):
         )
         variables = self.method.train_later_stages(trainer, members, fit.variables)
         run.checkpoints.save()
-        figures, summary = finish(run, variables, self.config.calibration.risk)
+        cut_short = advice.cut_short(run.folder, "training")
+        figures, summary = finish(run, variables, self.config.calibration.risk, cut_short=cut_short)
         run.check_baseline(figures["accuracy"] if figures else None)
         return {"baseline": figures} | summary | {"epochs": max(fit.epochs)}

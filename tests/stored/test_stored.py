@@ -73,6 +73,10 @@ def assert_ends_as_it_did_unbroken(stored, name, workdir, resumed):
     summary = STOPPED[name].run(stored, workdir, events.append)
     assert ("resumed" in events[0].text) == resumed
     expected = json.loads((stored / f"{name}.unbroken.json").read_text())
+    # A run may have more to warn of now, and its new model abstains by confidence.
+    assert set(expected["summary"].pop("warnings")) <= set(summary["warnings"])
+    if rule := expected["summary"].get("abstention"):
+        del rule["test_coverage"], rule["test_risk"]
     assert_holds({"history": tiny.history(workdir), "summary": summary}, expected)
     if name == "stopped":
         weights = tiny.weights(workdir), tiny.weights(stored / "finished")

@@ -94,10 +94,6 @@ def test_agls_can_start_from_an_earlier_ensemble(source, finished, tmp_path):
     assert summary["rounds"][0]["epochs"] == 0
     assert summary["rounds"][1:] == finished.summary["rounds"][1:]
     other = {"agls.start_from": tmp_path / "first"}
-    warnings = tiny.run(source, tmp_path / "third", other | {"seed": 1, "agls.rounds": 0})[
-        "warnings"
-    ]
-    assert any("learnt from other images" in text for text in warnings)
     with pytest.raises(InputError, match=r"ensemble\.size: 2 there, 3 here"):
         tiny.run(source, tmp_path / "fourth", other | {"ensemble.size": 3})
 

@@ -11,7 +11,7 @@ from agls_jax import published
 from agls_jax.config import Config
 from agls_jax.inference import reductions
 from agls_jax.runtime import mesh
-from agls_jax.tasks import agls
+from agls_jax.tasks import advice, agls
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, mean_and_spread, run_part
 from agls_jax.training.members import Member, ensemble
@@ -70,6 +70,12 @@ class Smoothing(Study):
         start = once(
             "start", Fit, lambda: run.trainer.train_new(Stage(f"seed {seed} pre-training"), members)
         )
+
+        if advice.cut_short(run.folder, f"seed {seed} pre-training"):
+            run.log.warn(
+                "Pre-training was cut short, so every gain over the baseline includes more "
+                "training. Raise train.epochs, or judge AGLS against the control 'restarts'."
+            )
 
         def rounds(method: str, control: agls.Control | None = None) -> StudyRow:
             def work() -> StudyRow:

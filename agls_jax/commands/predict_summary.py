@@ -1,0 +1,87 @@
+"""What `agls predict` says about its answers: which to check, and how many are likely right."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from agls_jax.auditing.intervals import wilson
+from agls_jax.auditing.verdict import threshold_text
+from agls_jax.datasets.dataset import Split
+from agls_jax.inference.accuracy_estimate import AccuracyEstimate, Figure, estimate_accuracy
+from agls_jax.inference.prediction import Prediction
+from agls_jax.runs.model_files import Reference, StoredModel
+
+
+def describe(stored: StoredModel, answers: Prediction, inputs: Split) -> Iterator[str]:
+    """Estimates and intervals are of the distinct images that no member has learnt from."""
+    yield from _abstention(stored, answers)
+    digests = inputs.digests()
+    learnt = np.isin(digests, () if stored.train_digests is None else stored.train_digests)
+    first = np.zeros(len(inputs), bool)
+    first[np.unique(digests, return_index=True)[1]] = True
+    fresh = first & ~learnt
+    kinds = {"train images of the run": learnt.sum(), "repeats": (~first & ~learnt).sum()}
+    if copies := " and ".join(f"{size:,} {kind}" for kind, size in kinds.items() if size):
+        yield f"The images include {copies}, which estimates and intervals leave out."
+    if len(answers.logits) == 1:
+        yield "With one member there is no agreement, and so no estimate of accuracy."
+    else:
+        labels = None if inputs.labels is None else inputs.labels[fresh]
+        classes = answers.logits.argmax(axis=-1)[:, fresh], answers.labels[fresh]
+        yield from _estimate(
+            estimate_accuracy(*classes, labels, stored.reference), stored.reference
+        )
+    if inputs.labels is not None and (known := inputs.labels >= 0).any():
+        yield _accuracy(answers.labels == inputs.labels, known, known & fresh)
+
+
+def _abstention(stored: StoredModel, answers: Prediction) -> Iterator[str]:
+    check = f"Check {answers.abstain.sum():,} of them (abstain), where"
+    risk = f"at most {100 * stored.reference.risk:g}% errors"
+    if stored.threshold is not None:
+        yield (
+            f"{check} confidence is below {threshold_text(stored.threshold)}: the threshold for "
+            f"{risk} among the rest, on data like the run's."
+        )
+    elif stored.cutoff is not None:
+        yield (
+            f"{check} confidence is below {threshold_text(stored.cutoff)}. Nothing is guaranteed "
+            f"about the rest: the run has no threshold for {risk}."
+        )
+    elif len(answers.logits) > 1:
+        yield f"{check} the members disagree; the run has no threshold for a stated risk."
+
+
+def _estimate(estimate: AccuracyEstimate, reference: Reference) -> Iterator[str]:
+    member, ensemble, warnings = estimate
+    if isinstance(member, Figure):
+        yield (
+            f"Estimated accuracy of a member, from agreement: {member.value:.3f} "
+            f"(sampling error alone: {_span(member.interval)})."
+        )
+    else:
+        yield f"Agreement alone gives no estimate of accuracy: {member}."
+    if isinstance(ensemble, Figure):
+        yield (
+            f"Estimated accuracy of the ensemble: {ensemble.value:.3f} (95% interval "
+            f"{_span(ensemble.interval)}), if these images are like the run's "
+            f"{reference.examples:,} {reference.data} images. There, agreement was "
+            f"{reference.hard_agreement:.3f} where a member scored "
+            f"{reference.member_accuracy:.3f} and the ensemble {reference.accuracy:.3f}."
+        )
+    elif ensemble != member:
+        yield f"The ensemble's accuracy is not estimated: {ensemble}."
+    yield from (f"warning: {text}" for text in warnings)
+
+
+def _accuracy(correct: np.ndarray, known: np.ndarray, fresh: np.ndarray) -> str:
+    text = f"Accuracy on the {known.sum():,} that have a label: {correct[known].mean():.3f}"
+    if not fresh.any():
+        return f"{text}."
+    if (known != fresh).any():
+        text += f"; on the {fresh.sum():,} new ones: {correct[fresh].mean():.3f}"
+    return f"{text} (95% interval {_span(wilson(correct[fresh].sum(), fresh.sum()))})."
+
+
+def _span(interval: list[float]) -> str:
+    return " to ".join(f"{end:.3f}" for end in interval)

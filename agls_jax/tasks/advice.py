@@ -1,0 +1,63 @@
+"""Notices settings that are valid, but give a poor model or a misleading result."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from agls_jax.config import Config
+from agls_jax.datasets.dataset import Shape
+from agls_jax.runs.folder import RunFolder
+from agls_jax.training.methods import Method
+from agls_jax.wording import dimensions
+
+HEAVY_EPSILON = 0.9
+_LEAST_FINE_TUNING_SIDE = 96
+_MOST_ADAM_RATE = 0.005
+_EPOCHS_TO_LEVEL_OFF = 10
+_STILL_RISING = 0.01
+
+
+def cut_short(folder: RunFolder, stage: str, round_index: int = 0) -> bool:
+    """Whether a stage ended before its members fitted their examples or stopped improving.
+
+    Improving means by a point of train accuracy, from the ninth tenth of the epochs to the last.
+    """
+    accuracies = [
+        row["train_accuracy"]
+        for row in folder.read_history()
+        if (row["kind"], row["stage"], row["round"]) == ("epoch", stage, round_index)
+    ]
+    if not accuracies or accuracies[-1] == 1:
+        return False
+    if len(accuracies) < _EPOCHS_TO_LEVEL_OFF:
+        return True
+    before, last = np.reshape(accuracies[-2 * (len(accuracies) // 10) :], (2, -1)).mean(axis=1)
+    return bool(last - before >= _STILL_RISING)
+
+
+def fine_tuning(config: Config, shape: Shape) -> Iterator[str]:
+    """Warns where `model.init` is given settings that were made for training from scratch."""
+    train, faults = config.train, []
+    if min(shape[:2]) < _LEAST_FINE_TUNING_SIDE:
+        faults.append(f"images of {dimensions(shape[:2])} are far smaller than it was trained on")
+    if train.optimizer == "sgd":
+        faults.append("SGD barely moves weights as large as those of timm's resnet18.a1_in1k")
+    elif train.optimizer in ("adam", "adamw", "muon") and train.learning_rate > _MOST_ADAM_RATE:
+        faults.append(f"a rate of {train.learning_rate:g} overwrites what it has learnt")
+    if faults:
+        yield (
+            f"These settings may waste model.init: {', and '.join(faults)}. The preset "
+            "--config=own_data:pretrained is made for fine-tuning: Adam at 0.001, on 160x160."
+        )
+
+
+def fixed_smoothing(methods: list[Method]) -> Iterator[str]:
+    if (epsilon := max(method.epsilon for method in methods)) >= HEAVY_EPSILON:
+        yield heavy_smoothing("train.smoothing", epsilon, "Lower it.")
+
+
+def heavy_smoothing(source: str, epsilon: float, remedy: str) -> str:
+    return (
+        f"{source} gives an epsilon of {epsilon:.2f}: the targets are then nearly uniform, so "
+        f"the members learn little from the labels and lose their confidence. {remedy}"
+    )

@@ -1,0 +1,173 @@
+"""Chooses a finished ensemble's temperature and abstention rule. No test label reaches either."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from agls_jax import posthoc
+from agls_jax.inference.prediction import correct, interpret
+from agls_jax.metrics.agreement import pair_matches
+from agls_jax.networks.network import Outputs, Variables
+from agls_jax.posthoc.agreement_temperature import refuted_by_train_set
+from agls_jax.posthoc.estimators import FEWEST_TO_ESTIMATE, labels_refute
+from agls_jax.runs.log import RunLog
+from agls_jax.runtime import mesh
+from agls_jax.tasks.base import Run
+
+_MOST_TRAIN_IMAGES = 2000
+_ALL_LEARNT = "every unlabelled image is a train image too"
+_SHARED_START = "the members did not start from independent weights"
+
+
+class Scored(NamedTuple):
+    """The members' outputs on some images, with their labels unless those may not be used."""
+
+    outputs: Outputs
+    labels: np.ndarray | None
+
+    def take(self, rows: np.ndarray) -> "Scored":
+        outputs = mesh.take(self.outputs, np.s_[:, rows])
+        return Scored(outputs, None if self.labels is None else self.labels[rows])
+
+    @property
+    def examples(self) -> int:
+        return int(self.outputs.logits.shape[1])
+
+    @property
+    def correct(self) -> np.ndarray:
+        return correct(self.outputs, self.labels)
+
+    @property
+    def member_predicted(self) -> np.ndarray:
+        return self.outputs.logits.argmax(axis=-1)
+
+    @property
+    def agreement(self) -> np.ndarray:
+        """The share of member pairs that name one class, `[examples]`."""
+        return pair_matches(self.member_predicted)
+
+
+HeldOut = Mapping[str, Scored]  # By split, less the images that the members have learnt from.
+
+
+class Temperature(NamedTuple):
+    value: float = 1.0
+    method: str | None = None
+    fitted_on: str | None = None
+
+
+class AgreementTemperature(NamedTuple):
+    """The temperature that needs no labels. Its `value` is 1 if it `declined`."""
+
+    value: float
+    unguarded: float
+    declined: str | None
+
+
+class AbstentionRule(NamedTuple):
+    """The threshold for `risk`, or why it `declined` and the `cutoff` that stands in for it."""
+
+    risk: float
+    members: int
+    threshold: float | None = None
+    declined: str | None = "there is no calibration set"
+    cutoff: float | None = None
+
+    @property
+    def least_confidence(self) -> float | None:
+        return self.cutoff if self.threshold is None else self.threshold
+
+
+def choose_temperature(
+    run: Run, variables: Variables, held_out: HeldOut
+) -> tuple[Temperature, AgreementTemperature | None]:
+    """Prefers the calibration set's labels to agreement, and returns what agreement gave too."""
+    chosen, tried = Temperature(), None
+    if run.data.unlabeled is not None:
+        tried = _agreement_temperature(run, variables, held_out)
+        if not tried.declined:
+            chosen = Temperature(tried.value, "agreement", "unlabeled")
+    if "calibration" in held_out:
+        chosen = _label_temperature(held_out["calibration"], run.log) or chosen
+    return chosen, tried
+
+
+def _agreement_temperature(
+    run: Run, variables: Variables, held_out: HeldOut
+) -> AgreementTemperature:
+    if "unlabeled" not in held_out:
+        return AgreementTemperature(1.0, 1.0, _ALL_LEARNT if run.independent else _SHARED_START)
+    logits = held_out["unlabeled"].outputs.logits
+    fitted = posthoc.fit_agreement_temperature(logits=logits)
+    value, reason = fitted.parameters["unguarded"], fitted.reason
+    if not run.independent:
+        reason = _SHARED_START
+    if not (reason := reason or _unlike_the_rest(held_out)):
+        train = run.data.train
+        rows = np.random.default_rng(0).permutation(len(train))[:_MOST_TRAIN_IMAGES]
+        train = train.take(np.sort(rows))
+        assert train.labels is not None
+        train_logits = run.predict(variables, train).logits
+        reason = refuted_by_train_set(value, logits, train_logits, train.labels)
+    return AgreementTemperature(1.0 if reason else value, value, reason)
+
+
+def _unlike_the_rest(held_out: HeldOut) -> str | None:
+    """Whether the other held-out images contradict the unlabelled set's agreement."""
+    unlabeled = held_out["unlabeled"]
+    agreement, evidence = float(unlabeled.agreement.mean()), []
+    if test := held_out.get("test"):
+        evidence.append((test.agreement.mean(), test, "on {:.1%} of the test images"))
+    if part := held_out.get("calibration"):
+        accuracy = (part.member_predicted == part.labels).mean()
+        evidence.append((accuracy, part, "a member gets {:.1%} of the calibration images right"))
+    for share, part, words in evidence:
+        if labels_refute(agreement, unlabeled.examples, share, part.examples):
+            opening = f"the members agree on {agreement:.1%} of the unlabelled set"
+            return f"{opening}, but {words.format(share)}"
+    return None
+
+
+def _label_temperature(calibration: Scored, log: RunLog) -> Temperature | None:
+    assert calibration.labels is not None
+    if calibration.correct.all():
+        log.warn(
+            "Every calibration image was labelled correctly, so no temperature could be "
+            "fitted on them: it would claim certainty. Hold out more of them."
+        )
+        return None
+    fitted = posthoc.fit_calibrator(calibration.labels, logits=calibration.outputs.logits)
+    for text in fitted.warnings:
+        log.warn(f"The temperature: {text}")
+    return Temperature(fitted.parameters["temperature"], "labels", "calibration")
+
+
+def abstention_rule(
+    held_out: HeldOut, temperature: float, risk: float, members: int
+) -> AbstentionRule:
+    rule = AbstentionRule(risk, members)
+    if calibration := held_out.get("calibration"):
+        confidence = interpret(calibration.outputs, temperature, None).confidence
+        fitted = posthoc.fit_abstention(confidence, calibration.correct, risk=risk)
+        rule = rule._replace(threshold=fitted.threshold, declined=fitted.reason)
+    if rule.threshold is None:
+        rule = rule._replace(cutoff=_cutoff(held_out, temperature, risk))
+    return rule
+
+
+def _cutoff(held_out: HeldOut, temperature: float, risk: float) -> float:
+    """The confidence under which as many held-out images lie as the members disagree on.
+
+    Where none disagree, it is as many as the confidence expects to be wrong. It reads no label,
+    and the test images only if the others are too few.
+    """
+    parts = [each for name, each in held_out.items() if name != "test"]
+    if sum(each.examples for each in parts) < FEWEST_TO_ESTIMATE:
+        parts = list(held_out.values())
+    if sum(each.examples for each in parts) < FEWEST_TO_ESTIMATE:
+        return 1 - risk
+    answers = [interpret(each.outputs, temperature, None) for each in parts]
+    confidence = np.concatenate([each.confidence for each in answers])
+    disputed = np.concatenate([each.agreement < 1 for each in answers]).mean()
+    return float(np.quantile(confidence, disputed or np.clip(1 - confidence.mean(), 0, 1)))

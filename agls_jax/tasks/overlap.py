@@ -1,0 +1,109 @@
+"""Finds, by their pixels, the held-out images that an ensemble learns from too."""
+
+import dataclasses
+from collections.abc import Iterator
+
+import numpy as np
+
+from agls_jax.datasets.splits import Splits
+from agls_jax.runs.model_files import StoredModel
+from agls_jax.wording import count
+
+_WORDS = {"test": "test", "unlabeled": "unlabelled", "calibration": "calibration"}
+_EFFECTS = {
+    "test": "Copies make the test figures look better than they are",
+    "unlabeled": "Copies inflate agreement, so no estimate or temperature uses them",
+    "calibration": "Neither the temperature nor the threshold is fitted on copies",
+}
+_UNKNOWN_PAST = (
+    "The earlier ensemble learnt from other images than this run's train set, and which ones "
+    "cannot be told. If the unlabelled or the test set holds any of them, agreement and accuracy "
+    "are overstated. Give data.unlabeled and a test set of its own, or set data.unlabeled_size to "
+    "one number in both runs, under one seed: task train holds nothing out unless it is told to."
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Overlap:
+    """What an ensemble learns from, and so which held-out images can judge it.
+
+    Attributes:
+      learnt: the digests of the train images, with those of any ensemble that it starts from.
+      complete: whether those are all that it has learnt from.
+      unseen: for each held-out split, whether each image is none of them, `[examples]`.
+    """
+
+    learnt: np.ndarray
+    complete: bool
+    unseen: dict[str, np.ndarray]
+    warnings: tuple[str, ...]
+
+
+def without_learnt(data: Splits, earlier: StoredModel) -> tuple[Splits, list[str]]:
+    """Leaves out the held-out images that `earlier` learnt from, with a warning for each split.
+
+    An unlabelled set of nothing else is kept, since the rounds cannot run without one. One that
+    is the test set follows it.
+    """
+    warnings = []
+    for name, unseen in _unseen(data, _digests_of(earlier)).items():
+        needed = name == "unlabeled" and (not unseen.any() or data.unlabeled is data.test)
+        if unseen.all() or needed:
+            continue
+        left, copies = data.parts()[name].take(unseen), int((~unseen).sum())
+        origin = f"{data.origins[name]}, less {copies:,} that the earlier ensemble learnt from"
+        data = dataclasses.replace(data, origins=data.origins | {name: origin})
+        data = data.replacing(name, left if len(left) else None)
+        warnings.append(
+            f"The earlier ensemble learnt from {_share(unseen, name)}, so they are left out, and "
+            + (f"{len(left):,} remain." if len(left) else f"the run has no {name} set.")
+        )
+    return data, warnings
+
+
+def find(data: Splits, earlier: StoredModel | None, train_fingerprint: str, resize: str) -> Overlap:
+    """`resize` is this run's: a photograph that is resized another way is not recognised."""
+    learnt, complete = np.union1d(data.train.digests(), _digests_of(earlier)), True
+    if earlier and earlier.train_digests is None:
+        complete = earlier.reference.train_fingerprint == train_fingerprint
+    elif earlier:
+        same_train = earlier.reference.train_fingerprint == train_fingerprint
+        comparable = same_train or earlier.architecture.inputs.resize == resize
+        complete = comparable and earlier.reference.digests_complete
+    unseen = _unseen(data, learnt)
+    warnings = [*_copies(data, unseen), *([] if complete else [_UNKNOWN_PAST])]
+    return Overlap(learnt, complete, unseen, tuple(warnings))
+
+
+def _digests_of(earlier: StoredModel | None) -> np.ndarray:
+    known = earlier.train_digests if earlier else None
+    return np.zeros(0, np.uint64) if known is None else known
+
+
+def _unseen(data: Splits, learnt: np.ndarray) -> dict[str, np.ndarray]:
+    held_out = {name: split for name, split in data.parts().items() if name != "train"}
+    return {name: ~np.isin(split.digests(), learnt) for name, split in held_out.items()}
+
+
+def _share(unseen: np.ndarray, name: str) -> str:
+    return f"{(~unseen).sum():,} of the {count(len(unseen), f'{_WORDS[name]} image')}"
+
+
+def _copies(data: Splits, unseen: dict[str, np.ndarray]) -> Iterator[str]:
+    for name, mask in unseen.items():
+        if mask.all() or (name == "unlabeled" and data.unlabeled is data.test):
+            continue
+        remedy = "'agls check' lists them."
+        if name == "unlabeled" and not mask.any():
+            remedy = (
+                "They are a poor guide for the rounds too: give data.unlabeled images that no "
+                "member has learnt from."
+            )
+        yield f"{_share(mask, name)} are also train images. {_EFFECTS[name]}. {remedy}"
+    if data.test is not None and data.calibration is not None:
+        apart = ~np.isin(data.test.digests(), data.calibration.digests())
+        if not apart.all():
+            yield (
+                f"{_share(apart, 'test')} are also calibration images, so the temperature and the "
+                "threshold look better on the test set than they are."
+            )
