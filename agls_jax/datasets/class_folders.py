@@ -1,27 +1,17 @@
 """Reads the layout of an image folder: a folder a class, with or without train/ and test/ above."""
 
-from pathlib import Path
-
-from agls_jax.datasets import image_files
-from agls_jax.datasets.image_files import ImageFile
+from agls_jax.datasets.image_files import ImageFile, Tree
 from agls_jax.datasets.labels import clean_name
 from agls_jax.datasets.listing import PART_NAMES, Listing
-from agls_jax.errors import InputError
 from agls_jax.wording import count, some
 
 
-def read(root: Path, without: Path | None = None) -> Listing:
-    """Lists a folder or a zip archive. Folders below a class folder belong to that class.
-
-    `without` is the folder of unlabelled images, which is no class even if it lies in `root`.
-    """
-    images, notes = image_files.search(root)
-    if without is not None and root.resolve() in without.resolve().parents:
-        inside = without.resolve().relative_to(root.resolve()).parts
-        images = [file for file in images if file.folders[: len(inside)] != inside]
+def read(tree: Tree) -> Listing:
+    """Lists the images by their folders. Folders below a class folder belong to that class."""
+    images = tree.images
     depth = _wrapper_depth(images)
     has_parts = _has_parts([file.folders[depth:] for file in images])
-    listing, stray, unlabeled = Listing(root, notes=notes), [], []
+    listing, stray, unlabeled = Listing(tree.root, notes=tree.notes()), [], []
     for file in images:
         folders = file.folders[depth:]
         part = PART_NAMES.get(folders[0].lower()) if folders else None
@@ -37,11 +27,6 @@ def read(root: Path, without: Path | None = None) -> Listing:
             listing.add(part, file, clean_name(folders[0]) if folders else None)
             if not folders and part != "unlabeled":
                 unlabeled.append(file.path)
-    if "train" not in listing.files:
-        raise InputError(
-            f"{root} has no class folders to train on. Put each class's images in a folder of "
-            "its own, as in train/cat/1.jpg, or give a CSV of paths and labels as data.source."
-        )
     for paths, fate in ((stray, "Not used"), (unlabeled, "Taken as unlabelled")):
         if paths:
             outside = f"{count(len(paths), 'image')} outside the class folders"

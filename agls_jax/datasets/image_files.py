@@ -1,12 +1,13 @@
 """Finds the image files in a folder or a zip archive."""
 
 import dataclasses
+import errno
 import functools
 import io
 import os
 import stat
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -45,6 +46,21 @@ class ImageFile:
     folders: tuple[str, ...] = ()
 
 
+@dataclasses.dataclass(frozen=True)
+class Tree:
+    """The files below a folder or in a zip archive, in a fixed order."""
+
+    root: Path
+    images: list[ImageFile]
+    others: list[ImageFile]
+
+    def notes(self, used: Sequence[ImageFile] = ()) -> list[str]:
+        """Names the files that are neither images nor `used`."""
+        paths = [file.path for file in self.others if file not in used]
+        note = f"Passed over {count(len(paths), 'file')} of other kinds: {some(paths, 3)}."
+        return [note] if paths else []
+
+
 def on_disk(path: str, folders: tuple[str, ...] = ()) -> ImageFile:
     """The file at `path`. One that is missing fails when it is opened."""
     try:
@@ -53,15 +69,36 @@ def on_disk(path: str, folders: tuple[str, ...] = ()) -> ImageFile:
     except (OSError, ValueError):
         version = "missing"
     stamp = f"{os.path.abspath(path)}:{version}"
-    return ImageFile(_printable(path), stamp, functools.partial(_open, path), folders)
+    return ImageFile(printable(path), stamp, functools.partial(_open, path), folders)
 
 
-def _printable(name: str) -> str:
-    return os.fsencode(name).decode(errors="backslashreplace")
+def missing(path: str, reason: str) -> ImageFile:
+    """An image that a list names and that is not there."""
+
+    def fail() -> IO[bytes]:
+        raise OSError(reason)
+
+    return ImageFile(printable(path), f"{path}:missing", fail)
+
+
+def printable(name: str) -> str:
+    """A file's name as text, taking its bytes for UTF-8 whatever the locale is."""
+    try:
+        encoded = os.fsencode(name)
+    except UnicodeError:  # It came from a table or an archive, and the locale lacks its letters.
+        encoded = name.encode(errors="surrogateescape")
+    return encoded.decode(errors="backslashreplace")
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
 
 
 def _open(path: str) -> IO[bytes]:
-    status = os.stat(path)
+    try:
+        status = os.stat(path)
+    except UnicodeError:  # A name that the locale cannot spell was looked for in UTF-8 too.
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT)) from None
     if not stat.S_ISREG(status.st_mode):
         raise OSError("not a regular file")
     _check_size(status.st_size)
@@ -80,23 +117,22 @@ def is_tree(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() == ".zip"
 
 
-def search(root: Path) -> tuple[list[ImageFile], list[str]]:
-    """Returns every image below a folder or in a zip archive, in a fixed order, and notes."""
-    found = _walk(str(root), (), frozenset()) if root.is_dir() else _unzip(root)
-    images, others = [], []
+def search(root: Path, without: Path | None = None) -> Tree:
+    """Finds the files in a folder or a zip archive, but for those in the folder `without`."""
+    found = list(_walk(str(root), (), frozenset()) if root.is_dir() else _unzip(root))
+    if without is not None and root.resolve() in without.resolve().parents:
+        inside = tuple(map(printable, without.resolve().relative_to(root.resolve()).parts))
+        found = [file for file in found if file.folders[: len(inside)] != inside]
+    tree = Tree(root, [], [])
     for file in sorted(found, key=lambda file: natural_order(file.path)):
-        if _is_image(file):
-            images.append(file)
-        else:
-            others.append(file.path)
-    if not images:
-        holds = f"; it holds {some(others, 3)}" if others else ""
+        (tree.images if _is_image(file) else tree.others).append(file)
+    if not tree.images:
+        holds = f"; it holds {some([file.path for file in tree.others], 3)}" if tree.others else ""
         raise InputError(f"There are no image files in {root}{holds}.")
-    note = f"Passed over {count(len(others), 'file')} of other kinds: {some(others, 3)}."
-    return images, [note] if others else []
+    return tree
 
 
-def _is_hidden(name: str) -> bool:
+def is_hidden(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 
 
@@ -119,14 +155,14 @@ def _walk(folder: str, folders: tuple[str, ...], above: frozenset[str]) -> Itera
         return
     try:
         with os.scandir(folder) as scan:
-            entries = [(entry, entry.is_dir()) for entry in scan if not _is_hidden(entry.name)]
+            entries = [(entry, entry.is_dir()) for entry in scan if not is_hidden(entry.name)]
     except OSError as error:
         raise InputError(f"Cannot list {error.filename}: {error.strerror}.") from None
     if folders and {entry.name for entry, _ in entries} >= _RUN_FILES:
         return
     for entry, is_folder in entries:
         if is_folder:
-            yield from _walk(entry.path, (*folders, _printable(entry.name)), above | {real})
+            yield from _walk(entry.path, (*folders, printable(entry.name)), above | {real})
         else:
             yield on_disk(entry.path, folders)
 
@@ -148,10 +184,10 @@ def _unzip(path: Path) -> Iterator[ImageFile]:
         raise InputError(f"{path} has a password. Unpack it, and give the folder.")
     for member in members:
         parts = [part for part in _member_name(member).split("/") if part not in ("", ".")]
-        if not any(map(_is_hidden, parts)):
+        if not any(map(is_hidden, parts)):
             name = "/".join(parts)
             yield ImageFile(
-                _printable(f"{path}/{name}"),
+                f"{printable(str(path))}/{name}",
                 f"{name}:{member.file_size}:{member.CRC}",
                 functools.partial(_open_member, archive, member),
                 tuple(parts[:-1]),

@@ -1,161 +1,131 @@
-"""Reads a CSV that lists images: a path a row, and optionally a label and a split."""
+"""Reads a list of images: a row for each, and optionally its label and its split."""
 
 import dataclasses
-import os
-import re
-import unicodedata
+import itertools
+from collections.abc import Sequence
 from pathlib import Path
 
-from agls_jax.datasets import image_files
+from agls_jax.datasets import image_files, list_columns, list_paths, list_tables
 from agls_jax.datasets.image_files import ImageFile
-from agls_jax.datasets.listing import PART_NAMES, Listing
-from agls_jax.errors import InputError, suggest
-from agls_jax.files import table_layout
-from agls_jax.files.tables import DataTable, read_table
-from agls_jax.wording import count, some
+from agls_jax.datasets.list_columns import LabelCells
+from agls_jax.datasets.listing import Listing
+from agls_jax.datasets.reading import Reading
+from agls_jax.errors import InputError
+from agls_jax.files.data_table import DataTable
+from agls_jax.files.table_layout import name_key
+from agls_jax.files.tables import JSON_LINES_SUFFIXES, PARQUET_SUFFIXES
+from agls_jax.wording import count
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz")
-
-_PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
-_LABEL = ("label", "labels", "class", "class_name", "classname", "category", "target", "y")
-_SPLIT = ("split", "set", "subset", "partition")
-_INDEX = ("", "unnamed_0", "index", "id")
-# "none" is not here: it is a common class, as among kinds of defect.
-_NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "unlabeled", "unlabelled")
-_WHOLE = re.compile(r"-?(0|[1-9][0-9]*)([.,]0+)?")  # Not "007", which is a name.
-_SAMPLE = 100
+_PLAIN = (".csv", ".tsv", ".txt", *JSON_LINES_SUFFIXES, *PARQUET_SUFFIXES)
+SUFFIXES = (*_PLAIN, *(f"{suffix}.gz" for suffix in _PLAIN))
 
 
 @dataclasses.dataclass(frozen=True)
 class Manifest:
-    """A CSV's rows. `labels` are all numbers or all names, with None for a row that has none."""
+    """A list's rows. `parts` is None if it has no column of splits."""
 
     files: list[ImageFile]
-    labels: list[str | int | None]
-    parts: list[str]
+    labels: LabelCells
+    parts: list[str] | None
     notes: list[str]
 
 
-def read(path: Path) -> Listing:
-    """Lists a data set. Rows without a label become its unlabelled images."""
-    manifest = read_rows(path, need_labels=True)
-    listing = Listing(path, notes=manifest.notes)
-    for part, file, label in zip(manifest.parts, manifest.files, manifest.labels, strict=True):
+def read(path: Path, reading: Reading) -> Listing:
+    """Lists a data set."""
+    manifest = read_rows(path, reading, need_labels=True)
+    parts = manifest.parts or ["train"] * len(manifest.files)
+    return as_listing(path, manifest.files, manifest.labels.cells, parts, manifest.notes)
+
+
+def as_listing(
+    source: Path,
+    files: Sequence[ImageFile],
+    cells: Sequence[str],
+    parts: Sequence[str],
+    notes: list[str],
+) -> Listing:
+    """Rows without a label become the unlabelled images."""
+    listing, labels = Listing(source, notes=notes), list_columns.as_labels(cells)
+    for part, file, label in zip(parts, files, labels, strict=True):
         listing.add(part, file, label)
-    if missing := manifest.labels.count(None):
-        listing.notes.append(
-            f"{path}: {count(missing, 'row')} without a label taken as unlabelled."
-        )
+    if missing := labels.count(None):
+        notes.append(f"{source}: {count(missing, 'row')} without a label taken as unlabelled.")
     return listing
 
 
-def read_rows(path: Path, *, need_labels: bool) -> Manifest:
+def read_rows(path: Path, reading: Reading, *, need_labels: bool) -> Manifest:
     """Reads the rows. Without `need_labels`, only a column that is named so gives labels."""
-    table = read_table(path, (*_PATH, *_LABEL, *_SPLIT))
-    path_column = _path_column(table)
-    table = _promote_header(table, path_column)
-    split_column = _split_column(table) if need_labels else None
-    label_column = _label_column(table, {path_column, split_column}, need_labels)
-    notes = []
-    if label_column is not None and label_column not in table.find(_LABEL):
-        notes.append(f"{path}: the labels were read from {table.title(label_column)}.")
-    labels = _labels([""] * len(table) if label_column is None else table.column(label_column))
-    parts = ["train"] * len(table) if split_column is None else _parts(table, split_column, labels)
-    return Manifest(_locate(table, path_column), labels, parts, notes)
+    table = _read_table(path, reading, need_labels)
+    located = list_paths.locate(table, need_labels)
+    if not table.header and located.files[0] is None and _is_header(table, located.columns[0]):
+        table = list_tables.with_header(table, 0)
+        located = list_paths.locate(table, need_labels)
+    names = table.column(located.columns[0])
+    files = [
+        file or image_files.missing(name, f"no image beside {path.name} has this name")
+        for file, name in zip(located.files, names, strict=True)
+    ]
+    manifest = describe(table, files, located.columns, reading, need_labels)
+    return dataclasses.replace(manifest, notes=[*located.notes, *manifest.notes])
 
 
-def _is_image(cell: str) -> bool:
-    return cell.lower().endswith(image_files.IMAGE_SUFFIXES)
-
-
-def _path_column(table: DataTable) -> int:
-    named = sorted(table.find(_PATH), key=lambda i: "path" not in table.title(i).lower())
-    rows = [table.row(i) for i in range(min(len(table), _SAMPLE))]
-    likely = [i for i in range(table.width) if 2 * sum(_is_image(r[i]) for r in rows) >= len(rows)]
-    columns = [column for column in named if column in likely] or likely or named
-    if not columns:
+def describe(
+    table: DataTable,
+    files: list[ImageFile],
+    taken: Sequence[int],
+    reading: Reading,
+    need_labels: bool,
+) -> Manifest:
+    """Adds labels and splits to the files, which the `taken` columns named."""
+    stated = list_columns.stated_column(table, reading, need_labels)
+    if stated in taken and need_labels:
         raise InputError(
-            f"{table.path} has no column of image files. Name it 'path', and give each file "
-            "with its suffix, as in cats/1.jpg."
+            f"{table.path}: data.label_column={reading.label_column} is the column of the images; "
+            "columns are numbered from 1."
         )
-    return columns[0]
+    split = None
+    if table.path.name.lower() != list_columns.ROBOFLOW or reading.legacy:
+        split = list_columns.split_column(table, [*taken, *([] if stated is None else [stated])])
+    if stated is not None and stated not in taken:
+        labels = list_columns.stated_labels(table, stated)
+    elif reading.label_column:
+        labels = LabelCells([""] * len(table))
+    else:
+        taken = taken if split is None or (reading.legacy and not need_labels) else [*taken, split]
+        labels = list_columns.find_labels(table, taken, need_labels, reading.legacy)
+    parts = None
+    if split is not None and need_labels:
+        parts = list_columns.parts(table, split, list_columns.as_labels(labels.cells))
+    return Manifest(files, labels, parts, list(labels.notes))
 
 
-def _promote_header(table: DataTable, path_column: int) -> DataTable:
-    """A first row without a file name is a header, whatever its columns are called."""
-    first = table.row(0)
-    if table.header or len(table) < 2 or any(mark in first[path_column] for mark in "./\\"):
+def header_names(reading: Reading) -> list[str]:
+    """The names that mark a row as the header."""
+    stated = [] if reading.label_column.isdecimal() else [name_key(reading.label_column)]
+    return [*list_columns.PATH, *list_columns.LABEL, *list_columns.SPLIT, *filter(None, stated)]
+
+
+def _read_table(path: Path, reading: Reading, need_labels: bool) -> DataTable:
+    names = header_names(reading)
+    table = list_tables.read(path, names, needs_two_columns=need_labels)
+    if table.header and any(map(image_files.has_image_suffix, table.header)) and not reading.legacy:
+        return list_tables.read(path, (), needs_two_columns=need_labels)  # A class such as 'y'.
+    if not table.header and list_columns.path_column(table) is None:
+        return list_tables.read(path, [*names, *list_columns.ID], needs_two_columns=need_labels)
+    return with_its_header(table)
+
+
+def with_its_header(table: DataTable) -> DataTable:
+    """The last row above the first file is the header, whatever its columns are called."""
+    column = list_columns.path_column(table)
+    if table.header or column is None:
         return table
-    return read_table(table.path, [table_layout.name_key(cell) for cell in first])
+    cells = (row[column] for row in list_columns.sample(table))
+    above = list(itertools.takewhile(lambda cell: not set(cell) & set("./\\"), cells))
+    return list_tables.with_header(table, len(above) - 1) if above else table
 
 
-def _split_column(table: DataTable) -> int | None:
-    if named := table.find(_SPLIT):
-        return named[0]
-    for column in range(table.width):
-        if table.width > 2 and all(cell.lower() in PART_NAMES for cell in table.column(column)):
-            return column
-    return None
-
-
-def _label_column(table: DataTable, taken: set[int | None], needed: bool) -> int | None:
-    for name in _LABEL:
-        if named := table.find([name]):
-            return named[0]
-    others = [i for i in range(table.width) if i not in taken and i not in table.find(_INDEX)]
-    others = [column for column in others if any(table.column(column))]
-    if len(others) == 1 and (needed or table.header is None):
-        return others[0]
-    if needed:
-        among = f" among {some([table.title(i) for i in others])}" if others else ""
-        raise InputError(
-            f"{table.path}: cannot tell which column holds the classes{among}. Give the file a "
-            "header in which that column is named 'label'."
-        )
-    return None
-
-
-def _labels(cells: list[str]) -> list[str | int | None]:
-    """Whole numbers become class numbers, with -1 for none unless they are just -1 and 1."""
-    given = {cell for cell in cells if cell.lower() not in _NO_LABEL}
-    whole = {
-        cell: int(cell.replace(",", ".").split(".")[0]) for cell in filter(_WHOLE.fullmatch, given)
-    }
-    values = set(whole.values())
-    if len(whole) < len(given) or values == {-1, 1} or not all(-1 <= x < 2**31 for x in values):
-        return [cell if cell in given else None for cell in cells]
-    return [whole[cell] if whole.get(cell, -1) >= 0 else None for cell in cells]
-
-
-def _parts(table: DataTable, column: int, labels: list[str | int | None]) -> list[str]:
-    rows = zip(table.column(column), labels, strict=True)
-    cells = ["unlabeled" if label is None else cell.lower() for cell, label in rows]
-    for row, cell in enumerate(cells):
-        if cell not in PART_NAMES:
-            hint = suggest(cell, ("train", "val", "test", "unlabeled"))
-            raise InputError(f"{table.where(row)}: '{cell}' is not a split; {hint}")
-    return [PART_NAMES[cell] for cell in cells]
-
-
-def _locate(table: DataTable, column: int) -> list[ImageFile]:
-    """Finds the files from the one folder that holds most of the first rows' paths."""
-    cells, home = table.column(column), table.path.parent
-    if "" in cells:
-        raise InputError(f"{table.where(cells.index(''))}: {table.title(column)} is empty.")
-    bases = (home, home / table.path.name.split(".")[0], home / "images", Path())
-    hits = [sum(os.path.exists(_join(base, cell)) for cell in cells[:_SAMPLE]) for base in bases]
-    if not any(hits):
-        raise InputError(
-            f"{table.where(0)}: there is no file {_join(home, cells[0])}, nor are the next ones "
-            "there. Give paths on this machine, absolute or relative to the CSV's folder."
-        )
-    base = bases[hits.index(max(hits))]
-    return [image_files.on_disk(_join(base, cell)) for cell in cells]
-
-
-def _join(base: Path, cell: str) -> str:
-    """The path as written, or as Windows or macOS would have meant it if only that exists."""
-    slashed = os.path.expanduser(cell.replace("\\", "/"))
-    spellings = dict.fromkeys((cell, slashed, unicodedata.normalize("NFD", slashed)))
-    paths = [str(base / spelling) for spelling in spellings]
-    return paths[0] if len(paths) == 1 else next(filter(os.path.exists, paths), paths[0])
+def _is_header(table: DataTable, column: int) -> bool:
+    """Whether a first row that names no image has none of the other rows' values either."""
+    first = table.row(0)
+    return not any(first[i] in table.column(i)[1:] for i in range(table.width) if i != column)

@@ -7,7 +7,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from agls_jax.config import DataConfig
-from agls_jax.datasets import arrays, class_folders, image_files, listing, manifests, pixels, tfds
+from agls_jax.datasets import arrays, folders, image_files, listing, manifests, pixels, tfds
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.decoding import Target
 from agls_jax.datasets.listing import Listing
@@ -87,7 +87,10 @@ def _open(config: DataConfig, reading: Reading, progress: Progress) -> Dataset |
 
 def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listing:
     path = Path(source).expanduser()
-    kinds = "a folder of class folders, a .zip of one, a .csv of paths and labels, or an .npz"
+    kinds = (
+        "a folder of class folders, a .zip of one, a list of paths and labels "
+        "(.csv, .parquet or .jsonl), or an .npz"
+    )
     if not source:
         raise InputError(f"data.source is not set. Give --config.data.source=PATH: {kinds}.")
     if not path.exists():
@@ -95,9 +98,9 @@ def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listi
         hint = f", and no data set has that name; {suggest(source, ['digits', *OFFICIAL])}"
         raise InputError(f"data.source: {source} does not exist{hint if bare else '.'}")
     if image_files.is_tree(path):
-        return class_folders.read(path, Path(unlabeled).expanduser() if unlabeled else None)
+        return folders.read(path, reading, Path(unlabeled).expanduser() if unlabeled else None)
     if path.name.lower().endswith(manifests.SUFFIXES):
-        return manifests.read(path)
+        return manifests.read(path, reading)
     if path.suffix.lower() == ".npz":
         return arrays.read_npz(path, reading)
     raise InputError(f"data.source: cannot train on {source}. Give {kinds}.")

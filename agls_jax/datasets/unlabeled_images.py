@@ -6,7 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from agls_jax.datasets import arrays, cache, image_files, labels, listing, manifests, pixels
+from agls_jax.datasets import (
+    arrays,
+    cache,
+    folder_lists,
+    image_files,
+    labels,
+    list_columns,
+    listing,
+    manifests,
+    pixels,
+)
 from agls_jax.datasets.dataset import Shape, Split, Unreadable
 from agls_jax.datasets.decoding import Target
 from agls_jax.datasets.pixel_scale import PixelScale
@@ -44,7 +54,7 @@ def read_images(
     reading: Reading = _PREDICTING,
     progress: Progress = silent,
 ) -> UnlabeledImages:
-    """Reads a folder, a zip archive, an image, a CSV of paths, an .npy or an .npz.
+    """Reads a folder, a zip archive, an image, a list of paths, an .npy or an .npz.
 
     Args:
       path: the input.
@@ -60,7 +70,7 @@ def read_images(
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
         return _read_array(path, shape, resize, class_names, reading.scale)
-    found, indices, notes = _list(path, class_names)
+    found, indices, notes = _list(path, class_names, reading)
     if reading.scale.predicting and reading.scale.stated:
         notes.append(f"{reading.scale.setting} was not used: it is the scale of an array.")
     target = Target.exactly(shape, resize)
@@ -71,20 +81,42 @@ def read_images(
 
 
 def _list(
-    path: Path, class_names: Sequence[str]
+    path: Path, class_names: Sequence[str], reading: Reading
 ) -> tuple[list[image_files.ImageFile], np.ndarray, list[str]]:
     """Returns the files, their class indices `[files]`, and notes."""
     if image_files.is_tree(path):
-        found, notes = image_files.search(path)
-        indices = _folder_labels(found, class_names)
-        if (indices != UNLABELLED).any():
-            notes.append(f"The folder names in {path} were taken as labels.")
-        return found, indices, notes
+        tree = image_files.search(path)
+        return tree.images, *_tree_labels(tree, class_names, reading)
     if path.name.lower().endswith(manifests.SUFFIXES):
-        manifest = manifests.read_rows(path, need_labels=False)
-        given = np.array([UNLABELLED if label is None else label for label in manifest.labels])
-        return manifest.files, _match(given, None, class_names), manifest.notes
+        manifest = manifests.read_rows(path, reading, need_labels=False)
+        return manifest.files, _match_cells(manifest.labels.cells, class_names), manifest.notes
     return [image_files.on_disk(str(path))], np.array([UNLABELLED]), []
+
+
+def _tree_labels(
+    tree: image_files.Tree, class_names: Sequence[str], reading: Reading
+) -> tuple[np.ndarray, list[str]]:
+    """Takes labels from the folders' names, or from the folder's lists, as training does."""
+    indices, notes = _folder_labels(tree.images, class_names), tree.notes()
+    by_folder = [(file, i) for file, i in zip(tree.images, indices, strict=True) if i != UNLABELLED]
+    if not reading.legacy and (lists := folder_lists.find(tree)):
+        try:
+            listed = folder_lists.read(tree, reading, need_labels=False)
+        except InputError as error:
+            notes.append(f"No labels were taken from a list that cannot be read: {error}")
+        else:
+            cells = dict(zip((file.path for file in listed.files), listed.cells, strict=True))
+            given = _match_cells([cells.get(file.path, "") for file in tree.images], class_names)
+            if (given != UNLABELLED).any() and (not by_folder or listed.overrule(by_folder)):
+                return given, tree.notes(used=lists) + listed.notes
+    if by_folder:
+        notes.append(f"The folder names in {tree.root} were taken as labels.")
+    return indices, notes
+
+
+def _match_cells(cells: Sequence[str], class_names: Sequence[str]) -> np.ndarray:
+    given = [UNLABELLED if label is None else label for label in list_columns.as_labels(cells)]
+    return _match(np.array(given), None, class_names)
 
 
 def _folder_labels(found: list[image_files.ImageFile], class_names: Sequence[str]) -> np.ndarray:

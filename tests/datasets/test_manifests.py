@@ -74,7 +74,7 @@ def test_classes_that_differ_in_case_are_pointed_out(read):
         ("path,colour,kind\na.png,red,x\nc.png,blue,y\n", "among column 'colour', column 'kind'"),
         ("path\na.png\nc.png\n", "which column holds the classes"),
         ("path,label\na.png,\nc.png,\n", "no labelled images"),
-        ("name,label\na,x\nc,y\n", "no column of image files"),
+        ("name,label\nq,x\nr,y\n", "no column of image files"),
     ],
 )
 def test_lists_that_cannot_be_used(read, text, message):
