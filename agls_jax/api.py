@@ -63,7 +63,9 @@ def fit(
         resolved,
         workdir,
         _to_log,
-        lambda: sources.from_arrays(images, labels, unlabeled, resolved.data, rgb=rgb),
+        lambda legacy: sources.from_arrays(
+            images, labels, unlabeled, resolved.data, rgb=rgb, legacy=legacy
+        ),
         module,
     )
     if module is None and isinstance(resolved.model.name, user_code.UserCode):
@@ -80,7 +82,8 @@ def load(workdir: str | os.PathLike[str], module: nn.Module | str | None = None)
         it, the compiled copy in the folder is used, which later versions of JAX may not read.
     """
     stored = model_files.load(Path(workdir).expanduser())
-    return Model(stored, user_code.load("module", module) if isinstance(module, str) else module)
+    network = user_code.load("module", module) if isinstance(module, str) else module
+    return Model(stored, network, progress=_to_log)
 
 
 def _to_log(event: Event) -> None:

@@ -8,14 +8,16 @@ import numpy as np
 from agls_jax.commands import predict_summary
 from agls_jax.commands.display import Display
 from agls_jax.config import user_code
+from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_npz
-from agls_jax.inference.model import Model
+from agls_jax.inference.model import Model, scale_for
 from agls_jax.inference.prediction import Prediction
 from agls_jax.networks.network import count_members
 from agls_jax.progress import Advance, Message
 from agls_jax.runs import model_files
+from agls_jax.runs.folder import RunFolder
 from agls_jax.runtime import devices
 from agls_jax.wording import count
 
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "input",
         metavar="INPUT",
         type=Path,
-        help="a folder or zip of images, one image, a CSV of paths, an .npy or an .npz",
+        help="a folder or zip of images, one image, a list of paths, an .npy or an .npz",
     )
     parser.add_argument(
         "--out",
@@ -42,6 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.py:NAME",
         help="the run's own network, if this version of JAX cannot run the stored copy",
     )
+    parser.add_argument(
+        "--pixel-scale",
+        metavar="WHITE",
+        type=float,
+        help="the value of white in an array, such as 1, 255 or 4095; by default that of the run's "
+        "own arrays, or else a guess",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -52,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--out would overwrite the input {source}: choose another file")
     stored = model_files.load(args.run.expanduser())
     architecture = stored.architecture
+    scale = scale_for(architecture.inputs, args.pixel_scale, "--pixel-scale")
     with Display() as display:
         devices.start(count_members(stored.variables), display)
         module = user_code.load("--module", args.module) if args.module else None
@@ -61,10 +71,13 @@ def run(args: argparse.Namespace) -> int:
             shape=architecture.inputs.shape,
             resize=architecture.inputs.resize,
             class_names=architecture.class_names,
+            reading=Reading(scale, _label_column(RunFolder(args.run))),
             progress=display,
         )
         for note in inputs.notes:
             display(Message(note))
+        for warning in inputs.warnings:
+            display(Message(warning, "warning"))
         for each in inputs.unreadable:
             display(Message(f"{each.path} has no prediction: {each.reason}", "warning"))
         answers = model.predict(inputs.split)
@@ -73,6 +86,14 @@ def run(args: argparse.Namespace) -> int:
     print(f"Wrote predictions for {count(len(inputs.split), 'image')} to {out}.")
     print(*predict_summary.describe(stored, answers, inputs.split), sep="\n")
     return 0
+
+
+def _label_column(folder: RunFolder) -> str:
+    """The run's `data.label_column`. A model predicts without its run's record too."""
+    try:
+        return str(folder.read_record().config["data"].get("label_column", ""))
+    except InputError:
+        return ""
 
 
 def _write_table(

@@ -94,12 +94,13 @@ def parts(table: DataTable, column: int, labels: Sequence[object]) -> list[str]:
 
 
 def stated_column(table: DataTable, reading: Reading, needed: bool) -> int | None:
-    """The column that `data.label_column` names."""
+    """The column that `data.label_column` names. Unless `needed`, a list may lack it."""
     name, header = reading.label_column.strip(), table.header or []
     if not name:
         return None
     found = [i for i, each in enumerate(header) if each == name] or table.find([name_key(name)])
-    if not found and name.isdecimal() and 1 <= int(name) <= table.width:
+    by_number = name.isdecimal() and 1 <= int(name) <= table.width and (needed or not header)
+    if not found and by_number:
         found = [int(name) - 1]
     if len(found) != 1 and needed:
         raise InputError(

@@ -88,8 +88,6 @@ def describe(
         split = list_columns.split_column(table, [*taken, *([] if stated is None else [stated])])
     if stated is not None and stated not in taken:
         labels = list_columns.stated_labels(table, stated)
-    elif reading.label_column:
-        labels = LabelCells([""] * len(table))
     else:
         taken = taken if split is None or (reading.legacy and not need_labels) else [*taken, split]
         labels = list_columns.find_labels(table, taken, need_labels, reading.legacy)

@@ -1,8 +1,6 @@
 """Decides which value of an array stands for white."""
 
 import dataclasses
-import math
-import numbers
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -42,9 +40,9 @@ class PixelScale:
     black_and_white: bool = False
 
     def __post_init__(self) -> None:
-        stated = self.stated
-        if stated is not None and not (isinstance(stated, numbers.Real) and 0 < stated < math.inf):
-            raise InputError(f"{self.setting} must be a number above 0, not {stated!r}")
+        stated = np.asarray(1 if self.stated is None else self.stated)
+        if stated.dtype.kind not in "uif" or stated.ndim or not 0 < stated < np.inf:
+            raise InputError(f"{self.setting} must be a number above 0, not {self.stated!r}")
 
     def trained_on(self, dtype: np.dtype, white: float) -> Self:
         """The scale for the arrays that go with these train images."""

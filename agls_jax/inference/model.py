@@ -8,15 +8,17 @@ from numpy.typing import ArrayLike
 
 from agls_jax.datasets import pixels
 from agls_jax.datasets.dataset import Split
+from agls_jax.datasets.pixel_scale import PixelScale, is_black_and_white
 from agls_jax.errors import InputError
 from agls_jax.inference.prediction import Prediction, interpret
 from agls_jax.inference.predictor import Predictor
 from agls_jax.networks import user_module
-from agls_jax.networks.architecture import USER_MODULE
+from agls_jax.networks.architecture import USER_MODULE, InputSpec
 from agls_jax.networks.classifier import Classifier
 from agls_jax.networks.conv import default_lowering
 from agls_jax.networks.exported import Exported
 from agls_jax.networks.network import Network, member_shapes
+from agls_jax.progress import Progress, silent
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.runtime.placement import Placement
 
@@ -33,18 +35,40 @@ class Model:
         stored: StoredModel,
         module: Any = None,
         on_batch: Callable[[float], None] = lambda share: None,
+        progress: Progress = silent,
     ):
+        self._progress = progress
         self._stored, self.class_names = stored, stored.architecture.class_names
         placement = Placement(splits_batch=stored.architecture.name != USER_MODULE)
         self._predictor = Predictor(_network(stored, module), placement, on_batch)
 
-    def predict(self, images: ArrayLike | Split) -> Prediction:
-        """Labels `[images, height, width, channels]`, prepared as the train images were."""
+    def predict(self, images: ArrayLike | Split, *, pixel_scale: float | None = None) -> Prediction:
+        """Labels `[images, height, width, channels]`, prepared as the train images were.
+
+        Args:
+          pixel_scale: the value of white. By default it is that of the train images, or else a
+            guess, which is logged.
+        """
         stored, spec = self._stored, self._stored.architecture.inputs
         if not isinstance(images, Split):
-            images = Split.from_arrays(pixels.conform(images, spec.shape, spec.resize))
+            scale = scale_for(spec, pixel_scale, "pixel_scale")
+            images = Split.from_arrays(
+                pixels.conform(images, spec.shape, spec.resize, scale, self._progress)
+            )
         outputs = self._predictor(stored.variables, images)
         return interpret(outputs, stored.temperature, stored.least_confidence)
+
+
+def scale_for(spec: InputSpec, stated: float | None, setting: str) -> PixelScale:
+    """How to read arrays for a model. `setting` is the flag or argument that gave `stated`."""
+    return PixelScale(
+        stated,
+        setting,
+        spec.array_type,
+        spec.array_white,
+        predicting=True,
+        black_and_white=is_black_and_white(spec.mean, spec.std),
+    )
 
 
 def _network(stored: StoredModel, module: Any) -> Network:

@@ -26,6 +26,7 @@ class RunRecord:
       devices: how many trained.
       placement: the lowerings and layouts that were chosen.
       merged: whether it was made from a study's shards.
+      legacy_reading: whether a release began it that read some data otherwise (`Reading.legacy`).
     """
 
     config: dict[str, Any]
@@ -35,11 +36,13 @@ class RunRecord:
     devices: int = 0
     placement: dict[str, Any] = dataclasses.field(default_factory=dict)
     merged: bool = False
+    legacy_reading: bool = True
 
     @classmethod
     def of(cls, config: Config, fingerprint: dict[str, str]) -> Self:
         versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        return cls(dataclasses.asdict(config), fingerprint, {"agls_jax": __version__} | versions)
+        versions = {"agls_jax": __version__} | versions
+        return cls(dataclasses.asdict(config), fingerprint, versions, legacy_reading=False)
 
     def differences(self, new: Self, ignore: tuple[str, ...] = ()) -> list[str]:
         """Names the settings, or else the code or the data, in which `new` is another run."""

@@ -30,19 +30,22 @@ def run(
     config: Config,
     workdir: str | os.PathLike[str],
     progress: Progress,
-    load: Callable[[], Dataset] | None = None,
+    load: Callable[[bool], Dataset] | None = None,
     module: Any = None,
 ) -> Summary:
     """Starts the run or carries it on, and returns its summary.
 
     Args:
-      load: gives the data, in place of `data.source`.
+      load: gives the data, in place of `data.source`; it is told `RunRecord.legacy_reading`.
       module: the user's own network, in place of `model.name`.
     """
     started, folder, task = time.monotonic(), RunFolder(workdir), tasks.lookup(config)(config)
     config = task.config
-    begun = folder.read_record() if config.agls.start_from and folder.config.exists() else None
-    setup = prepare(task, load() if load else load_dataset(config, progress), module, begun)
+    begun = folder.read_record() if folder.config.exists() else None
+    legacy = begun is not None and begun.legacy_reading
+    dataset = load(legacy) if load else load_dataset(config, progress, legacy)
+    setup = prepare(task, dataset, module, begun)
+    del dataset  # The splits hold what is used of it.
     for note in setup.data.notes:
         progress(Message(note))
     identity = RunRecord.of(config, setup.fingerprint)

@@ -12,6 +12,7 @@ from agls_jax import networks
 from agls_jax.config import Config, user_code
 from agls_jax.datasets import sources, splits
 from agls_jax.datasets.dataset import Dataset
+from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.errors import InputError, choose
 from agls_jax.networks import conv, user_module
 from agls_jax.networks import pretrained as pretrained_weights
@@ -60,10 +61,10 @@ class Setup:
     warnings: tuple[str, ...]
 
 
-def load_dataset(config: Config, progress: Progress) -> Dataset:
+def load_dataset(config: Config, progress: Progress, legacy: bool = False) -> Dataset:
     if not config.data.source:
         raise InputError("there is no data: set --config.data.source to a name, folder or file")
-    return sources.load(config.data, progress, rgb=bool(config.model.init))
+    return sources.load(config.data, progress, rgb=bool(config.model.init), legacy=legacy)
 
 
 def prepare(
@@ -81,11 +82,15 @@ def prepare(
     if task.is_study and data.test is None:
         raise InputError(f"task={config.task} needs a test set: raise data.test_fraction")
     fingerprint = {"class names": _digest(repr(data.class_names).encode())}
-    classifier, pretrained, earlier = _classifier(config, data, module), None, None
+    classifier = _classifier(config, data, sources.array_scale(dataset), module)
+    pretrained, earlier = None, None
     if config.agls.start_from:
         earlier = model_files.load(Path(config.agls.start_from).expanduser())
         _check_earlier(earlier, classifier, config)
-        inputs = dataclasses.replace(earlier.architecture.inputs, resize=config.data.resize)
+        learnt = earlier.architecture.inputs
+        inputs = dataclasses.replace(
+            classifier.architecture.inputs, mean=learnt.mean, std=learnt.std
+        )
         architecture = dataclasses.replace(classifier.architecture, inputs=inputs)
         classifier = dataclasses.replace(classifier, architecture=architecture)
         fingerprint["agls.start_from"] = _digest(*jax.tree.leaves(earlier.variables))
@@ -121,7 +126,7 @@ def prepare(
     )
 
 
-def _classifier(config: Config, data: splits.Splits, module: Any) -> Classifier:
+def _classifier(config: Config, data: splits.Splits, scale: PixelScale, module: Any) -> Classifier:
     model = config.model
     if module is None and isinstance(model.name, user_code.UserCode):
         module = model.name
@@ -136,7 +141,16 @@ def _classifier(config: Config, data: splits.Splits, module: Any) -> Classifier:
     imagenet = (pretrained_weights.MEAN, pretrained_weights.STD)
     statistics = imagenet if model.init else splits.channel_statistics(data.train)
     mean, std = (tuple(map(float, each)) for each in statistics)
-    inputs = InputSpec("images", data.train.shape, 255, mean, std, config.data.resize)
+    inputs = InputSpec(
+        "images",
+        data.train.shape,
+        255,
+        mean,
+        std,
+        config.data.resize,
+        scale.train_type,
+        scale.train_white,
+    )
     name = model.name if module is None else USER_MODULE
     architecture = Architecture(name, inputs, data.class_names, config.train.dtype, model.dropout)
     return Classifier(architecture, lowering, module)
