@@ -52,7 +52,8 @@ def read(tree: Tree, reading: Reading, *, need_labels: bool) -> Listed:
     for file in lists:
         if twin := next((o for o in lists if o.folders == file.folders and o is not file), None):
             raise InputError(f"{file.path} and {twin.path} list the same images: keep one.")
-        needed = need_labels and (not found or _part(file) in (None, "train"))
+        optional = found and _part(file) not in (None, "train")
+        needed = need_labels and (not optional or list_columns.is_roboflow(Path(file.path)))
         found.append(_read_list(file, tree, images, reading, needed))
         if not reading.label_column:
             reading = dataclasses.replace(reading, label_column=found[0].labels.column)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from agls_jax.datasets.image_files import has_image_suffix
@@ -43,6 +44,11 @@ class LabelCells(NamedTuple):
     column: str = ""
     certain: bool = False
     notes: tuple[str, ...] = ()
+
+
+def is_roboflow(path: Path) -> bool:
+    """Whether every column but the first is a class, whatever it is called."""
+    return path.name.lower() == ROBOFLOW
 
 
 def sample(table: DataTable) -> list[list[str]]:
@@ -116,13 +122,12 @@ def stated_labels(table: DataTable, column: int) -> LabelCells:
 
 def find_labels(table: DataTable, taken: Sequence[int], needed: bool, legacy: bool) -> LabelCells:
     """Finds the labels outside the `taken` columns. Unless `needed`, a header must name them."""
+    roboflow = is_roboflow(table.path) and not legacy
+    taken = taken if roboflow else [*taken, *table.find((*_INDEX, "id"))]
     others = [i for i in range(table.width) if i not in taken]
-    if table.path.name.lower() != ROBOFLOW or legacy:
-        indices = table.find((*_INDEX, "id"))
-        others = [i for i in others if i not in indices]
     named = [i for i in _named(table, LABEL) if i in others]
     # Two columns that are each other's opposite are one-hot too, but only one has a label's name.
-    may_be_one_hot = not named or len(others) > 2 or table.path.name.lower() == ROBOFLOW
+    may_be_one_hot = len(others) >= (1 if roboflow else 2) + bool(named)
     if may_be_one_hot and not legacy and (found := _one_hot(table, others, needed)):
         return found
     if named:
@@ -179,7 +184,7 @@ def _from_lists(table: DataTable, cells: list[str]) -> list[str]:
 def _one_hot(table: DataTable, columns: Sequence[int], needed: bool) -> LabelCells | None:
     """Reads a column of 0 and 1 for each class. Only Roboflow's may have rows without a 1."""
     header = table.header
-    if not header or len(columns) < 2:
+    if not header or not columns:
         return None
     rows = []
     for start in range(0, len(table), SAMPLE):
@@ -187,9 +192,9 @@ def _one_hot(table: DataTable, columns: Sequence[int], needed: bool) -> LabelCel
             if not all(_ON_OR_OFF.fullmatch(cell) for cell in {cells[i] for i in columns}):
                 return None
             rows.append([header[i] for i in columns if cells[i] != "0" and _ON.fullmatch(cells[i])])
-    is_roboflow = table.path.name.lower() == ROBOFLOW
-    if (is_roboflow and needed) or set(map(len, rows)) <= ({0, 1} if is_roboflow else {1}):
-        return LabelCells(_at_most_one(table, rows), certain=is_roboflow)
+    roboflow = is_roboflow(table.path)
+    if (roboflow and needed) or set(map(len, rows)) <= ({0, 1} if roboflow else {1}):
+        return LabelCells(_at_most_one(table, rows), certain=roboflow)
     return None
 
 

@@ -21,7 +21,7 @@ def read(path: Path, names: Collection[str], *, needs_two_columns: bool) -> Data
     try:
         table = read_table(path, names)
     except InputError:
-        if path.suffix.lower() != ".txt" or not path.is_file():
+        if path.suffix.lower() not in (".txt", ".tsv") or not path.is_file():
             raise
         # The paths may hold spaces, at which a .csv is not split.
         table = read_copy(path, path.read_bytes(), names, ".csv")

@@ -84,7 +84,7 @@ def describe(
             "columns are numbered from 1."
         )
     split = None
-    if table.path.name.lower() != list_columns.ROBOFLOW or reading.legacy:
+    if not list_columns.is_roboflow(table.path) or reading.legacy:
         split = list_columns.split_column(table, [*taken, *([] if stated is None else [stated])])
     if stated is not None and stated not in taken:
         labels = list_columns.stated_labels(table, stated)
