@@ -70,16 +70,13 @@ class DataTable(abc.ABC):
 
     def lists(self, column: int) -> np.ndarray:
         """Returns a column with a list in each cell as `[rows, items]`, numbers or text."""
-        cells = self.column(column)
-        quoted = bool(_QUOTED.search(_inside(cells[0])))
         rows: list[np.ndarray] = []
-        for i, inside in enumerate(map(_inside, cells)):
-            if quoted:
-                rows.append(np.array([clean(text) for _, text in _QUOTED.findall(inside)]))
-            else:
-                rows.append(self._list_of_numbers(inside, i, column))
-            if len(rows[-1]) != len(rows[0]):
-                raise self._uneven(i, column, len(rows[-1]), len(rows[0]))
+        for i, cell in enumerate(self.column(column)):
+            items = list_items(cell)
+            if rows and len(items) != len(rows[0]):
+                raise self._uneven(i, column, len(items), len(rows[0]))
+            quoted = _QUOTED.match(cell.lstrip("[ "))
+            rows.append(np.array(items) if quoted else self._list_of_numbers(items, i, column))
         return np.stack(rows)
 
     def _number(self, cell: str, row: int, column: int) -> float:
@@ -88,8 +85,7 @@ class DataTable(abc.ABC):
             raise InputError(f"{self.where(row)}: {cell!r} in {self.title(column)} is not a number")
         return number
 
-    def _list_of_numbers(self, text: str, row: int, column: int) -> np.ndarray:
-        items = _TYPE.sub("", text).replace(",", " ").split()
+    def _list_of_numbers(self, items: list[str], row: int, column: int) -> np.ndarray:
         try:
             return np.array(items, float)
         except ValueError:
@@ -123,5 +119,9 @@ def is_list(cell: str) -> bool:
     return bool(_LIST.fullmatch(cell)) and to_number(cell) is None
 
 
-def _inside(cell: str) -> str:
-    return match[1] if (match := _LIST.fullmatch(cell)) else cell
+def list_items(cell: str) -> list[str]:
+    """Returns the items of a list as Python, NumPy or JSON writes it."""
+    inside = match[1] if (match := _LIST.fullmatch(cell)) else cell
+    if quoted := _QUOTED.findall(inside):
+        return [clean(text) for _, text in quoted]
+    return _TYPE.sub("", inside).replace(",", " ").split()

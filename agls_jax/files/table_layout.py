@@ -14,7 +14,7 @@ _MAX_TITLES = 20
 _NO_DELIMITER = "\x1e"
 _MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-", "?"})
 _WRAPPED = re.compile(r"(?:tensor|array|np\.\w+)\(([^,()]+)(?:, \w+=.*)?\)|\[([^,]+)\]")
-_INTEGER = re.compile(r"\d+")
+_INTEGER = re.compile(r"\d+|-1")
 _DECIMAL_COMMAS = re.compile(r"(-?\d+(,\d+)?([eE][+-]?\d+)?%?(\s+|$))+")
 
 
@@ -148,8 +148,11 @@ def _is_data(row: Row, below: list[Row], numeric: list[int], names: Collection[s
     values = [cell for cell in cells if _is_value(cell)]
     if not values or is_comment(row):
         return False
+    named = any(name_key(cell) in names for cell in row)
     if all(map(is_missing, values)):  # A header may name a class 'none'.
-        return len(values) == len(cells)
+        return len(values) == len(cells) and not (named and all(cells))
+    if named:
+        values = [value for value in values if not is_missing(value)]
     if not _is_value(row[0]) and any(
         _filled(other) > _filled(row) and not any(map(_is_value, other)) for other in below
     ):
@@ -160,9 +163,8 @@ def _is_data(row: Row, below: list[Row], numeric: list[int], names: Collection[s
     if numbers != sorted(set(numbers)):
         return True
     counts_up = numbers == list(range(numbers[0], numbers[0] + len(numbers))) and numbers[0] <= 1
-    named = any(name_key(cell) in names for cell in row)
     if counts_up and len(values) < len(cells) and (named or not row[0].strip()):
         return False
-    columns = [i for i in numeric if i < len(row) and _is_value(row[i])]
+    columns = [i for i in numeric if i < len(row) and row[i].strip() in values]
     whole = (all(_INTEGER.fullmatch(r[i].strip()) for i in columns if i < len(r)) for r in below)
     return not below or any(whole) or (len(numbers) == 1 and numbers != [0])

@@ -1,5 +1,6 @@
 """Turns labels and predicted classes, however they are written, into indices from 0."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -10,8 +11,14 @@ from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import MAX_CLASSES, RawFile, RawLabels, is_text, map_values
 
+NO_LABEL = frozenset(("", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "-1"))
+
+_UNNAMED = re.compile(r"^LABEL_(?=\d+$)")  # Hugging Face's name for a class that has none.
 _IGNORE_INDEX = -100  # PyTorch's mark for an example without a label.
-_NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "?", "-1")
+_ONE_COLUMN = (
+    "; a single column of scores is for two classes only, and a confidence needs its predicted "
+    "class: --scores-key=CLASS,CONFIDENCE"
+)
 _TRUTH = {"false": 0.0, "true": 1.0}
 
 
@@ -39,7 +46,7 @@ def flatten(labels: RawLabels) -> None:
 
 def count_of(labels: RawLabels) -> int:
     """Returns how many classes occur among the labels."""
-    return len({_text(value) for value in np.unique(labels.values).tolist()} - set(_NO_LABEL))
+    return len(distinct([labels.values]) - NO_LABEL)
 
 
 def as_names(values: Iterable[object]) -> list[str]:
@@ -55,20 +62,19 @@ def as_numbers(values: np.ndarray) -> np.ndarray:
 
 def to_class_number(text: str) -> float | None:
     """Reads a number, true, false or a mark for no label; returns None for other text."""
-    return UNLABELLED if text in _NO_LABEL else _TRUTH.get(text.lower(), to_number(text))
+    return UNLABELLED if text in NO_LABEL else _TRUTH.get(text.lower(), to_number(text))
 
 
-def names_in(arrays: list[np.ndarray]) -> list[str] | None:
-    """Returns the sorted classes if every array names them; a few words may be mistyped numbers."""
-    for array in arrays:
-        if not is_text(array) or map_values(_is_word, array).mean() <= 0.05:
-            return None
-    found = {text for array in arrays for text in np.unique(array).tolist()}
-    return sorted(found - set(_NO_LABEL))
+def has_words(values: np.ndarray) -> bool:
+    """Whether these classes are names. A few words among numbers may be typing errors."""
+    return (
+        is_text(values) and map_values(lambda x: to_class_number(x) is None, values).mean() > 0.05
+    )
 
 
-def _is_word(text: str) -> bool:
-    return to_class_number(text) is None
+def distinct(arrays: Iterable[np.ndarray]) -> set[str]:
+    """Returns the values in these arrays as text, marks for no label included."""
+    return {_text(value) for array in arrays for value in np.unique(array).tolist()}
 
 
 def encode(
@@ -82,13 +88,15 @@ def encode(
       class_names: the names that `values` may use.
       count: the number of classes, if scores tell it.
     """
-    distinct, inverse = np.unique(values, return_inverse=True)
-    texts = [_text(value) for value in distinct.tolist()]
+    found, inverse = np.unique(values, return_inverse=True)
+    texts = [_text(value) for value in found.tolist()]
     named = _by_name(texts, class_names) if class_names else []
-    numbers = [to_class_number(text) for text in texts]
+    numbers = [to_class_number(_UNNAMED.sub("", text)) for text in texts]
     known = [_index(number, count) for number in numbers]
-    # Where both fit, as for classes '0', '1', '10', '2', text is a name and a number an index.
-    if named and named.count(None) - is_text(values) < known.count(None):
+    # Where both fit, as for classes '0', '1', '10', '2', text is a name and a number an index,
+    # unless a class is called -1.
+    prefer_names = is_text(values) or "-1" in (class_names or ())
+    if named and named.count(None) - prefer_names < known.count(None):
         known = named
     if None not in known:
         return np.array(known, np.int64)[inverse]
@@ -118,7 +126,7 @@ def _by_name(texts: list[str], class_names: list[str]) -> list[int | None]:
         loose = {}
 
     def find(text: str) -> int | None:
-        if text in exact or text in _NO_LABEL:
+        if text in exact or text in NO_LABEL:
             return exact.get(text, UNLABELLED)
         number = to_number(text)
         return loose.get(name_key(text)) if number is None else exact.get(_text(number))
@@ -135,14 +143,14 @@ def _problem(
     if number is None:
         return (
             f"{text!r} is not a class index, and the predictions name no classes: use indices "
-            "from 0, name the score columns (prob_NAME), or give class_names, in their order"
+            "from 0, name the columns (prob_NAME), or give their order with --class-names"
         )
     if not number >= 0 or number % 1 or not count:
         return f"{text} is not a class; use indices from 0, and -1 for an example without a label"
     present = [n for n in numbers if n is not None and n >= 0]
     if min(present) >= 1 and max(present) == count:
         return f"the labels run from 1 to {count}, but classes count from 0: subtract 1"
-    more = "; a single column of scores is for two classes only" if count == 2 else ""
+    more = _ONE_COLUMN if count == 2 else ""
     return f"there is no class {text}, as the scores have {count} (0 to {count - 1}){more}"
 
 
@@ -152,13 +160,3 @@ def agreement(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
     b, b_counts = np.unique(second, return_counts=True)
     _, i, j = np.intersect1d(a, b, assume_unique=True, return_indices=True)
     return float(np.mean(first == second)), float(a_counts[i] @ b_counts[j]) / len(first) ** 2
-
-
-def agree_by_chance(first: np.ndarray, second: np.ndarray) -> bool:
-    """Whether there are enough rows to see that two vectors agree no more than if shuffled."""
-    if np.ptp(first) == 0 or np.ptp(second) == 0:  # One class throughout fits every order.
-        return False
-    observed, chance = agreement(first, second)
-    error = np.sqrt(chance * (1 - chance) / len(first))
-    half_way = (1 - chance) / 2  # Related models are further above chance than this.
-    return len(first) >= 30 and 4 * error < half_way and observed - chance <= 3.5 * error

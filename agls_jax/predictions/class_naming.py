@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from agls_jax.errors import InputError
+from agls_jax.files.table_layout import is_missing
 from agls_jax.predictions import class_indices, known_names
+from agls_jax.predictions.class_indices import NO_LABEL
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import RawLabels, RawPredictions
 from agls_jax.predictions.row_ids import label_rows
@@ -17,16 +19,20 @@ def state(file: RawPredictions, stated: Sequence[object]) -> None:
     """Gives a file the names that the user stated, unless it has the same ones in its own order."""
     names = class_indices.as_names(stated)
     if len(set(names)) < max(2, len(names)) or isinstance(stated, str):
-        raise InputError(f"class_names must list two or more different names, not {quoted(names)}")
-    own = file.class_names or []
-    if set(own) == set(names):
-        return
-    if set(own) & set(names) and file.scores is not None:
         raise InputError(
-            f"{file.path} has the classes {quoted(own)}, but class_names has {quoted(names)}: "
-            "make them the same, or leave class_names out"
+            f"--class-names must list two or more different names, not {quoted(names)}"
         )
-    file.class_names = names
+    own = file.class_names or []
+    if set(own) == set(names) and file.has_class_order:
+        return
+    if set(own) == set(names):
+        reorder(file, names)
+    elif file.scores is not None and (set(own) & set(names) or not file.has_class_order):
+        raise InputError(
+            f"{file.path} has the classes {quoted(own)}, but --class-names has {quoted(names)}: "
+            "make them the same, or leave it out"
+        )
+    file.class_names, file.has_class_order = names, True
 
 
 def reorder(file: RawPredictions, names: list[str]) -> None:
@@ -43,14 +49,37 @@ def from_values(files: list[RawPredictions]) -> list[str] | None:
     """Returns the classes' names if only labels or predicted classes give them."""
     labels = [file.labels.values for file in files if file.labels]
     if all(file.scores is None for file in files):
-        predicted = [file.predicted for file in files if file.predicted is not None]
-        return class_indices.names_in(predicted + labels)
-    found = class_indices.names_in(labels)
+        return _without_scores(files, labels)
+    in_words = all(map(class_indices.has_words, labels))
+    found = sorted(class_indices.distinct(labels) - NO_LABEL) if in_words else None
     title = known_names.split(files[0].title)  # One column such as 'prob_spam' names class 1.
     if found and len(found) == 2 == files[0].shape[-1] and title and title[1] in found:
         return sorted(found, key=lambda name: name == title[1])
     first = next((file for file in files if file.labels and file.scores is not None), None)
     return _usual_order(first, first.labels, found) if first and first.labels and found else None
+
+
+def _without_scores(files: list[RawPredictions], labels: list[np.ndarray]) -> list[str] | None:
+    """A mark for no label, such as NA or -1, is a class if it is both predicted and a label."""
+    predicted = [file.predicted for file in files if file.predicted is not None]
+    said, true = class_indices.distinct(predicted), class_indices.distinct(labels)
+    in_words = all(map(class_indices.has_words, predicted + labels))
+    answered = in_words and all(file.confidence is not None for file in files)
+    marks = (said if answered else said & true) & (NO_LABEL - {""} if in_words else {"-1"})
+    names = (said | true) - (NO_LABEL - marks)
+    numbers = {name: class_indices.to_class_number(name) for name in names}
+    if not in_words and (not marks or None in numbers.values()):
+        return None
+    if marks:
+        files[0].note(f"{quoted(sorted(marks))} is predicted too, so it is read as a class")
+    if odd := sorted(name for name in names - said if is_missing(name)):
+        files[0].warn(
+            f"the label {quoted(odd)} is never predicted, and counts as a class: if it means no "
+            "label, leave those cells empty"
+        )
+    if in_words:
+        return sorted(names)
+    return class_indices.as_names(np.unique(np.array([*numbers.values()], float)))
 
 
 def _usual_order(file: RawPredictions, labels: RawLabels, found: list[str]) -> list[str] | None:

@@ -1,19 +1,22 @@
 """The columns of a table of predictions or labels: what each looks like, and its values."""
 
 import collections
+import re
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
 from agls_jax.errors import InputError, suggest
-from agls_jax.files.data_table import DataTable, is_list
+from agls_jax.files.data_table import DataTable, is_list, list_items
 from agls_jax.files.table_layout import is_missing, name_key, to_number
-from agls_jax.predictions import known_names, slice_columns
-from agls_jax.predictions.raw import Wanted, counts_up, is_whole, sample_rows
+from agls_jax.predictions import class_indices, id_columns, known_names, ranked, slice_columns
+from agls_jax.predictions.raw import Wanted, is_whole, sample_rows
 
-Role = Literal["labels", "predicted", "scores", "correct"]
+Role = Literal["labels", "predicted", "names", "scores", "correct"]
 
+_BLOCK_ROWS = 30
+_SINGLE_SCORES = (*known_names.SCORES, *known_names.CONFIDENCE)
 _DERIVED = ("max", "min", "mean", "top", "top1", "pred", "predicted", "true", "label", "target")
 
 
@@ -25,6 +28,7 @@ class Columns:
       keys: the same as `name_key` spells it, or '' for a column that must be a class's score.
       samples: each column's cells in some rows spread over the table.
       numbers: the same cells as floats, with NaN for text.
+      lists: the columns that list each example's best classes: one of lists, or a numbered family.
       ids: text `[examples]`, if a column identifies the rows.
       roles: the columns that have each role so far.
       chosen: the roles for which the user named the columns.
@@ -39,7 +43,12 @@ class Columns:
         self.by = slice_columns.find(self.header, wanted.by)
         self.samples = list(zip(*table.take(sample_rows(len(table))), strict=True))
         self.numbers = [np.array([*map(to_number, cells)], float) for cells in self.samples]
-        self.ids, taken = self._find_ids()
+        self._key_records()
+        self._key_class_index()
+        self.lists = [
+            group for name, group in self.blocks() if ranked.lists_classes(name, self.sample(group))
+        ]
+        self.ids, taken = id_columns.find(self)
         taken += [i for i in self.by.values() if self.keys[i] not in known_names.KEEP_ROLE]
         self.roles: dict[Role, list[int]] = collections.defaultdict(list)
         self.chosen: set[Role] = set()
@@ -48,30 +57,46 @@ class Columns:
         for i in self._class_columns():
             self.keys[i] = ""
 
-    def _find_ids(self) -> tuple[np.ndarray | None, list[int]]:
-        """Returns the rows' ids if they have any, and the columns that hold ids or row numbers."""
-        table, keys = self.table, self.keys
-        named = sorted(table.find(known_names.IDS), key=lambda i: known_names.IDS.index(keys[i]))
-        named = [i for i in named if not self._has_fractions(i)]  # A class may be called 'file'.
-        numbered = table.find(known_names.ROW_NUMBERS)
-        unknown = table.width > 1 and keys[0] not in known_names.ALL and any(self.samples[0])
-        if unknown and not self._has_fractions(0):
-            if table.header and not keys[0]:
-                numbered.append(0)
-            elif self._first_identifies():
-                (named if table.header and not named else numbered).append(0)
-        found = [self.text(i) for i in named]
-        found += [ids for i in numbered if not counts_up(ids := self.text(i))]
-        return next(filter(_is_unique, found), found[0] if named else None), named + numbered
+    def _key_records(self) -> None:
+        """The fields of a classifier's {'label': ..., 'score': ...} are no true label."""
+        fields = {tuple(name.lower().rsplit(".", 1)): i for i, name in enumerate(self.header)}
+        for (record, *field), i in fields.items():
+            if field in (["label"], ["labels"]):
+                score = fields.get((record, field[0].replace("label", "score")))
+                if score is not None:
+                    self.keys[i], self.keys[score] = "predicted", "score"
 
-    def _first_identifies(self) -> bool:
-        """Whether a first column of unknown meaning is different in every row, as ids are."""
-        if not _is_unique(self.samples[0]) or not _is_unique(ids := self.text(0)):
-            return False
-        if counts_up(ids):
-            return len(ids) > self.table.width
-        many = len(ids) >= max(20, self.table.width)  # More than there could be classes.
-        return not self.is_numeric(0) or (many and all(map(str.isdigit, self.samples[0])))
+    def _key_class_index(self) -> None:
+        """In timm's filename,index,prob the index is the predicted class, not a row number."""
+        keys, indices = self.keys, self.table.find(known_names.ROW_NUMBERS)
+        scores = [i for i in self.table.find(_SINGLE_SCORES) if not self.is_list(i)]
+        others = set(keys) - {*known_names.IDS, *known_names.ROW_NUMBERS, "label"}
+        if set(keys) & set(known_names.PREDICTED) or (others and not scores):
+            return
+        truths = [len(set(self.samples[i])) for i in self.table.find(known_names.LABELS)]
+        for i in indices:
+            follows_id = i > 0 and self.has_words(i - 1)
+            too_many = len(set(self.samples[i])) > 3 * max(truths, default=len(self.table))
+            if not (self.is_list(i) or too_many) and ranked.index_is_class(
+                keys[i], self.text(i), follows_id
+            ):
+                keys[i] = "predicted_index"
+
+    def blocks(self) -> list[tuple[str, list[int]]]:
+        """Returns each column of lists, and each family such as top1_prob, top2_prob, by name."""
+        families: dict[str, dict[int, int]] = collections.defaultdict(dict)
+        for i, name in enumerate(self.header):
+            if number := re.search(r"\d+", name):
+                families[name.replace(number[0], "", 1)][int(number[0])] = i
+        numbered = [(name, [f[n] for n in sorted(f)]) for name, f in families.items() if len(f) > 1]
+        return [(name, [i]) for i, name in enumerate(self.header) if self.is_list(i)] + numbered
+
+    def sample(self, group: list[int]) -> np.ndarray:
+        """Returns the first sampled rows of one of `blocks` as text, `[rows, items]`."""
+        if len(group) > 1:
+            return np.transpose([self.samples[i][:_BLOCK_ROWS] for i in group])
+        rows = [list_items(cell) for cell in self.samples[group[0]][:_BLOCK_ROWS]]
+        return np.array([row for row in rows if len(row) == len(rows[0])])
 
     def _class_columns(self) -> list[int]:
         """Returns columns that must be scores, even if the class is called 'time' or 'y'."""
@@ -82,8 +107,16 @@ class Columns:
         between = [i for i in fractional if plain and plain[0] < i < plain[-1]]
         return [i for i in between if self.keys[i] not in known_names.CONFIDENCE]
 
-    def _has_fractions(self, column: int) -> bool:
+    def has_fractions(self, column: int) -> bool:
         return self.is_list(column) or not is_whole(self.numbers[column])
+
+    def has_words(self, column: int) -> bool:
+        """Whether more than a mistyped cell or two is text, and no mark for a missing label."""
+        return class_indices.has_words(np.array(self.samples[column]))
+
+    def words(self, column: int) -> set[str]:
+        """Returns the words of a column's name."""
+        return known_names.words(self.header[column])
 
     def is_numeric(self, column: int) -> bool:
         """Whether a column is meant to hold numbers, though some may be missing or mistyped."""
@@ -143,8 +176,15 @@ class Columns:
         if not found:
             hint = suggest(wanted, header[:30])
             raise InputError(f"{self.table.path} has no column '{wanted}': {hint}")
+        if role == "scores" and len(found) == 2 and self._are_class_and_score(*found):
+            self.assign("predicted", [found.pop(0)])
+            self.chosen.add("predicted")
         self.assign(role, found)
         self.chosen.add(role)
+
+    def _are_class_and_score(self, first: int, second: int) -> bool:
+        classes = not self.has_fractions(first) and len(set(self.samples[first])) > 1
+        return [first] in self.lists or (classes and self.has_fractions(second))
 
     def in_class_order(self, group: list[int]) -> tuple[list[int], list[str] | None]:
         """Returns the columns, sorted if they are numbered, and the classes that they name."""
@@ -166,9 +206,11 @@ class Columns:
     def text(self, column: int) -> np.ndarray:
         return np.array(self.table.column(column))
 
-    def values(self, column: int) -> np.ndarray:
-        """Reads one column: `[examples, classes]` if its cells are lists, else as text."""
-        return self.table.lists(column) if self.is_list(column) else self.text(column)
+    def values(self, group: list[int]) -> np.ndarray:
+        """Reads `[examples, items]` from several columns or one of lists, or else a text vector."""
+        if len(group) > 1:
+            return np.column_stack([self.text(i) for i in group])
+        return self.table.lists(group[0]) if self.is_list(group[0]) else self.text(group[0])
 
     def scores(self, group: list[int]) -> np.ndarray:
         """Reads `[examples, columns]`: integers if they were written as such, else floats."""
@@ -180,10 +222,6 @@ class Columns:
     def titles(self, group: Sequence[int]) -> list[str]:
         """Returns what a message calls these columns."""
         return [self.header[i] or f"column {i + 1}" for i in group]
-
-
-def _is_unique(cells: np.ndarray | Sequence[str]) -> bool:
-    return len(set(np.asarray(cells).tolist())) == len(cells)
 
 
 def _without_derived(family: dict[int, str]) -> list[int]:

@@ -10,9 +10,19 @@ import numpy as np
 from agls_jax.errors import InputError, suggest
 from agls_jax.files.numpy_files import StoredArray
 from agls_jax.files.table_layout import name_key
-from agls_jax.predictions import known_names, slice_columns
-from agls_jax.predictions.known_names import CLASS_NAMES, CONFIDENCE, PREDICTED, SCORES, quoted
+from agls_jax.predictions import known_names, leftovers, ranked, slice_columns
+from agls_jax.predictions.class_indices import as_names
+from agls_jax.predictions.known_names import (
+    CLASS_NAMES,
+    CONFIDENCE,
+    PREDICTED,
+    PROBS,
+    SCORES,
+    kind_of,
+    quoted,
+)
 from agls_jax.predictions.raw import (
+    Echo,
     RawFile,
     RawLabels,
     RawPredictions,
@@ -25,6 +35,7 @@ from agls_jax.predictions.raw import (
 Array = StoredArray | np.ndarray
 Arrays = Mapping[str, Array]
 
+_NAMES = (*CLASS_NAMES, *known_names.MEMBER_NAMES, *known_names.ID_ARRAYS, *known_names.ROW_NUMBERS)
 _LABEL_WORDS = frozenset({"labels", "label", "targets", "target", "y", "true", "truth", "gt"})
 _SCORE_WORDS = frozenset((*SCORES, "predictions", "preds", "pred"))
 
@@ -38,16 +49,19 @@ def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
     rest = {name: array for name, array in free.items() if name != main}
     file.title = "" if list(free) == ["arr_0"] else main
     file.scores = _load(arrays[main])
-    if len(file.shape) == 1 or arrays[main].dtype.kind != "f":
+    others = {name: array for name, array in arrays.items() if name != main}
+    if classes := _classes_beside(file, rest):
+        file.predicted, file.is_ranked = _load(rest.pop(classes)), len(file.shape) == 2
+        del others[classes]
+    elif len(file.shape) == 1 or arrays[main].dtype.kind != "f":
         _add_top1(file, rest)
     elif not wanted.scores:
         _add_final(file, rest)
-    file.ids = _ids({name: array for name, array in arrays.items() if name != main})
+    file.ids = _ids(others)
     if "agreement" in rest and file.ids is None:
         file.rows = rest["agreement"].shape[0]
     file.class_names = _texts(file, rest, CLASS_NAMES)
     file.member_names = _texts(file, rest, known_names.MEMBER_NAMES)
-    others = {name: array for name, array in arrays.items() if name != main}
     label = (
         _chosen(path, others, wanted.labels) if wanted.labels else _find_labels(path, rest, main)
     )
@@ -59,7 +73,10 @@ def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
             path, values=_load(rest[correct]).reshape(-1), title=f"'{correct}'"
         )
     file.unused = [name for name in rest if name_key(name) not in (*known_names.ALL, *CLASS_NAMES)]
-    file.sliceable = _sliceable(rest, file.shape[:2])
+    leftovers.review(file, _samples(rest, file.shape[:2]), lambda name: _load(rest[name]), wanted)
+    same = {name: array for name, array in rest.items() if array.shape == file.shape}
+    if not wanted.scores and kind_of(main) == "logits" and (name := _first(same, PROBS)):
+        file.echoes.append(Echo("probs", name, _load(same[name])))
     return file
 
 
@@ -76,7 +93,8 @@ def labels(path: Path, arrays: Arrays, wanted: Wanted) -> RawLabels:
     file.values = _load(arrays[label])
     file.ids = _ids({name: array for name, array in arrays.items() if name != label})
     rest = {name: array for name, array in free.items() if name != label}
-    file.sliceable = _sliceable(rest, file.values.shape[:1])
+    samples = _samples(rest, file.values.shape[:1])
+    file.sliceable = [n for n, x in samples.items() if slice_columns.could_slice(n, x.tolist())]
     return file
 
 
@@ -93,17 +111,31 @@ def _read_slices(file: RawFile, arrays: Arrays, by: Sequence[str]) -> dict[str, 
     return {name: array for name, array in arrays.items() if name not in apart}
 
 
-def _sliceable(arrays: Arrays, lengths: Sequence[int]) -> list[str]:
-    """Names the arrays that have a value an example, and few values."""
-    found = []
-    for name, array in arrays.items():
-        usable = (
-            len(array.shape) == 1 and array.shape[0] in lengths and array.dtype.kind in "biufUS"
-        )
-        if usable and name_key(name) not in (*PREDICTED, *CONFIDENCE):
-            sample = _load(array)[sample_rows(array.shape[0])].astype(str)
-            found += [name] * slice_columns.could_slice(name, sample.tolist())
-    return found
+def _samples(arrays: Arrays, lengths: Sequence[int]) -> dict[str, np.ndarray]:
+    """Returns some values of each array that has one for every example and is no list of names."""
+    return {
+        name: _load(array)[sample_rows(array.shape[0])]
+        for name, array in arrays.items()
+        if len(array.shape) == 1 and array.shape[0] in lengths and array.shape[0]
+        if array.dtype.kind in "biufUS" and name_key(name) not in _NAMES
+    }
+
+
+def _classes_beside(file: RawPredictions, rest: Arrays) -> str | None:
+    """Names the array that says which class each score is for, as top-k output has."""
+    assert file.scores is not None
+    if file.scores.dtype.kind != "f" or not file.scores.size:
+        return None
+    has_ids = _first(rest, known_names.ID_ARRAYS) is not None
+    for name, array in rest.items():
+        if array.shape != file.shape or array.dtype.kind not in "iuUS":
+            continue
+        if len(file.shape) == 2 and ranked.lists_classes(name, _load(array)[:100]):
+            return name
+        lone = len(file.shape) == 1 and not _first(rest, PREDICTED)
+        if lone and ranked.index_is_class(name, _load(array), has_ids):
+            return name
+    return None
 
 
 def _add_final(file: RawPredictions, rest: dict[str, Array]) -> None:
@@ -188,13 +220,15 @@ def _find_labels(path: Path, arrays: Arrays, scores: str = "") -> str | None:
     return likely[0] if likely else None
 
 
-def _add_top1(file: RawPredictions, rest: Arrays) -> None:
+def _add_top1(file: RawPredictions, rest: dict[str, Array]) -> None:
     """Pairs predicted classes with their confidence, whichever of the two was found first."""
     same = {name: array for name, array in rest.items() if array.shape == file.shape}
-    if name_key(file.title) in PREDICTED and (name := _first(same, CONFIDENCE)):
-        file.predicted, file.scores, file.title = file.scores, _load(same[name]), name
+    floats = [name for name, array in same.items() if array.dtype.kind == "f"]
+    name = _first(same, CONFIDENCE) or next(filter(known_names.says_confidence, floats), None)
+    if name_key(file.title) in PREDICTED and name:
+        file.predicted, file.scores, file.title = file.scores, _load(rest.pop(name)), name
     elif name := _first(same, PREDICTED):
-        file.predicted = _load(same[name])
+        file.predicted = _load(rest.pop(name))
 
 
 def _ids(arrays: Arrays) -> np.ndarray | None:
@@ -211,4 +245,4 @@ def _texts(file: RawPredictions, arrays: Arrays, wanted: Sequence[str]) -> list[
     if name and arrays[name].dtype.hasobject:
         file.note(f"did not use '{name}', which needs a pickle; save it with .astype(str)")
         return None
-    return _load(arrays[name]).astype(str).tolist() or None if name else None
+    return as_names(_load(arrays[name])) or None if name else None

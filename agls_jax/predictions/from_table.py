@@ -1,5 +1,6 @@
 """Reads predictions and labels from a table."""
 
+import ast
 import re
 
 import numpy as np
@@ -7,18 +8,27 @@ import numpy as np
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
 from agls_jax.files.table_layout import name_key, to_number
-from agls_jax.predictions import known_names, layouts, slice_columns
+from agls_jax.predictions import known_names, layouts, leftovers, slice_columns
 from agls_jax.predictions.class_indices import as_numbers
 from agls_jax.predictions.columns import Columns
 from agls_jax.predictions.known_names import quoted
-from agls_jax.predictions.raw import RawFile, RawLabels, RawPredictions, Wanted, is_text, is_whole
+from agls_jax.predictions.raw import (
+    Echo,
+    RawFile,
+    RawLabels,
+    RawPredictions,
+    Wanted,
+    is_text,
+    is_whole,
+)
 
+_RECORDS = re.compile(r"""\[*\{\s*['"](label|score)['"]""")
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
 
 
 def predictions(table: DataTable, wanted: Wanted) -> RawPredictions:
     """Reads a table of predictions, which may hold the labels too."""
-    columns, scores_key = _columns(table, wanted), wanted.scores
+    columns, scores_key = _columns(_expand_records(table), wanted), wanted.scores
     file = RawPredictions(table.path, columns.ids, table.lines, _may_have_header(table))
     if table.skipped:
         lines = ", ".join(map(str, table.skipped[:9]))
@@ -44,8 +54,8 @@ def predictions(table: DataTable, wanted: Wanted) -> RawPredictions:
         file.labels = _read_labels(columns, group, ids=None)  # They share the rows of the scores.
     elif group := columns.roles["correct"]:
         file.correct = _read_labels(columns, group, ids=None)
-    file.unused = columns.titles([i for i in columns.free if i not in columns.by.values()])
     _read_slices(columns, file)
+    _review_unused(columns, file)
     return file
 
 
@@ -61,21 +71,55 @@ def labels(table: DataTable, wanted: Wanted) -> RawLabels:
         columns.assign("labels", group)
         file = _read_labels(columns, group, columns.ids)
         _read_slices(columns, file)
+        samples = {columns.header[i]: columns.samples[i] for i in _unused_vectors(columns)}
+        file.sliceable = [n for n, cells in samples.items() if slice_columns.could_slice(n, cells)]
         return file
     held = quoted(columns.titles(range(table.width)))
     raise InputError(f"{table.path} has the columns {held}: name the labels with --labels-key")
 
 
 def _read_slices(columns: Columns, file: RawFile) -> None:
-    """Reads the columns of `by`, and names the others that could serve."""
     file.is_table, file.held = True, [name for name in columns.header if name]
     for name, i in columns.by.items():
         cells = columns.text(i)
         file.slices[name] = cells if columns.table.categories(i) else slice_columns.typed(cells)
-    for i in columns.free:
-        name, unused = columns.header[i], i not in columns.by.values() and not columns.is_list(i)
-        if name and unused and slice_columns.could_slice(name, columns.samples[i]):
-            file.sliceable.append(name)
+
+
+def _unused_vectors(columns: Columns) -> list[int]:
+    unused = (i for i in columns.free if i not in columns.by.values())
+    return [i for i in unused if columns.header[i] and not columns.is_list(i)]
+
+
+def _review_unused(columns: Columns, file: RawPredictions) -> None:
+    file.unused = columns.titles([i for i in columns.free if i not in columns.by.values()])
+    unused = {columns.header[i]: i for i in _unused_vectors(columns)}
+    samples = {name: np.array(columns.samples[i]) for name, i in unused.items()}
+    leftovers.review(file, samples, lambda name: columns.text(unused[name]), columns.wanted)
+    if known_names.kind_of(file.title) == "logits" and not columns.wanted.scores:
+        lists = {columns.header[i]: [i] for i in columns.free if columns.is_list(i)}
+        for name, group in (columns.families() | lists).items():
+            if known_names.kind_of(name) == "probs":
+                file.echoes.append(Echo("probs", name, _numbers(columns, group)))
+
+
+def _expand_records(table: DataTable) -> DataTable:
+    """Gives a column to each field of cells such as [{'label': 'cat', 'score': 0.9}, ...]."""
+    records = [i for i, cell in enumerate(table.row(0)) if _RECORDS.match(cell)]
+    if not records or not table.header:
+        return table
+    from agls_jax.files import arrow_tables
+
+    cells: list[list] = [table.column(i) for i in range(table.width)]
+    for i in records:
+        for row, cell in enumerate(cells[i]):
+            try:
+                cells[i][row] = ast.literal_eval(cell)
+            except (ValueError, SyntaxError, TypeError, RecursionError):
+                raise InputError(
+                    f"{table.where(row)}: the cell in {table.title(i)} is cut off, or is not "
+                    "labels and scores as in the first row"
+                ) from None
+    return arrow_tables.from_columns(table.path, zip(table.header, cells, strict=True), table.lines)
 
 
 def _columns(table: DataTable, wanted: Wanted) -> Columns:
@@ -95,29 +139,78 @@ def _may_have_header(table: DataTable) -> bool:
 
 def _read_scores(columns: Columns, file: RawPredictions) -> None:
     """Sets `file.scores`, to the predicted classes if there are no scores (see `shapes`)."""
-    predicted = columns.roles["predicted"]
-    group = columns.roles["scores"] or predicted
-    if not group:
+    predicted, scores, names = (columns.roles[role] for role in ("predicted", "scores", "names"))
+    if not (group := scores or predicted):
         held = quoted(columns.titles(range(columns.table.width)))
         raise InputError(
             f"{file.path} has the columns {held}: name the predictions with --scores-key"
         )
-    if len(group) > 1:
+    file.predicted_names = columns.values(names) if names else None
+    if predicted in columns.lists:
+        group = _read_ranked(columns, file, predicted, scores)
+    elif len(predicted) > 1 and not scores:
+        file.kind, file.scores = "classes", columns.values(predicted)
+    elif len(group) > 1:
         group, file.class_names = columns.in_class_order(group)
         file.scores = columns.scores(group)
-    elif columns.is_numeric(group[0]):
+    elif columns.is_numeric(group[0]) and (
+        scores or columns.has_fractions(group[0]) or not columns.has_words(group[0])
+    ):
         file.scores = columns.scores(group)[:, 0]
     else:
-        file.scores = columns.values(group[0])
+        file.scores = columns.values(group)
         file.rows = len(columns.table)
-        if file.scores.ndim == 3:
-            file.scores = file.scores.swapaxes(0, 1)
-    if predicted and predicted != group and file.scores.ndim == 1:
-        file.predicted = columns.values(predicted[0])
-        file.note(f"the predicted class is {quoted(columns.titles(predicted))}")
+        file.scores = file.scores.swapaxes(0, 1) if file.scores.ndim == 3 else file.scores
+    if scores and predicted and not file.is_ranked:
+        _add_predicted(columns, file, predicted)
     if columns.table.header:
         file.columns = [columns.header[i] for i in group]
         file.title = file.columns[0]
+
+
+def _read_ranked(
+    columns: Columns, file: RawPredictions, predicted: list[int], scores: list[int]
+) -> list[int]:
+    """Reads each example's best classes, and returns the columns that name the result."""
+    classes = columns.values(predicted)
+    if not scores:
+        file.kind, file.scores = "classes", classes[:, 0]
+        if file.predicted_names is not None:
+            file.predicted_names = file.predicted_names[:, 0]
+        file.note(f"kept the first of each row's {classes.shape[1]} classes")
+        return predicted[:1]
+    file.is_ranked, file.predicted, file.scores = True, classes, _numbers(columns, scores)
+    if file.scores.shape != classes.shape:
+        raise InputError(
+            f"{file.path} lists {classes.shape[1]} classes a row in "
+            f"{quoted(columns.titles(predicted))}, but not as many scores in "
+            f"{quoted(columns.titles(scores))}: save one score for each"
+        )
+    return scores
+
+
+def _add_predicted(columns: Columns, file: RawPredictions, predicted: list[int]) -> None:
+    """Pairs a lone score with the predicted class. Beside all the scores, it is only checked."""
+    titles, scores = columns.titles(predicted), columns.roles["scores"]
+    if len(predicted) == 1 == len(file.shape):
+        file.predicted = columns.values(predicted)
+        file.note(f"the predicted class is {quoted(titles)}")
+    elif (
+        len(predicted) > 1
+        and len(scores) in (1, len(predicted))
+        and not (columns.is_list(scores[0]) or columns.sum_to_one(scores))
+    ):
+        raise InputError(
+            f"{file.path} has the predictions of several models ({quoted(titles)}): pick one with "
+            f"--scores-key='{titles[0]},{columns.header[scores[0]]}', or save one file a member"
+        )
+    else:
+        columns.free = sorted(columns.free + predicted)
+
+
+def _numbers(columns: Columns, group: list[int]) -> np.ndarray:
+    """Reads `[examples, items]` from several columns, or from one of lists."""
+    return columns.values(group) if columns.is_list(group[0]) else columns.table.numbers(group)
 
 
 def _read_labels(columns: Columns, group: list[int], ids: np.ndarray | None) -> RawLabels:
@@ -125,11 +218,11 @@ def _read_labels(columns: Columns, group: list[int], ids: np.ndarray | None) -> 
     table, title = columns.table, quoted(columns.titles(group))
     if len(group) > 1:
         group, class_names = columns.in_class_order(group)
-        values = as_numbers(np.column_stack([table.column(i) for i in group]))
+        values = as_numbers(columns.values(group))
         if class_names and np.isin(values, (0, 1)).all() and (values.sum(1) == 1).all():
             values = np.array(class_names)[values.argmax(1)]
     else:
-        values = columns.values(group[0])
+        values = columns.values(group)
     file = RawLabels(table.path, ids, table.lines, _may_have_header(table), title, values=values)
     file.categories = table.categories(group[0])
     return file

@@ -9,6 +9,7 @@ import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
+from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.predictions.containers import named_arrays
 from agls_jax.predictions.known_names import split
 
@@ -39,6 +40,8 @@ def open_memory(source: InMemory, is_labels: bool) -> DataTable | dict[str, np.n
     elif isinstance(value, tuple):
         value = value._asdict() if hasattr(value, "_asdict") else list(value)
     arrays = named_arrays(path, value)
+    if is_labels and (labels := arrays.get("arr_0")) is not None and labels.dtype.kind == "f":
+        arrays["arr_0"] = np.where(np.isnan(labels), UNLABELLED, labels)  # As pandas means NaN.
     if _are_columns(arrays):
         return _table(path, list(arrays.items()))
     if not arrays:

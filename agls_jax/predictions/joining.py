@@ -7,12 +7,10 @@ import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
-from agls_jax.predictions import class_indices, class_naming, slice_columns
+from agls_jax.predictions import class_indices, class_naming, leftovers, plausibility, slice_columns
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import RawLabels, RawPredictions, is_text, map_values
 from agls_jax.predictions.row_ids import label_rows, positions
-
-_FIX = "save them in one order (no shuffling), or with an id column"
 
 
 class Shared(NamedTuple):
@@ -37,6 +35,8 @@ def align(files: list[RawPredictions], by: Sequence[str]) -> Shared:
     for file in files:
         file.predicted = _predicted(file, class_names, count)
         own = _labels_for(file, file.labels, class_names, count) if file.labels else None
+        leftovers.compare(file, own, class_names, count)
+        file.class_names = class_names
         rows = _align_rows(file, base)
         if own is not None:
             labelled.append((file, own[rows]))
@@ -44,9 +44,7 @@ def align(files: list[RawPredictions], by: Sequence[str]) -> Shared:
     seen = [member for file in files for member in file.member_predicted] + [y for _, y in labelled]
     count = count or max(2, *(int(indices.max()) + 1 for indices in seen))
     for file in files:
-        _check_members(file, labelled=labels is not None)
-        if labels is not None:
-            _check_labels(file, labels, count)
+        plausibility.check(file, labels, count)
     notes = ["Every label is empty or -1."] if labelled and labels is None else []
     if labels is not None and (missing := np.sum(labels < 0)):
         notes.append(f"{missing:,} of {len(labels):,} examples have no label.")
@@ -71,6 +69,8 @@ def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] |
             )
     named = [file for file in scored or files if file.class_names]
     class_names = named[0].class_names if named else None
+    if named and not named[0].has_class_order:
+        _check_labels_are_names(files, named[0])
     for file in named[1:]:
         assert class_names and file.class_names
         if file.class_names == class_names:
@@ -83,6 +83,15 @@ def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] |
         class_naming.reorder(file, class_names)
         file.note(f"put the classes in the order of {named[0].path.name}")
     return scored[0].shape[-1] if scored else None, class_names
+
+
+def _check_labels_are_names(files: list[RawPredictions], unordered: RawPredictions) -> None:
+    for labels in (file.labels for file in files if file.labels):
+        if not class_indices.has_words(labels.values) and class_indices.count_of(labels):
+            raise InputError(
+                f"{labels.path} numbers the classes, but {unordered.path} only names them "
+                f"({quoted(unordered.class_names or [])}): list them in order with --class-names"
+            )
 
 
 def _predicted(file: RawPredictions, names: list[str] | None, count: int | None) -> np.ndarray:
@@ -150,60 +159,7 @@ def _merge_labels(labelled: list[tuple[RawPredictions, np.ndarray]]) -> np.ndarr
             raise InputError(
                 f"the labels of {first.path} and {file.path} differ in {differ.sum():,} rows, "
                 f"first at {first.where(int(differ.argmax()))}, so their rows are not the same "
-                f"examples: {_FIX}"
+                f"examples: {plausibility.SAME_ORDER}"
             )
         merged = np.maximum(merged, labels)
     return merged if merged.max() >= 0 else None
-
-
-def check_related(files: list[RawPredictions]) -> None:
-    """Refuses files that agree only by chance."""
-    first = files[0].member_predicted[0]
-    for file in files:
-        own = file.member_predicted[0]
-        if class_indices.agree_by_chance(first, own):
-            raise InputError(
-                f"{files[0].path} and {file.path} agree on {np.mean(first == own):.1%} of rows, "
-                f"as by chance, so their rows are not the same examples: {_FIX}"
-            )
-
-
-def _check_members(file: RawPredictions, labelled: bool) -> None:
-    """Refuses members that agree only by chance. With labels it warns: one may be merely poor."""
-    first, *others = file.member_predicted
-    if not any(class_indices.agree_by_chance(first, other) for other in others):
-        return
-    if not labelled:
-        raise InputError(
-            f"the {file.shape[0]} members of {file.path} agree as by chance, so their rows are not "
-            "the same examples: save them in one order, or join them if they are batches"
-        )
-    file.warn("members agree no more than by chance: check that their rows are in one order")
-
-
-def _check_labels(file: RawPredictions, labels: np.ndarray, count: int) -> None:
-    """Refuses labels that are numbered in another way, and warns of those that look wrong."""
-    if count == 2 and set(np.unique(labels).tolist()) == {UNLABELLED, 1}:
-        raise InputError(
-            f"the labels of {file.path} are -1 and 1, but -1 means no label: write class 0 as 0"
-        )
-    predicted, known = file.member_predicted[0][labels >= 0], labels[labels >= 0]
-    accuracy = np.mean(predicted == known)
-    if len(known) >= 20 and count > 2:
-        for shift, what in ((-1, "labels"), (1, "predicted classes")):
-            from_one = (known if shift < 0 else predicted).min() >= 1
-            if from_one and np.mean(predicted == known + shift) > 2 * accuracy + 0.25:
-                raise InputError(f"the {what} of {file.path} count from 1, not 0: subtract 1")
-    if class_indices.agree_by_chance(predicted, known):
-        file.warn(
-            "predictions are right no more often than chance: check that the labels are in the "
-            "order of the rows, and number the classes as the scores do"
-        )
-    if accuracy == 1 and len(known) >= 100:
-        file.warn("every label equals the predicted class: check that they are the true labels")
-    stray = np.mean(~np.isin(predicted, known))
-    if file.columns and file.scores is not None and len(known) >= 10 * count and stray > 0.2:
-        file.warn(
-            f"{stray:.0%} of the predictions are classes that no label has: if a column is no "
-            "class's score, name the others with --scores-key"
-        )

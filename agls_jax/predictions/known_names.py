@@ -61,6 +61,16 @@ ALL = frozenset(
     (*SCORES, *PREDICTED, *CONFIDENCE, *LABELS, *IDS, *ROW_NUMBERS, *MEMBER_NAMES, *OTHER)
 )
 
+# Single words, which tell the role of a name that is in none of the lists above.
+TRUTH_WORDS = frozenset(_names("true truth actual gt gold target targets y"))
+PREDICTED_WORDS = frozenset(_names("pred preds predicted prediction predictions"))
+RANK_WORDS = PREDICTED_WORDS | frozenset(_names("index indices idx top topk rank"))
+CLASS_WORDS = RANK_WORDS | frozenset(_names("label labels class classes category"))
+SCORE_WORDS = frozenset((*SCORES, *_names("confidence confidences conf certainty values")))
+ROLE_WORDS = TRUTH_WORDS | PREDICTED_WORDS
+_NO_CLASS_WORDS = frozenset(_names("id time at date ms seconds count correct set"))
+_CONFIDENCE_WORDS = SCORE_WORDS | CLASS_WORDS | frozenset(_names("model max value level pct"))
+
 _WORD = r"logits?|log_?probs?|prob(?:s|as?|ability|abilities)?|softmax|p|scores?|conf(?:idence)?"
 _PREFIXED = re.compile(
     rf"\W*(?:y_)?(?:pred_)?({_WORD}|pred(?:iction)?)(?:[ _.:(\[-]|(?=\d))(.+?)[)\]]?", re.I
@@ -69,12 +79,31 @@ _SUFFIXED = re.compile(rf"(.+)[ _.]({_WORD})", re.I)
 _NUMBERED = re.compile(r"(.*?)(\d+)(?:\.0)?")
 
 
+def words(name: str) -> set[str]:
+    """Returns a name's words, without its numbers: 'top1_label' has 'top' and 'label'."""
+    return set(re.findall(r"[^\W\d_]+", name_key(name)))
+
+
+def says_predicted(name: str) -> bool:
+    """Whether a column of classes with this name, such as 'vit_pred', holds predicted ones."""
+    found = words(name)
+    other = found & _NO_CLASS_WORDS or found & SCORE_WORDS
+    return name_key(name) in PREDICTED or (bool(found & PREDICTED_WORDS) and not other)
+
+
+def says_confidence(name: str) -> bool:
+    """Whether a column beside the predicted class, such as 'Model Score', is its confidence."""
+    found = words(name)
+    plain = bool(found & SCORE_WORDS) and found <= _CONFIDENCE_WORDS
+    return plain or bool(found & {"confidence", "conf"}) or bool(kind_of(name))
+
+
 def kind_of(name: str) -> str | None:
     """Returns 'logits' or 'probs' if an array's or a column's name says which it holds."""
-    words = name_key(name)
-    if "logit" in words or words in LOGITS or words.startswith("log_prob"):
+    key = name_key(name)
+    if "logit" in key or key in LOGITS or key.startswith("log_prob"):
         return "logits"
-    return "probs" if "prob" in words or words in PROBS else None
+    return "probs" if "prob" in key or key in PROBS else None
 
 
 def split(name: str) -> tuple[str, str] | None:
@@ -83,7 +112,7 @@ def split(name: str) -> tuple[str, str] | None:
         return name_key(match[1]), match[2]
     if match := _SUFFIXED.fullmatch(name):
         return name_key(match[2]), match[1]
-    match = _NUMBERED.fullmatch(name)
+    match = re.fullmatch(r"()(-\d+)(?:\.0)?", name) or _NUMBERED.fullmatch(name)
     return (name_key(match[1]), match[2]) if match else None
 
 

@@ -1,11 +1,13 @@
 """The known layouts of a table of predictions. To read another, add a row to `LAYOUTS`."""
 
+import collections
 from collections.abc import Callable
 
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.predictions import known_names
+from agls_jax.files.table_layout import name_key
+from agls_jax.predictions import class_indices, known_names
 from agls_jax.predictions.columns import Columns, Role
 from agls_jax.predictions.known_names import CONFIDENCE, SCORES, kind_of
 from agls_jax.predictions.raw import is_whole
@@ -19,8 +21,82 @@ def _one_hot_labels(columns: Columns) -> list[int]:
     return []
 
 
+def _ranked_classes(columns: Columns) -> list[int]:
+    """Prefers indices to names. Without scores, a name must say that they are classes."""
+    for group in sorted(
+        columns.lists, key=lambda group: class_indices.has_words(columns.sample(group))
+    ):
+        sure = columns.words(group[0]) & (known_names.RANK_WORDS - known_names.PREDICTED_WORDS)
+        if set(group) <= set(columns.free) and (sure or _scores_beside(columns, group)):
+            return group
+    return []
+
+
+def _scores_beside(columns: Columns, classes: list[int]) -> list[int]:
+    for name, group in columns.blocks():
+        named = known_names.words(name) & known_names.SCORE_WORDS
+        if named and group not in columns.lists and len(group) == len(classes):
+            return group
+    return []
+
+
+def _ranked_scores(columns: Columns) -> list[int]:
+    predicted = columns.roles["predicted"]
+    return _scores_beside(columns, predicted) if predicted in columns.lists else []
+
+
+def _names_of_indices(columns: Columns) -> list[int]:
+    """timm writes the name of each predicted class too, and calls it 'label'."""
+    predicted = columns.roles["predicted"]
+    if predicted in columns.lists:
+        others = [group for group in columns.lists if set(group) <= set(columns.free)]
+        return next((group for group in others if len(group) == len(predicted)), [])
+    names = columns.named(("label",))
+    if not (names and predicted) or columns.header[predicted[0]] != "index":
+        return []
+    indices, texts = columns.samples[predicted[0]], columns.samples[names[0]]
+    follow = len(set(zip(indices, texts, strict=True))) == len(set(indices))
+    return names if follow and columns.has_words(names[0]) else []
+
+
 def _prediction(columns: Columns) -> list[int]:
     return columns.named(known_names.PREDICTED) if len(columns.roles["scores"]) < 2 else []
+
+
+def _predictions_by_word(columns: Columns) -> list[int]:
+    """pred_cat,pred_dog with one sum in every row are scores, though they are whole."""
+    group = [i for i in columns.free if known_names.says_predicted(columns.header[i])]
+    if columns.chosen - {"labels"} or any(map(columns.has_fractions, group)):
+        return []
+    if group in columns.families().values():
+        return group if np.ptp(sum(columns.numbers[i] for i in group)) else []
+    return group
+
+
+def _truth_of_prediction(columns: Columns) -> list[int]:
+    subjects = [columns.words(i) - known_names.PREDICTED_WORDS for i in columns.roles["predicted"]]
+    truths = [i for i in columns.free if columns.words(i) & known_names.TRUTH_WORDS]
+    truths = [i for i in truths if not columns.has_fractions(i)]
+    return [i for i in truths if columns.words(i) - known_names.TRUTH_WORDS in subjects][:1]
+
+
+def _give_the_prediction(columns: Columns, group: list[int]) -> bool:
+    """Whether the largest of these numbers tells the predicted class, as features do not."""
+    if len(predicted := columns.roles["predicted"]) != 1 or len(group) < 2:
+        return not predicted or len(group) < 2
+    classes = columns.samples[predicted[0]]
+    if set(map(name_key, classes)) <= {name_key(columns.header[i]) for i in group}:
+        return True
+    if len(classes) < 10 and any(
+        known_names.says_confidence(columns.header[i]) for i in columns.free
+    ):
+        return False  # In so few rows any numbers can seem to.
+    tops = np.argmax([columns.numbers[i] for i in group], axis=0).tolist()
+    pairs = collections.Counter(zip(tops, classes, strict=True))
+    matched = sum(count for _, count in pairs.most_common(len(set(tops))))
+    return len(set(classes)) <= min(len(group), 2 * len(set(tops)) - 1) and matched >= 0.75 * len(
+        tops
+    )
 
 
 def _only_family(columns: Columns, names: list[str]) -> list[int]:
@@ -50,17 +126,37 @@ def _family_of_most_columns(columns: Columns) -> list[int]:
     all_whole = not columns.fractional(numeric)
     names = [n for n, group in columns.families().items() if all_whole or columns.fractional(group)]
     group = _only_family(columns, names)
+    if _has_binary_score(columns) or not _give_the_prediction(columns, group):
+        return []
     return group if 2 * len(group) > len(numeric) else []
 
 
 def _lists(columns: Columns) -> list[int]:
     named_first = sorted(columns.free, key=lambda i: columns.keys[i] not in SCORES)
-    return [i for i in named_first if columns.is_list(i)][:1]
+    lists = [i for i in named_first if columns.is_list(i)]
+    others = columns.roles["predicted"] or columns.named((*CONFIDENCE, *SCORES))
+    named = [i for i in lists if columns.words(i) & known_names.SCORE_WORDS]
+    return (named if others else lists)[:1]
+
+
+def _has_binary_score(columns: Columns) -> bool:
+    """Whether labels of two classes have a column named as class 1's score beside them."""
+    labels, score = columns.roles["labels"], columns.named(SCORES)
+    if len(labels) != 1 or not score or not (columns.numbers[score[0]] < 0.5).any():
+        return False
+    classes = set(columns.samples[labels[0]]) - {""}
+    return len(classes) == 2 and not classes <= set(columns.header)
 
 
 def _named_score(columns: Columns) -> list[int]:
     alone = columns.roles["predicted"] or len(columns.fractional(columns.numeric())) < 2
-    return columns.named((*CONFIDENCE, *SCORES)) if alone else []
+    return columns.named((*CONFIDENCE, *SCORES)) if alone or _has_binary_score(columns) else []
+
+
+def _confidence_by_word(columns: Columns) -> list[int]:
+    fractional = columns.fractional(columns.numeric())
+    group = [i for i in fractional if known_names.says_confidence(columns.header[i])]
+    return group if len(group) == len(columns.roles["predicted"]) == 1 else []
 
 
 def _lone_column(columns: Columns) -> list[int]:
@@ -72,15 +168,18 @@ def _other_numbers(columns: Columns) -> list[int]:
     """Columns named after their classes, without those that cannot be scores, such as an age."""
     numeric = columns.numeric()
     fractional = columns.fractional(numeric)
-    if columns.roles["predicted"] and len(fractional) < 2:
-        return [i for i in fractional if kind_of(columns.header[i])]
+    if columns.roles["predicted"] and (
+        len(fractional) < 2 or not _give_the_prediction(columns, fractional)
+    ):
+        return []
     if not fractional or not columns.table.header:
         return numeric
     unit = [i for i in numeric if np.nanmax(abs(columns.numbers[i]), initial=0) <= 1]
     if columns.sum_to_one(unit):
         return unit
-    if len(columns.table) < 10 and len(fractional) > 1:  # Too few rows to tell.
-        return numeric
+    if len(columns.table) < 10 and len(fractional) > 1:  # A few scores may be whole by chance.
+        largest = np.nanmax(np.abs([columns.numbers[i] for i in fractional]))
+        return [i for i in numeric if not (abs(columns.numbers[i]) > 4 * largest).any()]
     return [i for i in numeric if i in fractional or not columns.numbers[i].any()]
 
 
@@ -111,7 +210,9 @@ def _label_as_prediction(columns: Columns) -> list[int]:
     if len(labels) != 1 or len(scores) > 1 or "labels" in columns.chosen:
         return []
     if columns.keys[labels[0]] in known_names.TRUE_LABELS:
-        return columns.named(("labels", "label"))
+        truths = set(columns.samples[labels[0]])
+        others = columns.named(known_names.PLAIN_LABELS)
+        return [i for i in others if "label" in columns.keys[i] or truths & set(columns.samples[i])]
     predicts = columns.table.header and (not scores or _is_confidence(columns, *labels, *scores))
     return list(labels) if predicts else []
 
@@ -119,11 +220,15 @@ def _label_as_prediction(columns: Columns) -> list[int]:
 def _is_confidence(columns: Columns, label: int, score: int) -> bool:
     """Whether `score` is the confidence of the class in `label`, rather than class 1's score."""
     name = columns.keys[score]
-    if name not in (*CONFIDENCE, "score") or np.isnan(columns.numbers[score]).all():
+    if name not in (*CONFIDENCE, "score", "prob", "probability", "logit") or columns.is_list(score):
         return False
+    if "abstain" in columns.keys or len(set(columns.samples[label]) - {"", "-1", "NA"}) > 2:
+        return True
     values = columns.table.numbers([score])  # All of them: a sample can miss a rare class.
-    many = len(set(columns.samples[label]) - {"", "-1", "NA"}) > 2
-    return many or (values.min() >= 0.5 and (name in CONFIDENCE or len(values) >= 20))
+    if name == "logit" or not values.min() >= 0.5:
+        return False
+    likely = columns.wanted.has_labels or columns.has_words(label)
+    return likely or name in CONFIDENCE or (name == "score" and len(values) >= 20)
 
 
 def _outcomes(columns: Columns) -> list[int]:
@@ -135,16 +240,22 @@ def _outcomes(columns: Columns) -> list[int]:
 # A role, and a function that returns its columns if the table has this layout, or else none. Rows
 # are tried in order until their role is filled, and each sees the roles that those above gave.
 LAYOUTS: tuple[tuple[Role, Callable[[Columns], list[int]]], ...] = (
+    ("predicted", _ranked_classes),  # "[2 0 1]"  index_0,index_1  top1_label,top2_label
+    ("scores", _ranked_scores),  # "[0.7 0.2 0.1]"  prob_0,prob_1  top1_prob,top2_prob
+    ("predicted", _prediction),  # y_pred  filename,index,prob  output.label,output.score
+    ("predicted", _predictions_by_word),  # predicted_digit  resnet_pred,vit_pred
+    ("names", _names_of_indices),  # filename,index,label,prob
     ("labels", lambda columns: columns.named(known_names.LABELS)),  # y_true
     ("labels", _one_hot_labels),  # y_0,y_1,y_2
-    ("predicted", _prediction),  # y_pred
+    ("labels", _truth_of_prediction),  # actual_digit,predicted_digit
     ("scores", _family_named_as_scores),  # logit_0,logit_1  P(cat),P(dog)
     ("scores", _probabilities),  # any names, over rows that sum to 1
     ("scores", _family_of_most_columns),  # V1,V2,V3
     ("scores", _lists),  # "[0.1, 0.9]"
     ("scores", _named_score),  # confidence
+    ("scores", _confidence_by_word),  # prediction,Confidence Score  prediction,prob_spam
     ("scores", _lone_column),  # species
-    ("scores", _other_numbers),  # cat,dog,age  prediction,prob_spam
+    ("scores", _other_numbers),  # cat,dog,age
     ("labels", _labels_without_header),  # 0.1,0.9,1
     ("predicted", _label_as_prediction),  # id,label  label,confidence  true_label,label
     ("correct", _outcomes),  # confidence,correct

@@ -13,10 +13,12 @@ from agls_jax.predictions import (
     from_arrays,
     from_table,
     known_names,
+    ranked,
     score_checks,
     shapes,
     slice_columns,
 )
+from agls_jax.predictions.class_indices import has_words
 from agls_jax.predictions.in_memory import InMemory, open_memory
 from agls_jax.predictions.raw import RawLabels, RawPredictions, Wanted
 from agls_jax.predictions.torch_files import HOW_TO_SAVE, open_pt
@@ -89,9 +91,13 @@ def prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) -
         file.labels = given
     elif file.labels:
         file.note(f"the labels are {file.labels.title}")
-    if file.unused:
-        hint = "" if file.labels else "; if one holds the labels, name it with --labels-key"
-        file.note(f"did not use {known_names.quoted(file.unused)}{hint}")
+    if file.predicted_names is not None and file.labels and has_words(file.labels.values):
+        if file.predicted is None:
+            file.scores = file.predicted_names
+        else:
+            file.predicted = file.predicted_names
+    if file.is_ranked:
+        ranked.unrank(file)
     rows = file.rows if file.ids is None else len(file.ids)
     if labels := file.labels:
         if len(file.shape) == 3 and labels.values.shape == file.shape[:2] and file.shape[1] > 1:

@@ -12,7 +12,7 @@ _WORDS = {"yes": "1", "right": "1", "correct": "1", "no": "0", "wrong": "0", "in
 
 def to_top1(file: RawPredictions, outcomes: RawLabels, confidence: np.ndarray) -> None:
     """Makes the file a top-1 table of two made-up classes, in which every label is class 0."""
-    correct = map_values(_outcome, outcomes.values)
+    correct = as_numbers(outcomes.values)
     if (bad := ~np.isin(correct, (1, 0, UNLABELLED))).any():
         row = int(bad.argmax())
         raise InputError(
@@ -25,8 +25,9 @@ def to_top1(file: RawPredictions, outcomes: RawLabels, confidence: np.ndarray) -
     file.note(f"{outcomes.title} says which predictions are right")
 
 
-def _outcome(value: object) -> float | None:
-    return to_class_number(_WORDS.get(str(value).lower(), str(value)))
+def as_numbers(outcomes: np.ndarray) -> np.ndarray:
+    """Returns 1 for right, 0 for wrong and -1 for unknown; anything else is no outcome."""
+    return map_values(lambda x: to_class_number(_WORDS.get(str(x).lower(), str(x))), outcomes)
 
 
 def check_alone(files: list[RawPredictions], rivals: bool) -> None:

@@ -25,6 +25,14 @@ class Wanted(NamedTuple):
     has_labels: bool = False  # Whether the labels come from another file.
 
 
+class Echo(NamedTuple):
+    """An unused array or column that should repeat something that was read."""
+
+    role: str  # 'predicted', 'confidence', 'probs', 'labels' or 'correct'.
+    title: str
+    values: np.ndarray
+
+
 @dataclasses.dataclass
 class RawFile:
     """A file's rows, and how a message points at one."""
@@ -55,7 +63,7 @@ class RawLabels(RawFile):
 class RawPredictions(RawFile):
     """One file of predictions. `loading.prepare` gives the arrays the shapes of `Predictions`."""
 
-    kind: str = ""
+    kind: str = ""  # A reader sets it where the names in the file leave no doubt.
     rows: int | None = None  # The number of examples, if another array tells.
     scores: np.ndarray | None = None
     predicted: np.ndarray | None = None
@@ -66,6 +74,10 @@ class RawPredictions(RawFile):
     correct: RawLabels | None = None  # Whether each prediction is correct, if there are no labels.
     columns: list[str] | None = None  # The headers of the score columns.
     class_names: list[str] | None = None
+    has_class_order: bool = True  # False if `class_names` were sorted for want of an order.
+    predicted_names: np.ndarray | None = None  # `predicted` again, by name.
+    is_ranked: bool = False  # `predicted` and `scores` list each example's best classes.
+    echoes: list[Echo] = dataclasses.field(default_factory=list)
     member_names: list[str] | None = None
     unused: list[str] = dataclasses.field(default_factory=list)  # Arrays or columns.
     notes: list[str] = dataclasses.field(default_factory=list)

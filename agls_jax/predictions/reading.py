@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from agls_jax.errors import InputError, suggest
-from agls_jax.predictions import class_naming, joining, loading, outcomes
+from agls_jax.predictions import class_naming, joining, loading, outcomes, plausibility
 from agls_jax.predictions.raw import RawPredictions, Wanted, check_size
 
 Files = Sequence[loading.Source]
@@ -57,7 +57,7 @@ def read(paths: Files, **options: Unpack[ReadOptions]) -> Predictions:
     files = _load(paths, rivals=False, **options)
     shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or not (_have_ids(files) or all(file.labels for file in files)):
-        joining.check_related(files)
+        plausibility.check_related(files)
     return _ensemble(files, shared)
 
 
@@ -66,7 +66,7 @@ def read_rivals(paths: Files, **options: Unpack[ReadOptions]) -> list[Prediction
     files = _load(paths, rivals=True, **options)
     shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or (files[0].kind == "outcomes" and not _have_ids(files)):
-        joining.check_related(files)
+        plausibility.check_related(files)
     return [_ensemble([file], shared) for file in files]
 
 

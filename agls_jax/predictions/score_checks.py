@@ -87,6 +87,11 @@ def _two_classes(file: RawPredictions, values: np.ndarray, stated: str | None) -
     if file.kind == "logits":
         return np.stack([np.zeros_like(values), values], axis=-1)
     _check_range(file, values, values, "correct the row, or pass --scores=logits")
+    if values.size >= 5 and values.min() >= 0.5 and not stated:
+        file.warn(
+            "no probability of class 1 is below 0.5: if these are the confidence of a predicted "
+            "class, name both with --scores-key=CLASS,CONFIDENCE, and else pass --scores=probs"
+        )
     return np.stack([np.maximum(1 - values, 0), np.maximum(values, 0)], axis=-1)
 
 

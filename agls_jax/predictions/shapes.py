@@ -23,7 +23,7 @@ def arrange(file: RawPredictions, rows: int | None, stated: str | None) -> None:
         raise InputError(f"{file.path} holds no predictions: its array has shape {values.shape}")
     while values.ndim > 1 and values.shape[-1] == 1 and (values.ndim > 2 or rows != 1):
         values = values[..., 0]
-    top1 = file.predicted is not None and _is_top1(file, values)
+    top1 = file.kind == "top1" or (file.predicted is not None and _is_top1(file, values))
     if (
         file.correct
         and _has_outcomes(file, file.correct, values)
@@ -34,7 +34,7 @@ def arrange(file: RawPredictions, rows: int | None, stated: str | None) -> None:
         file.kind, file.scores = "top1", None
         file.confidence = _examples_last(file, _numbers(file, values), rows)
         file.predicted = _examples_last(file, file.predicted.reshape(values.shape), rows)
-    elif _holds_classes(file, values, rows, stated):
+    elif file.kind == "classes" or _holds_classes(file, values, rows, stated):
         file.kind, file.scores = "classes", None
         file.predicted = _examples_last(file, values, rows)
         if file.columns and len(file.columns) > 1:
@@ -65,7 +65,10 @@ def _is_top1(file: RawPredictions, values: np.ndarray) -> bool:
         return False
     predicted = class_indices.as_numbers(file.predicted.reshape(values.shape))
     found = np.unique(predicted).tolist()
-    if is_text(values) or len(found) > 2 or not (is_text(predicted) or set(found) <= {0, 1}):
+    signed = set(found) == {-1, 1}
+    if is_text(values) or len(found) > 2:
+        return True
+    if not (is_text(predicted) or set(found) <= {0, 1} or signed or set(found) == {1, 2}):
         return True
     if file.labels and class_indices.count_of(file.labels) > 2:
         return True
@@ -77,8 +80,8 @@ def _is_top1(file: RawPredictions, values: np.ndarray) -> bool:
     least_high = high.min() if high.size else np.inf
     if low.max() > least_high or values.min() >= 0.5:
         return True
-    if is_text(predicted) and len(found) == 2:
-        file.class_names = found
+    if len(found) == 2 and set(found) != {0, 1}:
+        file.class_names = class_indices.as_names(found)
     file.note("the predicted class follows from the score, so the score is that of class 1")
     even = 0 if values.min() < 0 else 0.5 if values.max() <= 1 else 50
     if low.max() > even or least_high < even:
@@ -104,11 +107,10 @@ def _holds_classes(
     agreement, chance = class_indices.agreement(members[0], members[-1])
     if agreement > chance or agreement == 1:
         return True
-    if (
-        integers
-        and values.shape[1] > 2
-        and not name_key(file.title).startswith(("score", "output"))
-    ):
+    as_scores = name_key(file.title).startswith(("score", "output"))
+    if integers and file.columns and len(values) < 30 and np.ptp(values.sum(1)) and not as_scores:
+        return True  # A few rows cannot show that the members agree.
+    if integers and values.shape[1] > 2 and not as_scores:
         raise InputError(
             f"{file.path} holds whole numbers that are not the same examples' predicted classes: "
             "if they are scores pass --scores=logits; of top-k classes, save only the first"
@@ -141,8 +143,9 @@ def _as_stack(
         if name_key(file.title) in CONFIDENCE and not stated and not binary:
             raise InputError(
                 f"{file.path} has '{file.title}' but no predicted class: add a column "
-                "'prediction' (or 'correct', in place of the labels), or pass --scores=probs if "
-                "it is the probability of class 1"
+                "'prediction' (or 'correct', in place of the labels), name one with "
+                "--scores-key=CLASS,CONFIDENCE, or pass --scores=probs if it is the probability "
+                "of class 1"
             )
         return values[None, :, None]
     if values.ndim == 2:

@@ -253,7 +253,8 @@ def test_a_file_cut_inside_a_row_is_refused():
 
 def test_a_model_that_never_predicts_the_rare_class_keeps_its_probability():
     found = read([table("y_true,y_pred,y_prob", BINARY, 0 * BINARY, POSITIVE / 3)])
-    assert (found.kind, found.warnings) == ("probs", ())
+    assert found.kind == "probs"
+    assert ["every prediction is the same class" in text for text in found.warnings] == [True]
     assert_allclose(found.scores[0, :, 1], POSITIVE / 3)
 
 

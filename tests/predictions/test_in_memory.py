@@ -107,6 +107,7 @@ def test_narrow_floats_and_tensors_with_gradients():
         [None, *NAMES[LABELS[1:]].tolist()],
         [np.nan, *NAMES[LABELS[1:]].tolist()],
         [None, *LABELS[1:].tolist()],
+        np.r_[np.nan, LABELS[1:]],
         np.ma.masked_array(LABELS, np.arange(60) == 0),
         pd.Series([None, *LABELS[1:]], index=SHUFFLE, name="id"),
         pd.Series([None, *LABELS[1:]], dtype="Int64"),
@@ -132,7 +133,7 @@ def test_unnamed_scores_take_the_order_of_names_that_the_labels_bear_out():
     found = given(PROBS[:, np.argsort(NAMES)], NAMES[LABELS])
     assert_array_equal(found.labels, RANK[LABELS])
     assert "in the order 'ant', 'plum', 'sea lion'" in " ".join(found.notes)
-    with pytest.raises(InputError, match=r"labels, row 0 .* class_names"):
+    with pytest.raises(InputError, match=r"labels, row 0 .* --class-names"):
         given(PROBS, NAMES[LABELS])
 
 
