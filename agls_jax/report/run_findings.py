@@ -33,7 +33,7 @@ def selection(summary: Result) -> Iterator[Finding]:
                 f"Accuracy went from {summary['baseline']['accuracy']:.1%} to "
                 f"{summary['selected']['accuracy']:.1%}. Of the test images,"
             )
-        details.append(f"{scope} {change['fixed']:,} were fixed and {change['broken']:,} broken.")
+        details.append(f"{scope} it fixed {change['fixed']:,} and broke {change['broken']:,}.")
         if summary.get("cut_short"):
             tone = "plain" if tone == "good" else tone
             details.append("To see what AGLS adds, pre-train for longer (train.epochs).")
@@ -75,8 +75,12 @@ def estimate(summary: Result) -> Iterator[Finding]:
         yield finding("estimate", "plain", headline, sentence(reason))
     elif (value := summary.get("estimated_member_accuracy")) is not None:
         headline = f"Agreement on the unlabelled set predicts a member accuracy of {value:.3f}."
-        detail = "No label checks it, and it can be several points too high."
-        yield finding("estimate", "plain", headline, "" if scored_models(summary) else detail)
+        detail = "No test label checks it, and it can be several points too high."
+        if models := scored_models(summary):
+            seen = summary.get("without_train_images") or summary[models[-1]]
+            if "member_accuracy" in seen:
+                detail = f"On the test images a member scores {seen['member_accuracy']:.3f}."
+        yield finding("estimate", "plain", headline, detail)
 
 
 def temperature(summary: Result, before: float | None) -> Iterator[Finding]:

@@ -100,13 +100,14 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
     if audited is None:
         detail = "Give it a test set, or hold some images out of training."
         return [*found, finding("data", "plain", "The run has no images to be scored on.", detail)]
+    own_estimate = summary.get("no_estimate") or summary.get("estimated_member_accuracy")
     by_topic = {each["topic"]: [each] for each in audited["verdict"]}
     return [
         *found,
         *by_topic["calibration"],
         *run_findings.temperature(summary, run.returned.get("ece")),
         *run_findings.abstention(summary),
-        *([] if summary.get("no_estimate") else by_topic.get("estimate", [])),
+        *(run_findings.estimate(summary) if own_estimate else by_topic.get("estimate", [])),
         *by_topic.get("class", []),
     ]
 

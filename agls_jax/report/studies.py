@@ -42,8 +42,9 @@ def _ggde(summary: Result) -> list[Section]:
     tables = [
         table_of_records(
             ours,
-            note="ratio is the mean of error / disagreement. A small p_MARGIN shows that it lies "
-            "within that margin of 1 (two one-sided t-tests).",
+            note="ratio is the mean of error / disagreement. A small p_MARGIN shows that, on these "
+            "test images, it lies within that margin of 1 (two one-sided t-tests). For new images "
+            "read ratio_low and ratio_high, a 95% interval that allows for the test set's size.",
         ),
         table_of_records(
             theirs,

@@ -150,16 +150,16 @@ def summarise(run: Run, config: Config, rounds: Rounds, cut_short: bool) -> Summ
         summary["published"] = cells | {"caveat": published.CAVEAT}
     verdict = _verdict(rounds.selected, change, cut_short)
     summary["cut_short"] = cut_short
-    return summary | {"verdict": verdict, "tied_rounds": _tied(rounds), "rounds": rounds.rows}
-
-
-def _tied(rounds: Rounds) -> list[int]:
-    """The other rounds whose hard agreement is within two standard errors of the selected one's."""
     shares = np.array([row["hard_agreement"] for row in rounds.rows])
-    variances = shares * (1 - shares) / rounds.selected_logits["unlabeled"].shape[1]
-    errors = np.sqrt(variances + variances[rounds.selected])
-    close = np.abs(shares - rounds.best_agreement) <= 2 * errors
-    return [int(t) for t in np.flatnonzero(close) if t != rounds.selected]
+    summary["tied_rounds"] = tied(shares, rounds.selected, len(run.data.parts()["unlabeled"]))
+    return summary | {"verdict": verdict, "rounds": rounds.rows}
+
+
+def tied(shares: np.ndarray, selected: int, examples: int) -> list[int]:
+    """The other rounds whose hard agreement is within two standard errors of the selected one's."""
+    variances = shares * (1 - shares) / examples
+    close = np.abs(shares - shares[selected]) <= 2 * np.sqrt(variances + variances[selected])
+    return [int(t) for t in np.flatnonzero(close) if t != selected]
 
 
 def _verdict(selected: int, change: AccuracyDifference | None, cut_short: bool) -> str:

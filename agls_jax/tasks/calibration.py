@@ -1,21 +1,25 @@
 """Chooses a finished ensemble's temperature and abstention rule. No test label reaches either."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from agls_jax import posthoc
-from agls_jax.inference.prediction import correct, interpret
+from agls_jax.inference.prediction import correct, interpret, score
 from agls_jax.metrics.agreement import pair_matches
 from agls_jax.networks.network import Outputs, Variables
 from agls_jax.posthoc.agreement_temperature import refuted_by_train_set
 from agls_jax.posthoc.estimators import FEWEST_TO_ESTIMATE, labels_refute
 from agls_jax.runs.log import RunLog
+from agls_jax.runs.model_files import Reference
 from agls_jax.runtime import mesh
 from agls_jax.tasks.base import Run
+from agls_jax.wording import count
 
 _MOST_TRAIN_IMAGES = 2000
+_CHI_SQUARED = 3.84
 _ALL_LEARNT = "every unlabelled image is a train image too"
 _SHARED_START = "the members did not start from independent weights"
 
@@ -79,6 +83,19 @@ class AbstentionRule(NamedTuple):
         return self.cutoff if self.threshold is None else self.threshold
 
 
+def measured_on(part: Scored, name: str, reference: Reference) -> Reference:
+    """Adds to `reference` the figures that the split `name` can give."""
+    figures = {}
+    if part.labels is not None:
+        figures["accuracy"] = part.correct.mean()
+        figures["member_accuracy"] = (part.member_predicted == part.labels).mean()
+    if len(part.member_predicted) > 1:
+        figures["hard_agreement"] = part.agreement.mean()
+        if part.labels is not None:
+            figures["squared_gap"] = ((part.correct - part.agreement) ** 2).mean()
+    return dataclasses.replace(reference, data=name, examples=part.examples, **figures)
+
+
 def choose_temperature(
     run: Run, variables: Variables, held_out: HeldOut
 ) -> tuple[Temperature, AgreementTemperature | None]:
@@ -89,7 +106,7 @@ def choose_temperature(
         if not tried.declined:
             chosen = Temperature(tried.value, "agreement", "unlabeled")
     if "calibration" in held_out:
-        chosen = _label_temperature(held_out["calibration"], run.log) or chosen
+        chosen = label_temperature(held_out["calibration"], run.log) or chosen
     return chosen, tried
 
 
@@ -129,7 +146,7 @@ def _unlike_the_rest(held_out: HeldOut) -> str | None:
     return None
 
 
-def _label_temperature(calibration: Scored, log: RunLog) -> Temperature | None:
+def label_temperature(calibration: Scored, log: RunLog) -> Temperature | None:
     assert calibration.labels is not None
     if calibration.correct.all():
         log.warn(
@@ -138,9 +155,22 @@ def _label_temperature(calibration: Scored, log: RunLog) -> Temperature | None:
         )
         return None
     fitted = posthoc.fit_calibrator(calibration.labels, logits=calibration.outputs.logits)
+    value = fitted.parameters["temperature"]
+    if calibration.examples < FEWEST_TO_ESTIMATE and not _clearly_helps(calibration, value):
+        log.warn(
+            f"With {count(calibration.examples, 'calibration image')}, the temperature of "
+            f"{value:.2f} may be chance and do harm, so it is not applied. Hold out more of them."
+        )
+        return None
     for text in fitted.warnings:
         log.warn(f"The temperature: {text}")
-    return Temperature(fitted.parameters["temperature"], "labels", "calibration")
+    return Temperature(value, "labels", "calibration")
+
+
+def _clearly_helps(calibration: Scored, temperature: float) -> bool:
+    """A likelihood-ratio test against a temperature of 1, at 5%."""
+    before, after = (score(*calibration, each)["nll"] or 0.0 for each in (1.0, temperature))
+    return 2 * calibration.examples * (before - after) > _CHI_SQUARED
 
 
 def abstention_rule(

@@ -147,23 +147,19 @@ def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
     reference = Reference(
         run.independent, risk, run.train_fingerprint, digests_complete=run.overlap.complete
     )
-    name = next((name for name in ("test", "calibration", "unlabeled") if name in held_out), None)
-    if name is None:
-        return reference
-    part, figures = held_out[name], {}
-    if part.labels is not None:
-        figures["accuracy"] = part.correct.mean()
-        figures["member_accuracy"] = (part.member_predicted == part.labels).mean()
-    if len(part.member_predicted) > 1:
-        figures["hard_agreement"] = part.agreement.mean()
-        if part.labels is not None:
-            figures["squared_gap"] = ((part.correct - part.agreement) ** 2).mean()
-    return dataclasses.replace(reference, data=name, examples=part.examples, **figures)
+    for name in ("test", "calibration", "unlabeled"):
+        if name in held_out:
+            return calibration.measured_on(held_out[name], name, reference)
+    return reference
 
 
 def _store(run: Run, model: StoredModel, outputs: BySplit) -> None:
     for name, each in outputs.items():
-        write_predictions(run, name, run.data.parts()[name], each)
+        split, unseen = run.data.parts()[name], run.overlap.unseen[name]
+        if name == "calibration":  # It serves audits as their reference.
+            split, each = split.take(unseen), Scored(each, None).take(unseen).outputs
+        if len(split):
+            write_predictions(run, name, split, each)
     if (classifier := run.trainer.classifier).user_module is not None:
         model = dataclasses.replace(model, program=exported.serialise(classifier, model.variables))
         if model.program is None:

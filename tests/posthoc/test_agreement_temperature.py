@@ -31,6 +31,7 @@ def test_it_matches_agreement_and_lowers_ece(sharpness):
         (lambda x: x[:, :499], "needs 500 examples"),
         (lambda x: x[[0, 0]], "never disagree"),
         (lambda x: x * [[[1]], [[0.05]]], "unequal"),
+        (lambda x: x[[0, 0, 1, 1]], "as copies of each other would"),
         (lambda x: x * 0.19, "would move by only"),
     ],
 )

@@ -47,6 +47,14 @@ def test_equality_statistics_are_undefined_rather_than_wrong():
     assert equality.statistics(np.array([0.1, 0.2]), np.zeros(2))["ratio"] is None
 
 
+def test_the_interval_of_the_ratio_allows_for_the_test_set():
+    errors, disagreements = 0.1 + np.linspace(-0.001, 0.001, 16), np.full(16, 0.1)
+    row = equality.statistics(errors, disagreements, [0.1] * 16)
+    assert row["p_0.025"] < 1e-6 and row["ratio_high"] == pytest.approx(1.196, abs=1e-3)
+    assert equality.ratio_error(np.arange(50) < 3, np.arange(50) > 45) is None
+    assert equality.statistics(errors, disagreements, [None] * 16)["ratio_high"] is None
+
+
 def test_ggde_in_shards_equals_ggde_whole(source, tmp_path):
     whole = tiny.run(source, tmp_path / "whole", GGDE)
     assert len(table(tmp_path / "whole")) == 64 and len(whole["statistics"]) == 8
