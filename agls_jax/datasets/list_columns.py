@@ -123,8 +123,12 @@ def stated_labels(table: DataTable, column: int) -> LabelCells:
 def find_labels(table: DataTable, taken: Sequence[int], needed: bool, legacy: bool) -> LabelCells:
     """Finds the labels outside the `taken` columns. Unless `needed`, a header must name them."""
     roboflow = is_roboflow(table.path) and not legacy
-    taken = taken if roboflow else [*taken, *table.find((*_INDEX, "id"))]
     others = [i for i in range(table.width) if i not in taken]
+    if not roboflow:
+        # Below a title that was taken for the header, the labels' column has no name either.
+        indices = table.find((*_INDEX, "id"))
+        unnamed = [i for i in table.find([""]) if i > min(taken) and i in others]
+        others = [i for i in others if i not in indices] or unnamed
     named = [i for i in _named(table, LABEL) if i in others]
     # Two columns that are each other's opposite are one-hot too, but only one has a label's name.
     may_be_one_hot = len(others) >= (1 if roboflow else 2) + bool(named)
@@ -186,13 +190,17 @@ def _one_hot(table: DataTable, columns: Sequence[int], needed: bool) -> LabelCel
     header = table.header
     if not header or not columns:
         return None
-    rows = []
+    roboflow, rows = is_roboflow(table.path), []
+    if roboflow:
+        first = sample(table)
+        columns = [i for i in columns if all(_ON_OR_OFF.fullmatch(row[i]) for row in first)]
     for start in range(0, len(table), SAMPLE):
         for cells in table.take(range(start, min(start + SAMPLE, len(table)))):
             if not all(_ON_OR_OFF.fullmatch(cell) for cell in {cells[i] for i in columns}):
                 return None
             rows.append([header[i] for i in columns if cells[i] != "0" and _ON.fullmatch(cells[i])])
-    roboflow = is_roboflow(table.path)
+    if not any(rows):
+        return None
     if (roboflow and needed) or set(map(len, rows)) <= ({0, 1} if roboflow else {1}):
         return LabelCells(_at_most_one(table, rows), certain=roboflow)
     return None

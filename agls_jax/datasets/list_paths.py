@@ -18,6 +18,7 @@ from agls_jax.files.table_layout import name_key
 from agls_jax.wording import some
 
 _DEPTH = 3
+_PARTS = set(PART_NAMES.values())
 _IMAGE_WORDS = {"", "image", "images", "img", "imgs"}
 
 
@@ -113,12 +114,9 @@ def _follow(table: DataTable, column: int) -> list[ImageFile] | None:
 def _search(table: DataTable, columns: Sequence[int], top: Path, labelled: bool) -> Located | None:
     """Looks below `top` for the names in whichever of the columns has the most."""
     words = _words(table.path.name.split(".")[0])
-    if labelled and not words & set(PART_NAMES.values()):
+    index, rows = _index(top, without_test=words & _PARTS == {"train"}), list_columns.sample(table)
+    if labelled and not words & _PARTS and list_columns.split_column(table, ()) is None:
         words.add("train")
-    index, rows = (
-        _index(top, without_test="train" in words and "test" not in words),
-        list_columns.sample(table),
-    )
     hits = [sum(bool(_look_up(index, cell)) for cell in {row[i] for row in rows}) for i in columns]
     if not any(hits):
         return None
@@ -133,8 +131,11 @@ def _search(table: DataTable, columns: Sequence[int], top: Path, labelled: bool)
             raise InputError(
                 f"{table.where(row)}: this could be {either}. Give each file with its suffix."
             )
-    files = [image_files.on_disk(str(top / row[0].path)) if row else None for row in matches]
-    folders = sorted({image_files.printable(str(top / row[0].folder)) for row in matches if row})
+    files = [
+        image_files.on_disk(os.path.join(top, row[0].path)) if row else None for row in matches
+    ]
+    used = sorted({row[0].folder for row in matches if row})
+    folders = [image_files.printable(str(top / folder)) for folder in used]
     note = f"{table.path}: the images of {table.title(column)} were found in {some(folders, 3)}."
     return Located(files, [column], [note])
 
@@ -143,39 +144,29 @@ def _words(name: str) -> set[str]:
     return {PART_NAMES.get(word, word) for word in name_key(name).split("_")}
 
 
-def _index(top: Path, without_test: bool) -> dict[str, list[str]]:
-    """The images' paths from `top`, by their names with and without the suffix."""
+def _index(top: Path, without_test: bool) -> dict[str, list[_Match]]:
+    """The images by every ending of their paths, with and without the suffix."""
     index = collections.defaultdict(list)
     for folder, below, files in os.walk(top, followlinks=True):
         inside = Path(folder).relative_to(top).parts
         below[:] = [
-            name
-            for name in sorted(below)
-            if len(inside) < _DEPTH
-            and not image_files.is_hidden(name)
-            and not (without_test and _words(name) - _IMAGE_WORDS == {"test"})
+            name for name in below if len(inside) < _DEPTH and not image_files.is_hidden(name)
         ]
-        for file in sorted(filter(image_files.has_image_suffix, files)):
-            name = _spelling(file)
-            for key in (name, name.rpartition(".")[0]):
-                index[key].append("/".join((*inside, file)))
+        for depth in range(len(inside) + 1):
+            above = "/".join(inside[:depth])
+            if without_test and _words(above) & _PARTS == {"test"}:
+                break
+            for file in filter(image_files.has_image_suffix, files):
+                ending = image_files.printable("/".join((*inside[depth:], file)))
+                name = unicodedata.normalize("NFC", ending)
+                match = _Match(above, "/".join((*inside, file)))
+                index[name].append(match)
+                index[name.rpartition(".")[0]].append(match)
     return index
 
 
-def _spelling(name: str) -> str:
-    """A file's name as a table's cell would have it."""
-    return unicodedata.normalize("NFC", image_files.printable(name))
-
-
-def _look_up(index: dict[str, list[str]], cell: str) -> list[_Match]:
-    *folders, name = [part for part in cell.replace("\\", "/").split("/") if part != "."] or [""]
-    matches = []
-    for path in index.get(name, ()):
-        above = path.split("/")[:-1]
-        start = len(above) - len(folders)
-        if start >= 0 and list(map(_spelling, above[start:])) == folders:
-            matches.append(_Match("/".join(above[:start]), path))
-    return matches
+def _look_up(index: dict[str, list[_Match]], cell: str) -> list[_Match]:
+    return sorted(index.get(cell.replace("\\", "/").removeprefix("./"), ()))
 
 
 def _choose_folder(
@@ -183,7 +174,8 @@ def _choose_folder(
 ) -> str:
     """Of folders that hold the same names, the one that is called as the list is, or 'images'."""
     hits = collections.Counter(folder for row in matches for folder in {m.folder for m in row})
-    folders = sorted(folder for folder in hits if 2 * hits[folder] >= max(hits.values()))
+    most = max(hits.values())
+    folders = sorted(f for f in hits if 2 * hits[f] >= most or _words(f) & _PARTS)
     expected = [folder for folder in folders if _words(folder) <= words | _IMAGE_WORDS]
     if len(folders) > 1 and len(expected) != 1:
         places = some([str(top / folder) for folder in folders], 3)

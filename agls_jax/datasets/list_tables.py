@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from agls_jax.datasets.image_files import IMAGE_SUFFIXES, has_image_suffix
@@ -25,7 +25,11 @@ def read(path: Path, names: Collection[str], *, needs_two_columns: bool) -> Data
             raise
         # The paths may hold spaces, at which a .csv is not split.
         table = read_copy(path, path.read_bytes(), names, ".csv")
-    if table.width > 1 or table.header or table.lines is None:
+    if (
+        table.header
+        or table.lines is None
+        or any(any(table.column(i)) for i in range(1, table.width))
+    ):
         return table
     lines = table.column(0)
     if not needs_two_columns and 2 * sum(map(_starts_with_path, lines)) <= len(lines):
@@ -65,8 +69,22 @@ def _split_at_spaces(lines: list[str]) -> list[list[str]]:
 
 def with_header(table: DataTable, row: int) -> DataTable:
     """The rows below `row`, which was taken for data and is their header."""
+    assert table.lines is not None
+    rows = table.take(range(row + 1, len(table)))
+    return _from_rows(table, table.row(row), rows, table.lines[row + 1 :])
+
+
+def without_header(table: DataTable) -> DataTable:
+    """The same rows below a first one, which was taken for their header."""
+    assert table.header and table.lines is not None
+    rows, lines = [table.header, *table.take(range(len(table)))], [table.lines[0] - 1, *table.lines]
+    return dataclasses.replace(_from_rows(table, table.header, rows, lines), header=None)
+
+
+def _from_rows(
+    table: DataTable, header: list[str], rows: list[list[str]], lines: Sequence[int]
+) -> DataTable:
     from agls_jax.files.arrow_tables import from_columns  # Slow to import.
 
-    assert table.lines is not None
-    cells = zip(*table.take(range(row + 1, len(table))), strict=True)
-    return from_columns(table.path, zip(table.row(row), cells, strict=True), table.lines[row + 1 :])
+    columns = zip(header, zip(*rows, strict=True), strict=True)
+    return dataclasses.replace(from_columns(table.path, columns, lines), skipped=table.skipped)

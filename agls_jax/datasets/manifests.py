@@ -14,7 +14,7 @@ from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
 from agls_jax.files.table_layout import name_key
 from agls_jax.files.tables import JSON_LINES_SUFFIXES, PARQUET_SUFFIXES
-from agls_jax.wording import count
+from agls_jax.wording import count, some
 
 _PLAIN = (".csv", ".tsv", ".txt", *JSON_LINES_SUFFIXES, *PARQUET_SUFFIXES)
 SUFFIXES = (*_PLAIN, *(f"{suffix}.gz" for suffix in _PLAIN))
@@ -66,7 +66,11 @@ def read_rows(path: Path, reading: Reading, *, need_labels: bool) -> Manifest:
         for file, name in zip(located.files, names, strict=True)
     ]
     manifest = describe(table, files, located.columns, reading, need_labels)
-    return dataclasses.replace(manifest, notes=[*located.notes, *manifest.notes])
+    notes = [*located.notes, *manifest.notes]
+    if table.skipped and not table.header:
+        lines = some(list(map(str, table.skipped)))
+        notes.append(f"{path}: these lines were taken for titles or comments: {lines}.")
+    return dataclasses.replace(manifest, notes=notes)
 
 
 def describe(
@@ -106,8 +110,9 @@ def header_names(reading: Reading) -> list[str]:
 def _read_table(path: Path, reading: Reading, need_labels: bool) -> DataTable:
     names = header_names(reading)
     table = list_tables.read(path, names, needs_two_columns=need_labels)
-    if table.header and any(map(image_files.has_image_suffix, table.header)) and not reading.legacy:
-        return list_tables.read(path, (), needs_two_columns=need_labels)  # A class such as 'y'.
+    names_an_image = any(map(image_files.has_image_suffix, table.header or ()))
+    if names_an_image and table.lines is not None and not reading.legacy:
+        return list_tables.without_header(table)  # Its label is blank, or a name such as 'y'.
     if not table.header and list_columns.path_column(table) is None:
         return list_tables.read(path, [*names, *list_columns.ID], needs_two_columns=need_labels)
     return with_its_header(table)

@@ -101,3 +101,8 @@ def test_a_baseline_far_from_the_published_one_gets_a_warning():
     config = settings.resolve("cifar10")
     assert published.baseline_warning(config, 0.845) is None
     assert "77.0% where 85.8% was published" in published.baseline_warning(config, 0.77)
+
+
+@pytest.mark.parametrize("column", [2, "2"])
+def test_a_label_column_is_one_setting_as_a_number_and_as_text(column):
+    assert settings.resolve({"data.label_column": column}).data.label_column == "2"

@@ -63,7 +63,7 @@ def predicted(path, **reading):
 def test_a_roboflow_export(root, zipped):
     tree(root, *(f"train/{name}" for name in FILES), "valid/a.png", "test/a.png", "test/b.png")
     write(root / "train/_classes.csv", ONE_HOT)
-    write(root / "valid/_classes.csv", "filename, ripe\na.png, 1\n")
+    write(root / "valid/_classes.csv", "filename, ripe, remarks\na.png, 1, blurred\n")
     write(root / "test/_classes.csv", "filename, Unlabeled, raw\na.png, 0, 1\nb.png, 1, 0\n")
     if zipped:
         shutil.make_archive(root, "zip", root.parent, root.name)
@@ -198,6 +198,15 @@ def test_ids_that_name_no_one_image(root, files, message):
         load(write(tree(root, *files) / "train.csv", "id,label\n1,raw\n2,ripe\n"))
 
 
+def test_ids_that_each_part_counts_anew_are_not_all_taken_from_one(root):
+    tree(root, "data/train/1.png", "data/train/2.png", "data/test/1.png")
+    rows = {"label": CLASSES, "split": ["train", "train", "test"]}
+    with pytest.raises(InputError, match="images of these names are in"):
+        load(write_columns(root / "labels.csv", id=[1, 2, 1], **rows))
+    dataset = load(write_columns(root / "labels.csv", id=["train/1", "train/2", "test/1"], **rows))
+    assert (reds(dataset.train), reds(dataset.test)) == ([0, 1], [2])
+
+
 @pytest.mark.parametrize("suffix", ["csv", "txt", "tsv"])
 @pytest.mark.parametrize(
     ("text", "classes"),
@@ -205,6 +214,7 @@ def test_ids_that_name_no_one_image(root, files, message):
         ("a.png 0\nb.png 1\nc.png 0\n", ["0", "1", "0"]),
         ("a.png   raw\nb.png  ripe\nc.png   raw\n", CLASSES),
         ("# Fruit\npath label\na.png raw\nb.png ripe\nc.png raw\n", CLASSES),
+        ("a.png raw,\nb.png ripe,\nc.png raw,\n", CLASSES),
         ("a.png 0\nb (1).png 1\nc.png 0\n", ["0", "1", "0"]),
         ('a.png raw\n"b (1).png" ripe\nc.png raw\n', CLASSES),
     ],
@@ -247,6 +257,16 @@ def test_a_first_row_of_the_class_y_is_no_header(root):
     path = write(tree(root, *FILES) / "a.csv", "a.png,y\nb.png,x\nc.png,y\n")
     assert named(load(path)) == ["y", "x", "y"]
     assert named(sources.load(config_for(path), legacy=True)) == ["x", "y"]
+
+
+@pytest.mark.parametrize(
+    ("first", "unlabeled"), [("sep=,", []), ("My fruit,\n,", []), ("d.png,", [3])]
+)
+def test_a_list_without_a_header_may_start_with_a_title_or_a_blank_label(root, first, unlabeled):
+    text = f"{first}\na.png,0\nb.png,1\nc.png,0\n"
+    dataset = load(write(tree(root, *FILES, "d.png") / "a.csv", text))
+    assert read(dataset) == {0: "0", 1: "1", 2: "0"}
+    assert (reds(dataset.unlabeled) if dataset.unlabeled else []) == unlabeled
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
