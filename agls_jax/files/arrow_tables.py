@@ -1,6 +1,8 @@
 """Tables whose columns have types: Parquet, JSON Lines and data frames. Importing loads pyarrow."""
 
+import contextlib
 import dataclasses
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -8,7 +10,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import compute, json, parquet, types
+from pyarrow import compute, parquet, types
+from pyarrow import json as arrow_json
 
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable, clean
@@ -16,6 +19,8 @@ from agls_jax.files.data_table import DataTable, clean
 MAX_VALUES = 500_000_000
 
 _RULES = "JSON Lines needs an object a line, one type for each key, and null for a missing value"
+_NOT_FINITE = re.compile(r'"(?:\\.|[^"\\])*"|NaN|-?Infinity')  # Strings match, to be left alone.
+_FINITE = {"NaN": "null", "Infinity": "null", "-Infinity": "-3e38"}  # The last, for masked logits.
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
@@ -35,7 +40,9 @@ class ArrowTable(DataTable):
         return list(map(list, zip(*columns, strict=True)))
 
     def column(self, column: int) -> list[str]:
-        return _texts(self._columns[column])
+        cells = self._columns[column]
+        is_text = types.is_string(cells.type) or types.is_large_string(cells.type)
+        return _texts(cells.dictionary_encode() if is_text else cells)  # Cleans each value once.
 
     def categories(self, column: int) -> list[str] | None:
         cells = self._columns[column]
@@ -93,28 +100,42 @@ def read_json_lines(path: Path, text: Iterable[str]) -> DataTable:
     rows = {number: row for number, line in enumerate(text, 1) if (row := line.strip(" \t\n\x1a"))}
     if not rows:
         raise InputError(f"{path} is empty")
-    for number, row in rows.items():
-        if row[0] + row[-1] not in ("{}", "[]"):
-            raise InputError(f"{path}, line {number}: this is not a whole object. {_RULES}")
-    records = [f'{{"output":{row}}}' if row[0] == "[" else row for row in rows.values()]
+    records = map(_strict_object, rows.values())
     data = pa.py_buffer("\n".join(records).encode())
     # In one block, pyarrow counts the rows of its messages from the start of the file.
-    options = json.ReadOptions(block_size=min(data.size + 1, 2**31 - 1))
+    options = arrow_json.ReadOptions(block_size=min(data.size + 1, 2**31 - 1))
     try:
-        table = json.read_json(pa.BufferReader(data), options)
+        table = arrow_json.read_json(pa.BufferReader(data), options)
         if any(types.is_timestamp(field.type) for field in table.schema):  # Dates stay as written.
             schema = [
                 field.with_type(pa.string()) if types.is_timestamp(field.type) else field
                 for field in table.schema
             ]
-            typed = json.ParseOptions(explicit_schema=pa.schema(schema))
-            table = json.read_json(pa.BufferReader(data), options, typed)
+            typed = arrow_json.ParseOptions(explicit_schema=pa.schema(schema))
+            table = arrow_json.read_json(pa.BufferReader(data), options, typed)
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        cause, _, row = _cause(error).partition(" in row ")
-        line = f", line {list(rows)[min(int(row), len(rows) - 1)]}" if row.isdigit() else ""
-        raise InputError(f"{path}{line}: {cause.rstrip('.')}. {_RULES}") from None
+        raise _json_error(path, rows, error) from None
     columns = zip(table.column_names, table.columns, strict=True)
     return from_columns(path, columns, list(rows) if len(rows) == len(table) else None)
+
+
+def _strict_object(line: str) -> str:
+    """Python writes NaN and Infinity, which JSON does not have."""
+    if "NaN" in line or "Infinity" in line:
+        line = _NOT_FINITE.sub(lambda match: _FINITE.get(match[0], match[0]), line)
+    return f'{{"output":{line}}}' if line[0] == "[" else line
+
+
+def _json_error(path: Path, rows: dict[int, str], error: Exception) -> InputError:
+    """pyarrow names the row whose type differs, but not one that is malformed."""
+    for number, row in rows.items():
+        with contextlib.suppress(ValueError, RecursionError):
+            if isinstance(json.loads(row), dict | list):
+                continue
+        return InputError(f"{path}, line {number}: this is not a whole object. {_RULES}")
+    cause, _, row = _cause(error).partition(" in row ")
+    line = f", line {list(rows)[min(int(row), len(rows) - 1)]}" if row.isdigit() else ""
+    return InputError(f"{path}{line}: {cause.rstrip('.')}. {_RULES}")
 
 
 def from_columns(
@@ -178,7 +199,8 @@ def _texts(cells: pa.Array) -> list[str]:
     """Returns the cells as a CSV would have them. Bytes that are no text, as of images, are ''."""
     if types.is_dictionary(cells.type):
         names = [*_texts(cells.dictionary), ""]
-        return [names[-1 if i is None else i] for i in cells.indices.to_pylist()]
+        indices = cells.indices.cast(pa.int64()).fill_null(-1).to_numpy()
+        return np.array(names, object)[indices].tolist()
     if types.is_integer(cells.type):
         return cells.cast(pa.string()).fill_null("").to_pylist()
     if types.is_floating(cells.type):

@@ -1,5 +1,6 @@
 """Turns labels and predicted classes, however they are written, into indices from 0."""
 
+import collections
 import re
 from collections.abc import Iterable
 
@@ -67,9 +68,12 @@ def to_class_number(text: str) -> float | None:
 
 def has_words(values: np.ndarray) -> bool:
     """Whether these classes are names. A few words among numbers may be typing errors."""
-    return (
-        is_text(values) and map_values(lambda x: to_class_number(x) is None, values).mean() > 0.05
-    )
+    if not is_text(values):
+        return False
+    counts = collections.Counter(values.ravel().tolist())
+    filled = sum(count for text, count in counts.items() if text not in NO_LABEL)
+    words = sum(count for text, count in counts.items() if to_class_number(text) is None)
+    return words > max(1, 0.05 * filled) or 2 * words > filled
 
 
 def distinct(arrays: Iterable[np.ndarray]) -> set[str]:

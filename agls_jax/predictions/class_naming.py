@@ -7,7 +7,7 @@ import numpy as np
 from agls_jax.errors import InputError
 from agls_jax.files.table_layout import is_missing
 from agls_jax.predictions import class_indices, known_names
-from agls_jax.predictions.class_indices import NO_LABEL
+from agls_jax.predictions.class_indices import NO_LABEL, has_words
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import RawLabels, RawPredictions
 from agls_jax.predictions.row_ids import label_rows
@@ -48,9 +48,12 @@ def reorder(file: RawPredictions, names: list[str]) -> None:
 def from_values(files: list[RawPredictions]) -> list[str] | None:
     """Returns the classes' names if only labels or predicted classes give them."""
     labels = [file.labels.values for file in files if file.labels]
+    labels = [
+        each for each in labels if has_words(each) or class_indices.distinct([each]) - NO_LABEL
+    ]
     if all(file.scores is None for file in files):
         return _without_scores(files, labels)
-    in_words = all(map(class_indices.has_words, labels))
+    in_words = all(map(has_words, labels))
     found = sorted(class_indices.distinct(labels) - NO_LABEL) if in_words else None
     title = known_names.split(files[0].title)  # One column such as 'prob_spam' names class 1.
     if found and len(found) == 2 == files[0].shape[-1] and title and title[1] in found:
@@ -63,7 +66,7 @@ def _without_scores(files: list[RawPredictions], labels: list[np.ndarray]) -> li
     """A mark for no label, such as NA or -1, is a class if it is both predicted and a label."""
     predicted = [file.predicted for file in files if file.predicted is not None]
     said, true = class_indices.distinct(predicted), class_indices.distinct(labels)
-    in_words = all(map(class_indices.has_words, predicted + labels))
+    in_words = all(map(has_words, predicted + labels))
     answered = in_words and all(file.confidence is not None for file in files)
     marks = (said if answered else said & true) & (NO_LABEL - {""} if in_words else {"-1"})
     names = (said | true) - (NO_LABEL - marks)
@@ -77,6 +80,8 @@ def _without_scores(files: list[RawPredictions], labels: list[np.ndarray]) -> li
             f"the label {quoted(odd)} is never predicted, and counts as a class: if it means no "
             "label, leave those cells empty"
         )
+    if (pair := known_names.spelt_alike(names)) and not set(pair) <= said & true:
+        files[0].warn(f"{quoted(pair)} count as different classes: if they are one, spell it alike")
     if in_words:
         return sorted(names)
     return class_indices.as_names(np.unique(np.array([*numbers.values()], float)))

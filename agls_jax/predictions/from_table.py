@@ -1,6 +1,7 @@
 """Reads predictions and labels from a table."""
 
 import ast
+import contextlib
 import re
 
 import numpy as np
@@ -80,9 +81,16 @@ def labels(table: DataTable, wanted: Wanted) -> RawLabels:
 
 def _read_slices(columns: Columns, file: RawFile) -> None:
     file.is_table, file.held = True, [name for name in columns.header if name]
-    for name, i in columns.by.items():
-        cells = columns.text(i)
-        file.slices[name] = cells if columns.table.categories(i) else slice_columns.typed(cells)
+    file.slices = {name: _slice_values(columns, i) for name, i in columns.by.items()}
+
+
+def _slice_values(columns: Columns, column: int) -> np.ndarray:
+    if columns.table.categories(column):
+        return columns.text(column)
+    if columns.fractional([column]):
+        with contextlib.suppress(InputError):  # Some cell is text, and so then is the column.
+            return columns.table.numbers([column])[:, 0]
+    return slice_columns.typed(columns.text(column))
 
 
 def _unused_vectors(columns: Columns) -> list[int]:
@@ -157,10 +165,13 @@ def _read_scores(columns: Columns, file: RawPredictions) -> None:
         scores or columns.has_fractions(group[0]) or not columns.has_words(group[0])
     ):
         file.scores = columns.scores(group)[:, 0]
+    elif columns.is_list(group[0]):
+        named = columns.words(group[0]) & known_names.SCORE_WORDS
+        values = _numbers(columns, group) if named else columns.values(group)
+        file.scores = values.swapaxes(0, 1) if values.ndim == 3 else values
+        file.rows = len(columns.table)
     else:
         file.scores = columns.values(group)
-        file.rows = len(columns.table)
-        file.scores = file.scores.swapaxes(0, 1) if file.scores.ndim == 3 else file.scores
     if scores and predicted and not file.is_ranked:
         _add_predicted(columns, file, predicted)
     if columns.table.header:
@@ -210,7 +221,16 @@ def _add_predicted(columns: Columns, file: RawPredictions, predicted: list[int])
 
 def _numbers(columns: Columns, group: list[int]) -> np.ndarray:
     """Reads `[examples, items]` from several columns, or from one of lists."""
-    return columns.values(group) if columns.is_list(group[0]) else columns.table.numbers(group)
+    if not columns.is_list(group[0]):
+        return columns.table.numbers(group)
+    values = columns.values(group)
+    try:
+        return values.astype(np.float64) if is_text(values) else values
+    except ValueError:
+        raise InputError(
+            f"{columns.table.path} has lists of text in {columns.table.title(group[0])}, in place "
+            "of scores: name the predictions with --scores-key"
+        ) from None
 
 
 def _read_labels(columns: Columns, group: list[int], ids: np.ndarray | None) -> RawLabels:

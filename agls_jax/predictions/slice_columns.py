@@ -7,7 +7,7 @@ import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.files.table_layout import is_missing, name_key, to_number
-from agls_jax.predictions.known_names import CORRECT, quoted
+from agls_jax.predictions.known_names import CORRECT, quoted, spelt_alike
 from agls_jax.predictions.raw import RawFile, RawPredictions, is_text
 
 _FEW = 30
@@ -67,4 +67,8 @@ def gather(files: list[RawPredictions], by: Sequence[str]) -> dict[str, np.ndarr
             held = list(dict.fromkeys(title for each in sources for title in each.held))
             there = f"there are {quoted(held, most=20)}" if held else "the input names none"
             raise InputError(f"there is no column or array '{name}' for --by: {there}")
+        if is_text(found[name]) and (pair := spelt_alike(set(found[name].tolist()))):
+            files[0].warn(
+                f"{quoted(pair)} are two slices of '{name}': if they are one, spell it alike"
+            )
     return {name: found[name] for name in by}

@@ -319,3 +319,35 @@ def test_columns_that_repeat_the_reading_earn_none():
 def test_what_is_unclear_stops_the_reading(save, message):
     with pytest.raises(InputError, match=message):
         read([save()])
+
+
+def test_names_that_differ_only_in_spelling_earn_a_warning():
+    sites = changed(np.where(HALF, "north", "south"), 0, "North.")
+    labels = changed(NAMES[LABELS], 0, "PLUM")
+    first, second = read(
+        [table("y,pred,site", labels, NAMES[PREDICTED], sites)], by=["site"]
+    ).warnings
+    assert "'PLUM', 'plum' count as different classes" in first
+    assert "'North.', 'north' are two slices" in second
+
+
+@pytest.mark.parametrize("labelled", [0, 2])
+def test_named_classes_with_few_labels_or_none(labelled):
+    labels = changed(NAMES[LABELS], slice(labelled, None), "")
+    found = read([table("true_label,pred", labels, NAMES[PREDICTED])])
+    assert found.class_names == tuple(sorted(NAMES))
+    assert labelled == (0 if found.labels is None else np.sum(found.labels >= 0))
+
+
+@pytest.mark.parametrize("write", [str, float])
+def test_lists_in_json_lines_as_python_dumps_them(write):
+    rows = [
+        {"note": "NaN", "label": int(y) if i else np.nan, "logits": [*map(write, x), write("-inf")]}
+        for i, (x, y) in enumerate(zip(LOGITS.tolist(), LABELS, strict=True))
+    ]
+    with open("p.jsonl", "w") as file:
+        file.writelines(json.dumps(row) + "\n" for row in rows)
+    found = read(["p.jsonl"], by=["note"])
+    assert_array_equal(found.scores[0, :, :3], LOGITS)
+    assert_array_equal(found.labels, changed(LABELS, 0, -1))
+    assert found.scores[0, :, 3].max() < -1e38 and found.columns["note"][0] == "NaN"
