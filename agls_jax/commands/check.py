@@ -37,7 +37,7 @@ def run(args: argparse.Namespace) -> int:
     # These import JAX, which --help and a misspelt key should not wait for.
     from agls_jax import published, tasks
     from agls_jax.runtime import devices
-    from agls_jax.tasks import cost, setup
+    from agls_jax.tasks import cost, overlap, setup
 
     kind = tasks.lookup(config)
     with Display() as display:
@@ -47,7 +47,8 @@ def run(args: argparse.Namespace) -> int:
         dataset = setup.load_dataset(dataclasses.replace(config, data=data), display)
     prepared = setup.prepare(task, dataset)
     facts = survey.survey(dataset, prepared.data)
-    facts = dataclasses.replace(facts, warnings=(*facts.warnings, *prepared.warnings))
+    warnings = (text.removesuffix(f" {overlap.SEE_CHECK}") for text in prepared.warnings)
+    facts = dataclasses.replace(facts, warnings=(*facts.warnings, *warnings))
     print(*_describe_data(facts, prepared.data), sep="\n\n", end="\n\n", flush=True)
     if facts.unreadable and not config.data.skip_unreadable:
         raise InputError(

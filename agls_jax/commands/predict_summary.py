@@ -6,7 +6,7 @@ import numpy as np
 
 from agls_jax.auditing.intervals import wilson
 from agls_jax.auditing.verdict import threshold_text
-from agls_jax.datasets.dataset import Split
+from agls_jax.datasets.dataset import Split, first_of_each
 from agls_jax.inference.accuracy_estimate import AccuracyEstimate, Figure, estimate_accuracy
 from agls_jax.inference.prediction import Prediction
 from agls_jax.runs.model_files import Reference, StoredModel
@@ -17,8 +17,7 @@ def describe(stored: StoredModel, answers: Prediction, inputs: Split) -> Iterato
     yield from _abstention(stored, answers)
     digests = inputs.digests()
     learnt = np.isin(digests, () if stored.train_digests is None else stored.train_digests)
-    first = np.zeros(len(inputs), bool)
-    first[np.unique(digests, return_index=True)[1]] = True
+    first = first_of_each(digests)
     fresh = first & ~learnt
     kinds = {"train images of the run": learnt.sum(), "repeats": (~first & ~learnt).sum()}
     if copies := " and ".join(f"{size:,} {kind}" for kind, size in kinds.items() if size):

@@ -82,6 +82,13 @@ class Split:
         )
 
 
+def first_of_each(digests: np.ndarray) -> np.ndarray:
+    """Whether each of `[examples]` digests differs from all before it."""
+    first = np.zeros(len(digests), bool)
+    first[np.unique(digests, return_index=True)[1]] = True
+    return first
+
+
 @dataclasses.dataclass(frozen=True)
 class Unreadable:
     """A file that should have been an image, and why it is not."""

@@ -6,6 +6,7 @@ from agls_jax.auditing.verdict import Finding, Result, Tone, finding, sentence, 
 from agls_jax.wording import count, some
 
 _TONES: dict[str, Tone] = {"helped": "good", "hurt": "bad"}
+_HARM = 0.03  # In ECE.
 _SOURCES = {"agreement": "from agreement, with no labels", "labels": "fitted on held-out labels"}
 
 
@@ -96,7 +97,7 @@ def temperature(summary: Result, before: float | None) -> Iterator[Finding]:
         )
         if before is not None:
             after = summary["calibrated"]["ece"]
-            tone = "good" if after < before else "plain"
+            tone = "good" if after < before else "bad" if after > before + _HARM else "plain"
             effect = "lowers" if after < before else "raises"
             change = f"{effect} test ECE, from {before:.3f} to"
             if round(before, 3) == round(after, 3):

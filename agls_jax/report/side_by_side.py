@@ -7,7 +7,7 @@ import numpy as np
 from agls_jax.auditing.comparison import compare
 from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.metrics.calibration import BINS
-from agls_jax.report import comparison, glossary, run_plots
+from agls_jax.report import comparison, glossary, run_findings, run_plots
 from agls_jax.report.page import MISSING, Page, Section, Table, number
 from agls_jax.report.runs import HEADLINE_METRICS
 from agls_jax.report.saved_run import SavedRun
@@ -60,6 +60,9 @@ def _findings(runs: Runs, paired: Result | None) -> list[Finding]:
         for name, run in runs.items()
         if not run.summary
     ]
+    for name, run in runs.items():
+        for each in run_findings.train_images(run.summary):
+            found.append(each | {"headline": f"{name}: {each['headline']}"})
     if paired is None:
         detail = "They have no results on one shared test set, so differences have no interval."
         return [*found, finding("data", "plain", "The runs cannot be paired.", detail)]

@@ -26,7 +26,7 @@ Logits = dict[str, np.ndarray]  # [members, examples, classes], for `unlabeled` 
 
 
 class Round(TypedDict):
-    """A row of the summary's `rounds`. The last three are there if the run has a test set."""
+    """A row of the summary's `rounds`. The optional figures are the test set's."""
 
     round: int
     epsilon: float
@@ -39,6 +39,7 @@ class Round(TypedDict):
     accuracy: NotRequired[float]
     member_accuracy: NotRequired[float]
     ecce: NotRequired[float]
+    unseen_accuracy: NotRequired[float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +91,7 @@ def measure(run: Run, rule: EpsilonRule, t: int, epsilon: float, fit: Fit) -> tu
     figures["next_epsilon"] = rule(logits["unlabeled"])
     if test is not None:
         figures |= reductions.labelled(logits["test"], test.labels)
+        figures |= run.overlap.unseen_accuracy(correct(Outputs(logits["test"]), test.labels))
     row = {"round": t, "epsilon": epsilon, "epochs": max(fit.epochs), "member_epochs": fit.epochs}
     return logits, cast(Round, row | reductions.read(figures))
 
@@ -140,9 +142,9 @@ def summarise(run: Run, config: Config, rounds: Rounds, cut_short: bool) -> Summ
         baseline = Outputs(rounds.baseline_logits["test"])
         hosts.on_writer(lambda: write_predictions(run, "test_baseline", test, baseline))
         summary["baseline"] = score(baseline, test.labels)
-        if (unseen := run.overlap.unseen["test"]).any():
+        if (fresh := run.overlap.fresh["test"]).any():
             before, after = (correct(each, test.labels) for each in (baseline, outputs["test"]))
-            change = posthoc.accuracy_difference(before[unseen], after[unseen])
+            change = posthoc.accuracy_difference(before[fresh], after[fresh])
             summary["comparison"] = change._asdict()
     rows = {"baseline": "baseline", "selected": "agls"}
     cells = {name: published.cells(config, row) for name, row in rows.items()}

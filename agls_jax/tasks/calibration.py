@@ -52,7 +52,7 @@ class Scored(NamedTuple):
         return pair_matches(self.member_predicted)
 
 
-HeldOut = Mapping[str, Scored]  # By split, less the images that the members have learnt from.
+HeldOut = Mapping[str, Scored]  # By split, less repeats and what the members have learnt from.
 
 
 class Temperature(NamedTuple):

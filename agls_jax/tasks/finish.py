@@ -58,8 +58,8 @@ def finish(
         if tried:
             effect = {"ece_without": figures["ece"], "ece_with": score(*test, tried.value)["ece"]}
             summary["agreement_temperature"] |= effect
-        if not run.overlap.unseen["test"].all():
-            summary["without_train_images"] = _headlines(held_out.get("test"), temperature.value)
+        if not (unseen := run.overlap.unseen["test"]).all():
+            summary["without_train_images"] = _headlines(test.take(unseen), temperature.value)
     if "unlabeled" in outputs:
         summary |= _estimate(run, held_out.get("unlabeled"), reference)
 
@@ -91,8 +91,8 @@ def _held_out(run: Run, outputs: BySplit) -> HeldOut:
     found = {}
     for name, each in outputs.items():
         labels = None if name == "unlabeled" else run.data.parts()[name].labels
-        if (unseen := run.overlap.unseen[name]).any():
-            found[name] = Scored(each, labels).take(unseen)
+        if (fresh := run.overlap.fresh[name]).any():
+            found[name] = Scored(each, labels).take(fresh)
     return found
 
 
@@ -102,9 +102,9 @@ def _abstention_on(test: Scored, temperature: float, rule: AbstentionRule) -> Su
     return {"test_coverage": len(wrong) / test.examples, "test_risk": risk}
 
 
-def _headlines(test: Scored | None, temperature: float) -> Summary:
+def _headlines(test: Scored, temperature: float) -> Summary:
     """The main figures of the returned model, on the test images that are no train images."""
-    if test is None:
+    if not test.examples:
         return {"examples": 0}
     return {
         "examples": test.examples,
@@ -155,9 +155,9 @@ def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
 
 def _store(run: Run, model: StoredModel, outputs: BySplit) -> None:
     for name, each in outputs.items():
-        split, unseen = run.data.parts()[name], run.overlap.unseen[name]
+        split, fresh = run.data.parts()[name], run.overlap.fresh[name]
         if name == "calibration":  # It serves audits as their reference.
-            split, each = split.take(unseen), Scored(each, None).take(unseen).outputs
+            split, each = split.take(fresh), Scored(each, None).take(fresh).outputs
         if len(split):
             write_predictions(run, name, split, each)
     if (classifier := run.trainer.classifier).user_module is not None:

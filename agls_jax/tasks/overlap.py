@@ -5,10 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from agls_jax.datasets.dataset import first_of_each
 from agls_jax.datasets.splits import Splits
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.wording import count
 
+SEE_CHECK = "'agls check' lists them."
+_MANY_REPEATS = 0.05
 _WORDS = {"test": "test", "unlabeled": "unlabelled", "calibration": "calibration"}
 _EFFECTS = {
     "test": "Copies make the test figures look better than they are",
@@ -31,12 +34,21 @@ class Overlap:
       learnt: the digests of the train images, with those of any ensemble that it starts from.
       complete: whether those are all that it has learnt from.
       unseen: for each held-out split, whether each image is none of them, `[examples]`.
+      fresh: the same, and whether it is the first of its kind in that split.
     """
 
     learnt: np.ndarray
     complete: bool
     unseen: dict[str, np.ndarray]
+    fresh: dict[str, np.ndarray]
     warnings: tuple[str, ...]
+
+    def unseen_accuracy(self, correct: np.ndarray) -> dict[str, float]:
+        """From the test set's `[..., examples]`; empty unless only some of it was learnt from."""
+        unseen = self.unseen["test"]
+        if unseen.all() or not unseen.any():
+            return {}
+        return {"unseen_accuracy": float(correct[..., unseen].mean())}
 
 
 def without_learnt(data: Splits, earlier: StoredModel) -> tuple[Splits, list[str]]:
@@ -71,8 +83,10 @@ def find(data: Splits, earlier: StoredModel | None, train_fingerprint: str, resi
         comparable = same_train or earlier.architecture.inputs.resize == resize
         complete = comparable and earlier.reference.digests_complete
     unseen = _unseen(data, learnt)
-    warnings = [*_copies(data, unseen), *([] if complete else [_UNKNOWN_PAST])]
-    return Overlap(learnt, complete, unseen, tuple(warnings))
+    firsts = {name: first_of_each(data.parts()[name].digests()) for name in unseen}
+    fresh = {name: unseen[name] & firsts[name] for name in unseen}
+    warnings = [*_copies(data, unseen), *_repeats(firsts), *([] if complete else [_UNKNOWN_PAST])]
+    return Overlap(learnt, complete, unseen, fresh, tuple(warnings))
 
 
 def _digests_of(earlier: StoredModel | None) -> np.ndarray:
@@ -89,11 +103,20 @@ def _share(unseen: np.ndarray, name: str) -> str:
     return f"{(~unseen).sum():,} of the {count(len(unseen), f'{_WORDS[name]} image')}"
 
 
+def _repeats(firsts: dict[str, np.ndarray]) -> Iterator[str]:
+    for name, first in firsts.items():
+        if first.mean() <= 1 - _MANY_REPEATS:
+            yield (
+                f"{_share(first, name)} repeat others in that set. The run's own estimates and "
+                "fits count each once, but the intervals of the report's audit are too narrow."
+            )
+
+
 def _copies(data: Splits, unseen: dict[str, np.ndarray]) -> Iterator[str]:
     for name, mask in unseen.items():
         if mask.all() or (name == "unlabeled" and data.unlabeled is data.test):
             continue
-        remedy = "'agls check' lists them."
+        remedy = SEE_CHECK
         if name == "unlabeled" and not mask.any():
             remedy = (
                 "They are a poor guide for the rounds too: give data.unlabeled images that no "

@@ -55,6 +55,37 @@ def test_copies_of_train_images_are_counted_and_figures_given_without_them(tmp_p
     assert "Estimated" not in out and "Nothing is guaranteed" in out
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"task": "refinement", "study.methods": "cross_entropy"},
+        {"task": "smoothing", "study.controls": False, "study.epsilons": (0.1,), "agls.rounds": 1},
+    ],
+)
+def test_a_study_gives_accuracy_without_the_copies_too(tmp_path, changes):
+    images = tiny.examples(45, seed=2)[0]
+    tables, changes = [], changes | {"study.seeds": 1}
+    for name, copies in (("apart", 0), ("mixed", 25)):
+        parts = with_copies("test", copies, 45, seed=1) | {"unlabeled_images": images}
+        source = tiny.write_data(tmp_path / f"{name}.npz", **parts)
+        tables.append(tiny.run(source, tmp_path / name, changes)["table"])
+    for apart, mixed in zip(*tables, strict=True):
+        assert "unseen_accuracy" not in apart
+        if apart["method"] != "best_agls":
+            assert mixed["unseen_accuracy"] == pytest.approx(apart["accuracy"], abs=1e-6)
+
+
+def test_repeated_images_are_no_more_evidence(tmp_path):
+    images, labels = (each.repeat(20, axis=0) for each in tiny.examples(10, seed=1))
+    parts = {"unlabeled_images": images, "validation_images": images, "validation_labels": labels}
+    source = tiny.write_data(tmp_path / "data.npz", **parts)
+    summary = tiny.run(source, tmp_path / "run", {"task": "train"})
+    assert any("190 of the 200 unlabelled images repeat" in text for text in summary["warnings"])
+    assert any("10 of the 45 test images are also calibration" in w for w in summary["warnings"])
+    assert summary["estimated_member_accuracy"] is None and "only 10" in summary["no_estimate"]
+    assert "there are 10" in summary["abstention"]["declined"]
+
+
 @pytest.fixture(scope="module")
 def earlier(source, tmp_path_factory):
     """It has learnt from all of `TRAIN`."""

@@ -85,6 +85,12 @@ def run_part(
     return run.checkpoints.once(f"part {name}", list, lambda: to_plain(work(run, *args)))
 
 
+def unseen_accuracy(rows: Sequence[StudyRow]) -> StudyRow:
+    """Its mean and spread, where the test set holds train images and so the rows have it."""
+    values = [row.get("unseen_accuracy") for row in rows]
+    return mean_and_spread("unseen_accuracy", values) if set(values) - {None} else {}
+
+
 def mean_and_spread(name: str, values: Iterable[float | None]) -> StudyRow:
     """The mean over seeds and their standard deviation, leaving out what is undefined."""
     known = [value for value in values if value is not None]

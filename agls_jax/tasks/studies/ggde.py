@@ -110,6 +110,7 @@ class Ggde(Study):
                 figures = metrics.evaluate(test.labels, logits=logits[both])
                 record |= {column: 1 - (figures[key] or 0) for column, key in _COMPLEMENTS.items()}
                 record |= _ratio_errors(logits[both], np.asarray(test.labels))
+                record |= run.overlap.unseen_accuracy(logits[both].argmax(axis=-1) == test.labels)
             records.append(record)
         return records
 

@@ -8,11 +8,18 @@ import numpy as np
 
 from agls_jax import published
 from agls_jax.config import Config, EnsembleConfig
-from agls_jax.inference.prediction import score
+from agls_jax.inference.prediction import correct, score
 from agls_jax.networks.network import Outputs
 from agls_jax.runtime import mesh
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, mean_and_spread, run_part
+from agls_jax.tasks.studies.base import (
+    Study,
+    StudyRow,
+    in_stacks,
+    mean_and_spread,
+    run_part,
+    unseen_accuracy,
+)
 from agls_jax.training import methods
 from agls_jax.training.members import Member, ensemble
 from agls_jax.training.methods import Method
@@ -73,7 +80,7 @@ class Refinement(Study):
             row: StudyRow = {"method": method, "seeds": len(ran)}
             for name in METRICS:
                 row |= mean_and_spread(name, (each[name] for each in ran))
-            table.append(row | published.cells(config, method))
+            table.append(row | unseen_accuracy(ran) | published.cells(config, method))
         return {"table": table}
 
     def _train_stack(self, run: Run, name: str, trials: Sequence[Trial]) -> list[StudyRow]:
@@ -100,7 +107,9 @@ class Refinement(Study):
         if not all(np.isfinite(array).all() for array in outputs if array is not None):
             run.log.warn(f"{trial.name} diverged on seed {seed}, and is left out.")
             return record | {"diverged": True}
-        figures = score(outputs, run.data.parts()["test"].labels)
+        labels = run.data.parts()["test"].labels
+        figures = score(outputs, labels)
+        record |= run.overlap.unseen_accuracy(correct(outputs, labels))
         if trial.name == "cross_entropy":
             run.check_baseline(figures["accuracy"])
         return record | {"diverged": False} | {name: figures[name] for name in METRICS}

@@ -10,10 +10,19 @@ import numpy as np
 from agls_jax import published
 from agls_jax.config import Config
 from agls_jax.inference import reductions
+from agls_jax.inference.prediction import correct
+from agls_jax.networks.network import Outputs
 from agls_jax.runtime import mesh
 from agls_jax.tasks import advice, agls
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, mean_and_spread, run_part
+from agls_jax.tasks.studies.base import (
+    Study,
+    StudyRow,
+    in_stacks,
+    mean_and_spread,
+    run_part,
+    unseen_accuracy,
+)
 from agls_jax.training.members import Member, ensemble
 from agls_jax.training.trainer import Fit, Stage
 
@@ -55,6 +64,7 @@ class Smoothing(Study):
             table.append(
                 {"method": method, "oracle": method in _ORACLES, "seeds": len(ran)}
                 | mean_and_spread("accuracy", (seed[method]["accuracy"] for seed in ran))
+                | unseen_accuracy([seed[method] for seed in ran])
                 | mean_and_spread("gain", gains)
                 | mean_and_spread("ecce", (seed[method]["ecce"] for seed in ran))
                 | {"epochs": round(np.mean([seed[method]["epochs"] for seed in ran]))}
@@ -118,6 +128,7 @@ class Smoothing(Study):
             own = slice(index * size, (index + 1) * size)
             if np.isfinite(logits[own]).all():
                 figures = reductions.read(reductions.labelled(logits[own], test.labels))
+                figures |= run.overlap.unseen_accuracy(correct(Outputs(logits[own]), test.labels))
                 record = {"epsilon": epsilon, "repeat": repeat, "epochs": max(fit.epochs[own])}
                 records.append(record | figures)
             else:
@@ -135,8 +146,10 @@ def _outcomes(config: Config, record: StudyRow) -> dict[str, StudyRow]:
     outcomes = {"baseline": rows[0] | {"epochs": 0}}
     tuned = []
     for epsilon, group in itertools.groupby(record["opt_ls"], lambda trial: trial["epsilon"]):
-        accuracy, ecce = np.mean([(trial["accuracy"], trial["ecce"]) for trial in group], axis=0)
-        tuned.append({"best_epsilon": epsilon, "accuracy": accuracy, "ecce": ecce})
+        trials = list(group)
+        names = [name for name in ("accuracy", "ecce", "unseen_accuracy") if name in trials[0]]
+        means = {name: np.mean([trial[name] for trial in trials]) for name in names}
+        tuned.append({"best_epsilon": epsilon} | means)
     if tuned:
         outcomes["opt_ls"] = max(tuned, key=lambda t: t["accuracy"]) | spent(record["opt_ls"])
     for method, each in record["runs"].items():
