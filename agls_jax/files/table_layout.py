@@ -4,7 +4,7 @@ import collections
 import contextlib
 import csv
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Container, Iterable
 from typing import Any, NamedTuple
 
 Row = list[str]
@@ -89,7 +89,7 @@ def _commas_are_decimal(lines: list[str]) -> bool:
     return any(re.search(r",0\d|,\d{6}|\d +-?\d", line) for line in lines)
 
 
-def find_start(rows: list[Row], names: Collection[str]) -> TableStart:
+def find_start(rows: list[Row], names: Container[str]) -> TableStart:
     """Finds the header among the first rows that are not empty (see `tables.read_table`)."""
     tail = _tail(rows)
     width = collections.Counter(map(len, tail)).most_common(1)[0][0]
@@ -108,6 +108,9 @@ def find_start(rows: list[Row], names: Collection[str]) -> TableStart:
         lead = next(i for i, row in enumerate(rows) if len(row) == width)
         full = next((i for i, row in enumerate(rows) if len(row) == width and all(row)), 0)
         candidates = [i for i, n in enumerate(known) if n >= (1 if i <= full else min(2, width))]
+        listed = [i for i in range(width) if all(row[i].startswith("[") for row in tail)]
+        if listed and not candidates and lead < len(headers) and "[" not in rows[lead][listed[0]]:
+            candidates = [lead] if headers[lead] and rows[lead][listed[0]] else []
     if not candidates:
         return TableStart(lead, None, width)
     best = max(candidates, key=lambda i: (_filled(rows[i]), known[i]))
@@ -142,7 +145,7 @@ def _is_value(cell: str) -> bool:
     return to_number(cell) is not None or (bool(cell.strip()) and is_missing(cell))
 
 
-def _is_data(row: Row, below: list[Row], numeric: list[int], names: Collection[str]) -> bool:
+def _is_data(row: Row, below: list[Row], numeric: list[int], names: Container[str]) -> bool:
     """Whether a row is data rather than a title or a header, which may hold class numbers."""
     cells = [row[i].strip() for i in numeric if i < len(row)]
     values = [cell for cell in cells if _is_value(cell)]

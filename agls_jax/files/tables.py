@@ -8,7 +8,7 @@ import io
 import itertools
 import re
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 
@@ -50,7 +50,7 @@ class _TextTable(DataTable):
         return super().numbers(columns)
 
 
-def read_table(path: str | Path, names: Collection[str] = ()) -> DataTable:
+def read_table(path: str | Path, names: Container[str] = ()) -> DataTable:
     """Reads Parquet, JSON Lines, or a CSV, TSV or space-separated file. Any may be gzipped.
 
     Args:
@@ -82,7 +82,7 @@ def _arrow() -> ModuleType:
     return arrow_tables
 
 
-def _read_delimited(path: Path, text: io.TextIOWrapper, names: Collection[str]) -> DataTable:
+def _read_delimited(path: Path, text: io.TextIOWrapper, names: Container[str]) -> DataTable:
     sample = list(itertools.islice(filter(str.strip, text), table_layout.SAMPLE_ROWS))
     delimiter = table_layout.find_delimiter(sample, path.suffix.lower())
     text.seek(0)

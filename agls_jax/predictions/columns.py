@@ -16,7 +16,6 @@ from agls_jax.predictions.raw import Wanted, is_whole, sample_rows
 Role = Literal["labels", "predicted", "names", "scores", "correct"]
 
 _BLOCK_ROWS = 30
-_SINGLE_SCORES = (*known_names.SCORES, *known_names.CONFIDENCE)
 _DERIVED = ("max", "min", "mean", "top", "top1", "pred", "predicted", "true", "label", "target")
 
 
@@ -69,7 +68,7 @@ class Columns:
     def _key_class_index(self) -> None:
         """In timm's filename,index,prob the index is the predicted class, not a row number."""
         keys, indices = self.keys, self.table.find(known_names.ROW_NUMBERS)
-        scores = [i for i in self.table.find(_SINGLE_SCORES) if not self.is_list(i)]
+        scores = [i for i in self.table.find(known_names.TOP_SCORES) if not self.is_list(i)]
         others = set(keys) - {*known_names.IDS, *known_names.ROW_NUMBERS, "label"}
         if set(keys) & set(known_names.PREDICTED) or (others and not scores):
             return
@@ -97,6 +96,11 @@ class Columns:
             return np.transpose([self.samples[i][:_BLOCK_ROWS] for i in group])
         rows = [list_items(cell) for cell in self.samples[group[0]][:_BLOCK_ROWS]]
         return np.array([row for row in rows if len(row) == len(rows[0])])
+
+    def sample_numbers(self, group: list[int]) -> np.ndarray:
+        """Returns `sample` as floats, with 0 for whatever is no finite number."""
+        numbers = np.array([[*map(to_number, row)] for row in self.sample(group).tolist()], float)
+        return np.where(np.isfinite(numbers), numbers, 0) if numbers.size else np.zeros((1, 1))
 
     def _class_columns(self) -> list[int]:
         """Returns columns that must be scores, even if the class is called 'time' or 'y'."""

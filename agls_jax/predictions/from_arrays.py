@@ -73,7 +73,8 @@ def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
             path, values=_load(rest[correct]).reshape(-1), title=f"'{correct}'"
         )
     file.unused = [name for name in rest if name_key(name) not in (*known_names.ALL, *CLASS_NAMES)]
-    leftovers.review(file, _samples(rest, file.shape[:2]), lambda name: _load(rest[name]), wanted)
+    samples = _samples(rest, _examples(file))
+    leftovers.review(file, samples, lambda name: _load(rest[name]), wanted)
     same = {name: array for name, array in rest.items() if array.shape == file.shape}
     if not wanted.scores and kind_of(main) == "logits" and (name := _first(same, PROBS)):
         file.echoes.append(Echo("probs", name, _load(same[name])))
@@ -93,7 +94,7 @@ def labels(path: Path, arrays: Arrays, wanted: Wanted) -> RawLabels:
     file.values = _load(arrays[label])
     file.ids = _ids({name: array for name, array in arrays.items() if name != label})
     rest = {name: array for name, array in free.items() if name != label}
-    samples = _samples(rest, file.values.shape[:1])
+    samples = _samples(rest, max(file.values.shape, default=0))
     file.sliceable = [n for n, x in samples.items() if slice_columns.could_slice(n, x.tolist())]
     return file
 
@@ -111,12 +112,19 @@ def _read_slices(file: RawFile, arrays: Arrays, by: Sequence[str]) -> dict[str, 
     return {name: array for name, array in arrays.items() if name not in apart}
 
 
-def _samples(arrays: Arrays, lengths: Sequence[int]) -> dict[str, np.ndarray]:
+def _examples(file: RawPredictions) -> int:
+    """Scores have their examples before the classes, and members' classes on the longer axis."""
+    assert file.scores is not None
+    by_class = file.scores.dtype.kind == "f" and file.scores.ndim > 1
+    return max(file.shape[:-1] if by_class else file.shape, default=0)
+
+
+def _samples(arrays: Arrays, examples: int) -> dict[str, np.ndarray]:
     """Returns some values of each array that has one for every example and is no list of names."""
     return {
-        name: _load(array)[sample_rows(array.shape[0])]
+        name: _load(array)[sample_rows(examples)]
         for name, array in arrays.items()
-        if len(array.shape) == 1 and array.shape[0] in lengths and array.shape[0]
+        if array.shape == (examples,) and examples
         if array.dtype.kind in "biufUS" and name_key(name) not in _NAMES
     }
 

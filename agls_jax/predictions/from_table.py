@@ -191,7 +191,7 @@ def _read_ranked(
         file.note(f"kept the first of each row's {classes.shape[1]} classes")
         return predicted[:1]
     file.is_ranked, file.predicted, file.scores = True, classes, _numbers(columns, scores)
-    if file.scores.shape != classes.shape:
+    if file.scores.shape != classes.shape or classes.ndim != 2:
         raise InputError(
             f"{file.path} lists {classes.shape[1]} classes a row in "
             f"{quoted(columns.titles(predicted))}, but not as many scores in "

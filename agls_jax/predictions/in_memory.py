@@ -79,7 +79,7 @@ def _columns(value: Any, is_labels: bool) -> list[tuple[str, Any]]:
     if getattr(getattr(value, "dtype", None), "names", None):
         return [(name, value[name].tolist()) for name in value.dtype.names]
     if isinstance(value, list) and value and value[0] is not None:
-        if _is_row(value[0]):
+        if all(isinstance(row, Mapping) for row in value) and _is_row(value[0]):
             names = dict.fromkeys(name for row in value for name in row)
             return [(str(name), [row.get(name) for row in value]) for name in names]
         if isinstance(value[0], list) and value[0] and _is_row(value[0][0]):

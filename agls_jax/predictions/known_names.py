@@ -1,8 +1,9 @@
 """What people call their arrays and columns, as `name_key` spells it, the best first."""
 
+import dataclasses
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from agls_jax.files.table_layout import name_key
 
@@ -33,6 +34,8 @@ CONFIDENCE = (
     *_names("confidence confidences conf confs certainty msp max_logit"),
     *_pairs("max top top1", "prob probability proba score confidence conf p"),
 )
+# Alone, these are the score of the predicted class as often as that of class 1.
+TOP_SCORES = (*CONFIDENCE, *_names("score scores prob probs probability proba logit"))
 TRUE_LABELS = (
     *_names("ground_truth groundtruth truth true gt actual gold obs observed label_ids"),
     *_pairs("true gt actual gold ground_truth", _CLASS),
@@ -79,6 +82,18 @@ _PREFIXED = re.compile(
 )
 _SUFFIXED = re.compile(rf"(.+)[ _.]({_WORD})", re.I)
 _NUMBERED = re.compile(r"(.*?)(\d+)(?:\.0)?")
+
+
+@dataclasses.dataclass(frozen=True)
+class HeaderNames:
+    """The names that mark a row as a table's header: the usual ones, and those the user gave."""
+
+    given: Collection[str]
+
+    def __contains__(self, key: object) -> bool:
+        parts = str(key).split("_")
+        predicted = len(parts) <= 3 and bool({parts[0], parts[-1]} & PREDICTED_WORDS)
+        return key in ALL or key in self.given or (predicted and "".join(parts).isalpha())
 
 
 def words(name: str) -> set[str]:

@@ -4,6 +4,7 @@ import collections
 from collections.abc import Callable
 
 import numpy as np
+from scipy import special
 
 from agls_jax.errors import InputError
 from agls_jax.files.table_layout import name_key
@@ -60,7 +61,8 @@ def _names_of_indices(columns: Columns) -> list[int]:
 
 
 def _prediction(columns: Columns) -> list[int]:
-    return columns.named(known_names.PREDICTED) if len(columns.roles["scores"]) < 2 else []
+    named = columns.named(known_names.PREDICTED) if len(columns.roles["scores"]) < 2 else []
+    return [i for i in named if not columns.is_list(i)]
 
 
 def _predictions_by_word(columns: Columns) -> list[int]:
@@ -80,23 +82,40 @@ def _truth_of_prediction(columns: Columns) -> list[int]:
     return [i for i in truths if columns.words(i) - known_names.TRUTH_WORDS in subjects][:1]
 
 
-def _give_the_prediction(columns: Columns, group: list[int]) -> bool:
-    """Whether the largest of these numbers tells the predicted class, as features do not."""
-    if len(predicted := columns.roles["predicted"]) != 1 or len(group) < 2:
-        return not predicted or len(group) < 2
-    classes = columns.samples[predicted[0]]
+def _could_be_scores(columns: Columns, group: list[int]) -> bool:
+    """Whether numbers with no telling name are the classes' scores, rather than features."""
+    predicted = columns.roles["predicted"]
+    if len(group) < 2 and not (group and columns.is_list(group[0])):
+        return True
+    if len(predicted) != 1:
+        return not predicted and not _has_binary_score(columns, group)
+    rows = columns.sample_numbers(group)
+    classes = columns.samples[predicted[0]][: len(rows)]
     if set(map(name_key, classes)) <= {name_key(columns.header[i]) for i in group}:
         return True
-    if len(classes) < 10 and any(
-        known_names.says_confidence(columns.header[i]) for i in columns.free
-    ):
-        return False  # In so few rows any numbers can seem to.
-    tops = np.argmax([columns.numbers[i] for i in group], axis=0).tolist()
-    pairs = collections.Counter(zip(tops, classes, strict=True))
-    matched = sum(count for _, count in pairs.most_common(len(set(tops))))
-    return len(set(classes)) <= min(len(group), 2 * len(set(tops)) - 1) and matched >= 0.75 * len(
-        tops
-    )
+    tops = rows.argmax(1).tolist()
+    pairs = collections.Counter(zip(tops, classes, strict=True)).most_common(len(set(tops)))
+    follows = sum(count for _, count in pairs) >= 0.75 * len(rows)
+    if len(rows) < 10:  # In so few rows any numbers can seem to give the prediction.
+        others = (i for i in columns.free if known_names.says_confidence(columns.header[i]))
+        follows &= all(_is_top_probability(columns, i, rows) for i in others)
+    return follows and len(set(classes)) < 2 * len(set(tops))
+
+
+def _has_binary_score(columns: Columns, others: list[int]) -> bool:
+    """Whether labels of two classes have a column named as class 1's score beside them."""
+    labels, score = columns.roles["labels"], columns.named(SCORES)
+    if len(labels) != 1 or not score or not (columns.numbers[score[0]] < 0.5).any():
+        return False
+    classes = set(columns.samples[labels[0]]) - {""}
+    if len(classes) != 2 or classes <= set(columns.header):
+        return False
+    return not _is_top_probability(columns, score[0], columns.sample_numbers(others))
+
+
+def _is_top_probability(columns: Columns, column: int, rows: np.ndarray) -> bool:
+    own = columns.numbers[column][: len(rows)]
+    return any(np.allclose(own, x.max(1), atol=0.01) for x in (rows, special.softmax(rows, 1)))
 
 
 def _only_family(columns: Columns, names: list[str]) -> list[int]:
@@ -126,31 +145,24 @@ def _family_of_most_columns(columns: Columns) -> list[int]:
     all_whole = not columns.fractional(numeric)
     names = [n for n, group in columns.families().items() if all_whole or columns.fractional(group)]
     group = _only_family(columns, names)
-    if _has_binary_score(columns) or not _give_the_prediction(columns, group):
-        return []
-    return group if 2 * len(group) > len(numeric) else []
+    return group if 2 * len(group) > len(numeric) and _could_be_scores(columns, group) else []
 
 
 def _lists(columns: Columns) -> list[int]:
-    named_first = sorted(columns.free, key=lambda i: columns.keys[i] not in SCORES)
-    lists = [i for i in named_first if columns.is_list(i)]
-    others = columns.roles["predicted"] or columns.named((*CONFIDENCE, *SCORES))
-    named = [i for i in lists if columns.words(i) & known_names.SCORE_WORDS]
-    return (named if others else lists)[:1]
-
-
-def _has_binary_score(columns: Columns) -> bool:
-    """Whether labels of two classes have a column named as class 1's score beside them."""
-    labels, score = columns.roles["labels"], columns.named(SCORES)
-    if len(labels) != 1 or not score or not (columns.numbers[score[0]] < 0.5).any():
-        return False
-    classes = set(columns.samples[labels[0]]) - {""}
-    return len(classes) == 2 and not classes <= set(columns.header)
+    lists = [i for i in columns.free if columns.is_list(i)]
+    named = [
+        i
+        for i in lists
+        if columns.words(i) & (known_names.SCORE_WORDS | known_names.PREDICTED_WORDS)
+    ]
+    named.sort(key=lambda i: columns.keys[i] not in SCORES)
+    return (named or [i for i in lists if _could_be_scores(columns, [i])])[:1]
 
 
 def _named_score(columns: Columns) -> list[int]:
-    alone = columns.roles["predicted"] or len(columns.fractional(columns.numeric())) < 2
-    return columns.named((*CONFIDENCE, *SCORES)) if alone or _has_binary_score(columns) else []
+    others = columns.fractional(columns.numeric())
+    alone = columns.roles["predicted"] or len(others) < 2 or _has_binary_score(columns, others)
+    return columns.named((*CONFIDENCE, *SCORES)) if alone else []
 
 
 def _confidence_by_word(columns: Columns) -> list[int]:
@@ -169,7 +181,7 @@ def _other_numbers(columns: Columns) -> list[int]:
     numeric = columns.numeric()
     fractional = columns.fractional(numeric)
     if columns.roles["predicted"] and (
-        len(fractional) < 2 or not _give_the_prediction(columns, fractional)
+        len(fractional) < 2 or not _could_be_scores(columns, fractional)
     ):
         return []
     if not fractional or not columns.table.header:
@@ -220,7 +232,7 @@ def _label_as_prediction(columns: Columns) -> list[int]:
 def _is_confidence(columns: Columns, label: int, score: int) -> bool:
     """Whether `score` is the confidence of the class in `label`, rather than class 1's score."""
     name = columns.keys[score]
-    if name not in (*CONFIDENCE, "score", "prob", "probability", "logit") or columns.is_list(score):
+    if name not in known_names.TOP_SCORES or columns.is_list(score):
         return False
     if "abstain" in columns.keys or len(set(columns.samples[label]) - {"", "-1", "NA"}) > 2:
         return True

@@ -12,6 +12,7 @@ from agls_jax.predictions import class_indices, known_names, outcomes, slice_col
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import Echo, RawPredictions, Wanted, is_text, is_whole
 
+_PROBABILITIES = (*known_names.CONFIDENCE, *known_names.SCORES)
 _CLOSE = 0.011  # Probabilities may have been rounded to two decimals.
 
 
@@ -59,7 +60,7 @@ def _role(name: str, holds_classes: bool, wanted: Wanted) -> str | None:
         return None
     if holds_classes:
         return "predicted" if known_names.says_predicted(name) else None
-    return "confidence" if key in known_names.CONFIDENCE and "logit" not in key else None
+    return "confidence" if key in _PROBABILITIES and known_names.kind_of(key) != "logits" else None
 
 
 def _mixture(name: str, sample: np.ndarray) -> str | None:
@@ -93,18 +94,11 @@ def _doubt_scores(
                 else f"'{unit[0]}' is not used: if it is the confidence, call it 'confidence'"
             )
     elif file.scores.ndim == 1:
-        plain = name_key(file.title) in (*known_names.SCORES, *known_names.CONFIDENCE)
+        plain = name_key(file.title) in known_names.TOP_SCORES
         if classes and plain and file.is_table and not (file.labels or wanted.has_labels):
             file.warn(
                 f"'{file.title}' is read as class 1's: if it is the confidence of a class in "
                 f"'{classes[0]}', pass --scores-key='{classes[0]},{file.title}'"
-            )
-    elif file.columns and not known_names.kind_of(file.title):
-        named = [name for name in fractions if name_key(name) in known_names.SCORES]
-        if named and not np.allclose(file.scores[:100].sum(-1), 1, atol=0.02):
-            file.warn(
-                f"{quoted(file.columns)} are read as the classes' scores: if the score is "
-                f"'{named[0]}', pass --scores-key='{named[0]}'"
             )
 
 
@@ -158,7 +152,7 @@ def _differences(
 
 def _other_probabilities(file: RawPredictions, echo: Echo) -> tuple[np.ndarray, str] | None:
     values = class_indices.as_numbers(echo.values)
-    if file.scores is None or is_text(values) or not values.max() <= 1 + _CLOSE:
+    if file.scores is None or is_text(values) or not (values <= 1 + _CLOSE).all():
         return None
     probs = special.softmax(file.scores[0], -1) if file.kind == "logits" else file.scores[0]
     if echo.role == "probs":
@@ -166,5 +160,9 @@ def _other_probabilities(file: RawPredictions, echo: Echo) -> tuple[np.ndarray, 
             return None
         differs = abs(np.sort(values) - np.sort(probs)).max(-1) > _CLOSE
         return differs, f"the logits' softmax: to audit it, pass --scores-key='{echo.title}'"
-    fix = "to audit it, give it with the predicted class and no other scores"
-    return (values >= 0) & (abs(values - probs.max(-1)) > _CLOSE), f"the top probability: {fix}"
+    differs = (values >= 0) & (abs(values - probs.max(-1)) > _CLOSE)
+    if probs.shape[1] == 2 and np.allclose(values, probs[:, 1], atol=_CLOSE):
+        return None
+    if not file.is_table:
+        return differs, "the top probability: to audit it, save it with the predicted class alone"
+    return differs, f"the top probability: to audit it, pass --scores-key='{echo.title}'"

@@ -57,7 +57,7 @@ def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_a
     if (path := Path(source)).is_dir():
         raise InputError(f"{path} is a folder: name a file, such as a run's predictions/test.npz")
     keys = (wanted.scores, wanted.labels, *wanted.by)
-    names = known_names.ALL | {name_key(key) for key in keys if key}
+    names = known_names.HeaderNames({name_key(key) for key in keys if key})
     if not path.is_file():  # It is missing, or a pipe, which can be read only once.
         return read_table(path, names)
     with path.open("rb") as file:

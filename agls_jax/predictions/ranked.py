@@ -28,7 +28,7 @@ def index_is_class(name: str, values: np.ndarray, follows_id: bool) -> bool:
     if name_key(name) not in known_names.ROW_NUMBERS or name_key(name).startswith(("row", "unn")):
         return False
     values = class_indices.as_numbers(values)
-    if is_text(values) or not is_whole(values):
+    if is_text(values) or not is_whole(values) or np.isinf(values).any():
         return False
     distinct, steps = len(np.unique(values)), np.diff(values)
     if len(values) > 3 and np.mean(steps == 1) > 0.9:

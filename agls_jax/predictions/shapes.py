@@ -5,7 +5,7 @@ import numpy as np
 from agls_jax.errors import InputError
 from agls_jax.files.table_layout import name_key
 from agls_jax.predictions import class_indices, outcomes
-from agls_jax.predictions.known_names import CONFIDENCE, PREDICTED, kind_of
+from agls_jax.predictions.known_names import CONFIDENCE, kind_of, says_predicted
 from agls_jax.predictions.raw import RawLabels, RawPredictions, is_text, is_whole
 
 
@@ -55,7 +55,7 @@ def _has_outcomes(file: RawPredictions, correct: RawLabels, values: np.ndarray) 
     """Whether `values` are confidences that only `correct`, and no labels, can be checked by."""
     if file.labels or correct.values.shape != values.shape:
         return False
-    return name_key(file.title) not in PREDICTED and kind_of(file.title) != "logits"
+    return not says_predicted(file.title) and kind_of(file.title) != "logits"
 
 
 def _is_top1(file: RawPredictions, values: np.ndarray) -> bool:

@@ -75,6 +75,10 @@ TOP1 = {
     "pipeline's list of one": ({"result": records(NAMES, 1)}, True),
     "pipeline's top-2": ({"result": records(UNNAMED, 2)}, False),
     "PyCaret": (FEATURES | {"prediction_label": PREDICTED, "prediction_score": CONFIDENCE}, False),
+    "beside an embedding": (
+        {"vec": list(np.c_[*FEATURES.values()]), "pred": PREDICTED, "conf": CONFIDENCE},
+        False,
+    ),
     "own words": ({"Predicted Species": NAMES[PREDICTED], "Model Confidence": CONFIDENCE}, True),
 }
 FULL = {
@@ -85,6 +89,11 @@ FULL = {
     "pipeline": ({"output": records(NAMES, 3)}, True),
     "pipeline without names": ({"output": records(UNNAMED, 3)}, False),
     "zero-shot": ({"labels": NAMES[ORDER].tolist(), "scores": SORTED.tolist()}, True),
+    "a list of any name": ({"vec": list(PROBS)}, False),
+    "a list beside its best class": (
+        {"pred": PREDICTED, "vec": list(PROBS), "conf": CONFIDENCE},
+        False,
+    ),
     "beside an embedding": ({"embedding": list(STACK[1]), "probs": list(PROBS)}, False),
 }
 FORMATS = {
@@ -196,6 +205,13 @@ def test_features_are_no_scores():
 def test_truth_and_prediction_of_one_subject():
     found = read([table("actual_digit,predicted_digit", LABELS, PREDICTED)])
     assert_array_equal([found.labels, *found.predicted], [LABELS, PREDICTED])
+    found = read([table("True Species,Predicted Species", NAMES[LABELS], NAMES[PREDICTED])])
+    assert_array_equal(np.array(found.class_names)[found.labels], NAMES[LABELS])
+
+
+def test_predicted_classes_are_no_confidence():
+    found = read([table("model_pred,correct", PREDICTED % 2, PREDICTED == LABELS)])
+    assert (found.kind, found.labels) == ("classes", None)
 
 
 def test_a_key_names_the_class_and_its_confidence():
