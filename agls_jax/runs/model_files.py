@@ -28,7 +28,6 @@ class Reference:
       data: the split that the figures are of; they are None where it cannot give them.
       squared_gap: the mean over its examples of (whether correct - hard agreement) squared.
       digests_complete: whether the model's `train_digests` are all that it learnt from.
-      cut_short: whether its last training ended while it was still learning.
     """
 
     independent: bool
@@ -41,7 +40,6 @@ class Reference:
     accuracy: float | None = None
     squared_gap: float | None = None
     digests_complete: bool = True
-    cut_short: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from agls_jax.config import Config
 from agls_jax.datasets.dataset import Shape
+from agls_jax.errors import InputError
 from agls_jax.runs.folder import RunFolder
 from agls_jax.training.methods import Method
 from agls_jax.wording import dimensions
@@ -15,6 +16,7 @@ _LEAST_FINE_TUNING_SIDE = 96
 _MOST_ADAM_RATE = 0.005
 _EPOCHS_TO_LEVEL_OFF = 10
 _STILL_RISING = 0.01
+_FIRST_STAGES = ("training", "pre-training")
 
 
 def cut_short(folder: RunFolder, stage: str, round_index: int = 0) -> bool:
@@ -33,6 +35,17 @@ def cut_short(folder: RunFolder, stage: str, round_index: int = 0) -> bool:
         return True
     before, last = np.reshape(accuracies[-2 * (len(accuracies) // 10) :], (2, -1)).mean(axis=1)
     return bool(last - before >= _STILL_RISING)
+
+
+def returned_too_soon(folder: RunFolder) -> bool:
+    """Whether a finished run's ensemble was still learning, as far as its folder tells."""
+    try:
+        summary = folder.read_summary()
+        first = summary.get("cut_short") or any(cut_short(folder, name) for name in _FIRST_STAGES)
+        selected = (summary.get("selected") or {}).get("round")
+        return first and (not selected or cut_short(folder, "AGLS", selected))
+    except InputError:  # Its model is enough to start from.
+        return False
 
 
 def fine_tuning(config: Config, shape: Shape) -> Iterator[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from agls_jax.config import AglsConfig, Config
 from agls_jax.errors import InputError
+from agls_jax.runs.folder import RunFolder
 from agls_jax.tasks import advice, agls_results
 from agls_jax.tasks.agls_results import Rounds
 from agls_jax.tasks.base import Run, Summary, Task
@@ -109,7 +110,7 @@ class Agls(Task):
         run.checkpoints.save()  # More rounds can be added to a finished run from here.
         cut_short = advice.cut_short(run.folder, "pre-training")
         if run.earlier:
-            cut_short = run.earlier.reference.cut_short
+            cut_short = advice.returned_too_soon(RunFolder(self.config.agls.start_from))
         return agls_results.summarise(run, self.config, rounds, cut_short)
 
     def member_epochs(self) -> float:

@@ -130,12 +130,7 @@ def warn_of_epsilon(run: Run, config: AglsConfig, rounds: Rounds, epsilon: float
 def summarise(run: Run, config: Config, rounds: Rounds, cut_short: bool) -> Summary:
     """Stores the selected ensemble, and sets it against the baseline, which may be `cut_short`."""
     outputs = {part: Outputs(logits) for part, logits in rounds.selected_logits.items()}
-    still = cut_short and (
-        rounds.selected == 0 or advice.cut_short(run.folder, "AGLS", rounds.selected)
-    )
-    figures, summary = finish(
-        run, rounds.selected_variables, config.calibration.risk, outputs, cut_short=still
-    )
+    figures, summary = finish(run, rounds.selected_variables, config.calibration.risk, outputs)
     summary |= {"baseline": None, "selected": {"round": rounds.selected} | (figures or {})}
     change = None
     if (test := run.data.test) is not None:

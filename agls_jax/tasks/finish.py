@@ -25,14 +25,13 @@ BySplit = Mapping[str, Outputs]
 
 
 def finish(
-    run: Run, variables: Variables, risk: float, known: BySplit | None = None, *, cut_short: bool
+    run: Run, variables: Variables, risk: float, known: BySplit | None = None
 ) -> tuple[Metrics | None, Summary]:
     """Returns the test metrics before any temperature, and the rest of the ensemble's summary.
 
     Args:
       risk: the error rate that the abstention threshold allows.
       known: the outputs that have been computed already.
-      cut_short: whether the members were still learning when their training ended.
     """
     data, outputs = run.data, dict(known or {})
     for name, split in data.parts().items():
@@ -42,7 +41,7 @@ def finish(
 
     temperature, tried = calibration.choose_temperature(run, variables, held_out)
     rule = calibration.abstention_rule(held_out, temperature.value, risk, count_members(variables))
-    reference = dataclasses.replace(_reference(run, held_out, risk), cut_short=cut_short)
+    reference = _reference(run, held_out, risk)
     summary: Summary = {"temperature": temperature._asdict(), "calibrated": None}
     summary["abstention"] = rule._asdict() | {"test_coverage": None, "test_risk": None}
     if tried:

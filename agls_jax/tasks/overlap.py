@@ -7,6 +7,7 @@ import numpy as np
 
 from agls_jax.datasets.dataset import first_of_each
 from agls_jax.datasets.splits import Splits
+from agls_jax.networks.architecture import InputSpec
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.wording import count
 
@@ -73,20 +74,27 @@ def without_learnt(data: Splits, earlier: StoredModel) -> tuple[Splits, list[str
     return data, warnings
 
 
-def find(data: Splits, earlier: StoredModel | None, train_fingerprint: str, resize: str) -> Overlap:
-    """`resize` is this run's: a photograph that is resized another way is not recognised."""
+def find(
+    data: Splits, earlier: StoredModel | None, train_fingerprint: str, inputs: InputSpec
+) -> Overlap:
+    """`train_fingerprint` and `inputs` are this run's."""
     learnt, complete = np.union1d(data.train.digests(), _digests_of(earlier)), True
-    if earlier and earlier.train_digests is None:
-        complete = earlier.reference.train_fingerprint == train_fingerprint
-    elif earlier:
+    if earlier:
         same_train = earlier.reference.train_fingerprint == train_fingerprint
-        comparable = same_train or earlier.architecture.inputs.resize == resize
-        complete = comparable and earlier.reference.digests_complete
+        comparable = _read_alike(earlier.architecture.inputs, inputs)
+        recognised = earlier.train_digests is not None and comparable
+        complete = (same_train or recognised) and earlier.reference.digests_complete
     unseen = _unseen(data, learnt)
     firsts = {name: first_of_each(data.parts()[name].digests()) for name in unseen}
     fresh = {name: unseen[name] & firsts[name] for name in unseen}
     warnings = [*_copies(data, unseen), *_repeats(firsts), *([] if complete else [_UNKNOWN_PAST])]
     return Overlap(learnt, complete, unseen, fresh, tuple(warnings))
+
+
+def _read_alike(first: InputSpec, second: InputSpec) -> bool:
+    """Whether one file would give both the same pixels."""
+    rescaled = first.array_type == second.array_type and first.array_white != second.array_white
+    return first.resize == second.resize and not rescaled
 
 
 def _digests_of(earlier: StoredModel | None) -> np.ndarray:

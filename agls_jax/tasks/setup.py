@@ -106,7 +106,7 @@ def prepare(
         fingerprint["module"] = _digest(description.encode())
     _check_parts(task, classifier, data)
     fingerprint = splits.fingerprint(data) | fingerprint
-    copies = overlap.find(data, earlier, fingerprint["train"], config.data.resize)
+    copies = overlap.find(data, earlier, fingerprint["train"], classifier.architecture.inputs)
     warnings += [*copies.warnings, *advice.fixed_smoothing(task.methods())]
     if pretrained is not None:
         warnings += advice.fine_tuning(config, data.train.shape)

@@ -1,6 +1,5 @@
 """Task `train`: an ensemble by `train.method`, with no rounds."""
 
-from agls_jax.tasks import advice
 from agls_jax.tasks.base import Run, Summary, Task
 from agls_jax.tasks.finish import finish
 from agls_jax.training.trainer import Fit, Stage
@@ -14,7 +13,6 @@ class Train(Task):
         )
         variables = self.method.train_later_stages(trainer, members, fit.variables)
         run.checkpoints.save()
-        cut_short = advice.cut_short(run.folder, "training")
-        figures, summary = finish(run, variables, self.config.calibration.risk, cut_short=cut_short)
+        figures, summary = finish(run, variables, self.config.calibration.risk)
         run.check_baseline(figures["accuracy"] if figures else None)
         return {"baseline": figures} | summary | {"epochs": max(fit.epochs)}

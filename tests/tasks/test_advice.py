@@ -41,6 +41,12 @@ def test_a_gain_after_short_pretraining_is_not_credited_to_agls(source, tmp_path
     assert "AGLS helped" not in text and next(run_findings.selection(summary))["tone"] == "plain"
 
 
+def test_an_earlier_runs_folder_tells_whether_it_was_cut_short():
+    older = Path(__file__).parents[1] / "stored/format1/exported"
+    assert advice.returned_too_soon(RunFolder(older))
+    assert not advice.returned_too_soon(RunFolder(older / "model"))
+
+
 def test_nearly_uniform_targets_get_one_warning(finished):
     assert [row["epsilon"] > 0.9 for row in finished.summary["rounds"]] == [False, True] * 2
     assert sum("an epsilon of 0.93" in text for text in finished.summary["warnings"]) == 1

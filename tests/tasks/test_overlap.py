@@ -134,6 +134,11 @@ def test_a_run_that_began_with_all_its_images_keeps_them(earlier, tmp_path):
     assert sizes(summary)["test"] == 70 and summary["without_train_images"]["examples"] == 45
 
 
+def test_images_that_are_resized_another_way_cannot_be_told(earlier, tmp_path):
+    summary = start_from(earlier, tmp_path, {"data.resize": "stretch"})
+    assert any("cannot be told" in text for text in summary["warnings"])
+
+
 def test_an_unknown_past_is_passed_on(tmp_path):
     (tmp_path / "next").mkdir()
     for older, folder in ((STORED / "finished", tmp_path), (tmp_path / "run", tmp_path / "next")):
