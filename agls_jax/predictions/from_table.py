@@ -22,6 +22,7 @@ from agls_jax.predictions.raw import (
     is_text,
     is_whole,
 )
+from agls_jax.predictions.table_scores import read_numbers, read_scores
 
 _RECORDS = re.compile(r"""\[*\{\s*['"](label|score)['"]""")
 _SUMMARIES = ("total", "totals", "sum", "mean", "average")
@@ -46,7 +47,7 @@ def predictions(table: DataTable, wanted: Wanted) -> RawPredictions:
     if wanted.labels:
         columns.choose("labels", wanted.labels)
     layouts.assign_roles(columns)
-    _read_scores(columns, file)
+    read_scores(columns, file)
     if scores_key and file.class_names:
         prefix = re.compile(rf"^{re.escape(scores_key.rstrip('_. '))}[_. ]", re.I)
         if all(map(prefix.match, file.class_names)):
@@ -107,7 +108,7 @@ def _review_unused(columns: Columns, file: RawPredictions) -> None:
         lists = {columns.header[i]: [i] for i in columns.free if columns.is_list(i)}
         for name, group in (columns.families() | lists).items():
             if known_names.kind_of(name) == "probs":
-                file.echoes.append(Echo("probs", name, _numbers(columns, group)))
+                file.echoes.append(Echo("probs", name, read_numbers(columns, group)))
 
 
 def _expand_records(table: DataTable) -> DataTable:
@@ -143,94 +144,6 @@ def _may_have_header(table: DataTable) -> bool:
         return False
     first = table.row(0)[0]
     return first == "0" or (to_number(first) is None and table.column(0).count(first) == 1)
-
-
-def _read_scores(columns: Columns, file: RawPredictions) -> None:
-    """Sets `file.scores`, to the predicted classes if there are no scores (see `shapes`)."""
-    predicted, scores, names = (columns.roles[role] for role in ("predicted", "scores", "names"))
-    if not (group := scores or predicted):
-        held = quoted(columns.titles(range(columns.table.width)))
-        raise InputError(
-            f"{file.path} has the columns {held}: name the predictions with --scores-key"
-        )
-    file.predicted_names = columns.values(names) if names else None
-    if predicted in columns.lists:
-        group = _read_ranked(columns, file, predicted, scores)
-    elif len(predicted) > 1 and not scores:
-        file.kind, file.scores = "classes", columns.values(predicted)
-    elif len(group) > 1:
-        group, file.class_names = columns.in_class_order(group)
-        file.scores = columns.scores(group)
-    elif columns.is_numeric(group[0]) and (
-        scores or columns.has_fractions(group[0]) or not columns.has_words(group[0])
-    ):
-        file.scores = columns.scores(group)[:, 0]
-    elif columns.is_list(group[0]):
-        named = columns.words(group[0]) & known_names.SCORE_WORDS
-        values = _numbers(columns, group) if named else columns.values(group)
-        file.scores = values.swapaxes(0, 1) if values.ndim == 3 else values
-        file.rows = len(columns.table)
-    else:
-        file.scores = columns.values(group)
-    if scores and predicted and not file.is_ranked:
-        _add_predicted(columns, file, predicted)
-    if columns.table.header:
-        file.columns = [columns.header[i] for i in group]
-        file.title = file.columns[0]
-
-
-def _read_ranked(
-    columns: Columns, file: RawPredictions, predicted: list[int], scores: list[int]
-) -> list[int]:
-    """Reads each example's best classes, and returns the columns that name the result."""
-    classes = columns.values(predicted)
-    if not scores:
-        file.kind, file.scores = "classes", classes[:, 0]
-        if file.predicted_names is not None:
-            file.predicted_names = file.predicted_names[:, 0]
-        file.note(f"kept the first of each row's {classes.shape[1]} classes")
-        return predicted[:1]
-    file.is_ranked, file.predicted, file.scores = True, classes, _numbers(columns, scores)
-    if file.scores.shape != classes.shape or classes.ndim != 2:
-        raise InputError(
-            f"{file.path} lists {classes.shape[1]} classes a row in "
-            f"{quoted(columns.titles(predicted))}, but not as many scores in "
-            f"{quoted(columns.titles(scores))}: save one score for each"
-        )
-    return scores
-
-
-def _add_predicted(columns: Columns, file: RawPredictions, predicted: list[int]) -> None:
-    """Pairs a lone score with the predicted class. Beside all the scores, it is only checked."""
-    titles, scores = columns.titles(predicted), columns.roles["scores"]
-    if len(predicted) == 1 == len(file.shape):
-        file.predicted = columns.values(predicted)
-        file.note(f"the predicted class is {quoted(titles)}")
-    elif (
-        len(predicted) > 1
-        and len(scores) in (1, len(predicted))
-        and not (columns.is_list(scores[0]) or columns.sum_to_one(scores))
-    ):
-        raise InputError(
-            f"{file.path} has the predictions of several models ({quoted(titles)}): pick one with "
-            f"--scores-key='{titles[0]},{columns.header[scores[0]]}', or save one file a member"
-        )
-    else:
-        columns.free = sorted(columns.free + predicted)
-
-
-def _numbers(columns: Columns, group: list[int]) -> np.ndarray:
-    """Reads `[examples, items]` from several columns, or from one of lists."""
-    if not columns.is_list(group[0]):
-        return columns.table.numbers(group)
-    values = columns.values(group)
-    try:
-        return values.astype(np.float64) if is_text(values) else values
-    except ValueError:
-        raise InputError(
-            f"{columns.table.path} has lists of text in {columns.table.title(group[0])}, in place "
-            "of scores: name the predictions with --scores-key"
-        ) from None
 
 
 def _read_labels(columns: Columns, group: list[int], ids: np.ndarray | None) -> RawLabels:

@@ -1,15 +1,13 @@
 """The known layouts of a table of predictions. To read another, add a row to `LAYOUTS`."""
 
-import collections
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
 from agls_jax.errors import InputError
-from agls_jax.files.table_layout import name_key
 from agls_jax.predictions import class_indices, known_names
 from agls_jax.predictions.columns import Columns, Role
+from agls_jax.predictions.feature_columns import could_be_scores, has_binary_score
 from agls_jax.predictions.known_names import CONFIDENCE, SCORES, kind_of
 from agls_jax.predictions.raw import is_whole
 
@@ -82,42 +80,6 @@ def _truth_of_prediction(columns: Columns) -> list[int]:
     return [i for i in truths if columns.words(i) - known_names.TRUTH_WORDS in subjects][:1]
 
 
-def _could_be_scores(columns: Columns, group: list[int]) -> bool:
-    """Whether numbers with no telling name are the classes' scores, rather than features."""
-    predicted = columns.roles["predicted"]
-    if len(group) < 2 and not (group and columns.is_list(group[0])):
-        return True
-    if len(predicted) != 1:
-        return not predicted and not _has_binary_score(columns, group)
-    rows = columns.sample_numbers(group)
-    classes = columns.samples[predicted[0]][: len(rows)]
-    if set(map(name_key, classes)) <= {name_key(columns.header[i]) for i in group}:
-        return True
-    tops = rows.argmax(1).tolist()
-    pairs = collections.Counter(zip(tops, classes, strict=True)).most_common(len(set(tops)))
-    follows = sum(count for _, count in pairs) >= 0.75 * len(rows)
-    if len(rows) < 10:  # In so few rows any numbers can seem to give the prediction.
-        others = (i for i in columns.free if known_names.says_confidence(columns.header[i]))
-        follows &= all(_is_top_probability(columns, i, rows) for i in others)
-    return follows and len(set(classes)) < 2 * len(set(tops))
-
-
-def _has_binary_score(columns: Columns, others: list[int]) -> bool:
-    """Whether labels of two classes have a column named as class 1's score beside them."""
-    labels, score = columns.roles["labels"], columns.named(SCORES)
-    if len(labels) != 1 or not score or not (columns.numbers[score[0]] < 0.5).any():
-        return False
-    classes = set(columns.samples[labels[0]]) - {""}
-    if len(classes) != 2 or classes <= set(columns.header):
-        return False
-    return not _is_top_probability(columns, score[0], columns.sample_numbers(others))
-
-
-def _is_top_probability(columns: Columns, column: int, rows: np.ndarray) -> bool:
-    own = columns.numbers[column][: len(rows)]
-    return any(np.allclose(own, x.max(1), atol=0.01) for x in (rows, special.softmax(rows, 1)))
-
-
 def _only_family(columns: Columns, names: list[str]) -> list[int]:
     if len(names) > 1:
         raise InputError(
@@ -145,23 +107,20 @@ def _family_of_most_columns(columns: Columns) -> list[int]:
     all_whole = not columns.fractional(numeric)
     names = [n for n, group in columns.families().items() if all_whole or columns.fractional(group)]
     group = _only_family(columns, names)
-    return group if 2 * len(group) > len(numeric) and _could_be_scores(columns, group) else []
+    return group if 2 * len(group) > len(numeric) and could_be_scores(columns, group) else []
 
 
 def _lists(columns: Columns) -> list[int]:
     lists = [i for i in columns.free if columns.is_list(i)]
-    named = [
-        i
-        for i in lists
-        if columns.words(i) & (known_names.SCORE_WORDS | known_names.PREDICTED_WORDS)
-    ]
+    telling = known_names.SCORE_WORDS | known_names.PREDICTED_WORDS
+    named = [i for i in lists if columns.words(i) & telling]
     named.sort(key=lambda i: columns.keys[i] not in SCORES)
-    return (named or [i for i in lists if _could_be_scores(columns, [i])])[:1]
+    return (named or [i for i in lists if could_be_scores(columns, [i])])[:1]
 
 
 def _named_score(columns: Columns) -> list[int]:
     others = columns.fractional(columns.numeric())
-    alone = columns.roles["predicted"] or len(others) < 2 or _has_binary_score(columns, others)
+    alone = columns.roles["predicted"] or len(others) < 2 or has_binary_score(columns, others)
     return columns.named((*CONFIDENCE, *SCORES)) if alone else []
 
 
@@ -181,7 +140,7 @@ def _other_numbers(columns: Columns) -> list[int]:
     numeric = columns.numeric()
     fractional = columns.fractional(numeric)
     if columns.roles["predicted"] and (
-        len(fractional) < 2 or not _could_be_scores(columns, fractional)
+        len(fractional) < 2 or not could_be_scores(columns, fractional)
     ):
         return []
     if not fractional or not columns.table.header:
