@@ -69,7 +69,7 @@ class Population:
             changes = intervals.paired_intervals(drawn, rival.take(rows), BINS)
             for name, (low, high) in changes.items():
                 key = f"{name}_change, {rival.outputs.members} member(s)"
-                yield key, low <= truths[name] - self.truth[name] <= high
+                yield key, low <= round(truths[name] - self.truth[name], 9) <= high
         low, high = intervals.share_interval(self.rivals[1].take(rows).agreement)
         yield "hard_agreement", low <= self.rival_truths[1]["hard_agreement"] <= high
 

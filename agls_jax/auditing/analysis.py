@@ -1,5 +1,6 @@
 """The whole audit of one model or ensemble, as data that is ready for JSON."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -103,16 +104,26 @@ def missing_labels(sample: Sample) -> str | None:
     return text
 
 
+def _copies(sample: Sample) -> float:
+    """How often the average labelled row occurs, by its id and its confidence."""
+    if sample.ids is None:
+        return 1.0
+    rows = zip(sample.ids[sample.is_labelled].tolist(), sample.labelled.rank.tolist(), strict=True)
+    counts = np.array(list(collections.Counter(rows).values()))
+    return float(counts @ counts / counts.sum())
+
+
 def calibration_facts(sample: Sample, bins: int) -> Result | None:
     if not sample.has_labels or sample.outputs.confidence is None:
         return None
     known = sample.labelled
     floor = metrics.ece_noise_floor(known.confidence, bins=bins)
+    inflation = _copies(sample) ** 0.5  # Copies of a row are no new evidence.
     return {
         "bins": bins,
         "confidence_gap": known.confidence.mean() - known.correct.mean(),
-        "noise_floor": floor.mean,
-        "noise_limit": floor.high,
+        "noise_floor": floor.mean * inflation,
+        "noise_limit": floor.high * inflation,
     }
 
 

@@ -12,7 +12,7 @@ from scipy import stats
 from agls_jax import metrics, posthoc
 from agls_jax.auditing.sample import Sample
 from agls_jax.metrics.calibration import inner_edges
-from agls_jax.metrics.outputs import Scores, pick
+from agls_jax.metrics.outputs import DECIMALS, Scores, pick
 from agls_jax.metrics.scoring import squared_errors
 
 Interval = list[float]
@@ -141,10 +141,10 @@ def spreads(known: Sample, bins: int) -> dict[str, Spread]:
     return found
 
 
-def _ece_change(before: Spread, after: Spread) -> Interval:
+def _ece_change(before: Spread, after: Spread, paired: bool) -> Interval:
     """Zou and Donner's MOVER (2008), which carries over each interval's allowance for bias."""
     scale = np.linalg.norm(before.influence) * np.linalg.norm(after.influence)
-    correlation = before.influence @ after.influence / scale if scale else 0.0
+    correlation = before.influence @ after.influence / scale if paired and scale else 0.0
 
     def reach(a: float, b: float) -> float:
         return float(np.sqrt(max(a**2 + b**2 - 2 * correlation * a * b, 0)))
@@ -155,24 +155,23 @@ def _ece_change(before: Spread, after: Spread) -> Interval:
     ]
 
 
-def _change(name: str, before: Spread, after: Spread) -> Interval:
+def _change(name: str, before: Spread, after: Spread, many_errors: bool) -> Interval:
     influence = after.influence - before.influence
     largest = abs(influence).max()
     ends = [0.0, _quantile(influence, -largest, TAIL), _quantile(influence, largest, 1 - TAIL)]
     if name == "ece" and largest:
-        ends += _ece_change(before, after)
-    return [after.value - before.value + end for end in (min(ends), max(ends))]
+        ends += _ece_change(before, after, paired=many_errors)
+    # Rounding keeps a change that is 0 on paper from seeming a clear one.
+    return [round(after.value - before.value + end, DECIMALS) for end in (min(ends), max(ends))]
 
 
 def paired_intervals(first: Sample, rival: Sample, bins: int) -> dict[str, Interval]:
     """For each metric's change on the same labelled examples, whose difficulty then cancels."""
     accuracy = posthoc.accuracy_difference(first.correct, rival.correct)
     before, after = spreads(first, bins), spreads(rival, bins)
-    errors = np.count_nonzero(~(first.correct & rival.correct))
-    names = [
-        name for name in before if name in after and (name == "ece" or errors >= FEWEST_ERRORS)
-    ]
-    changes = {name: _change(name, before[name], after[name]) for name in names}
+    many = bool(np.count_nonzero(~(first.correct & rival.correct)) >= FEWEST_ERRORS)
+    names = [name for name in before if name in after and (many or name == "ece")]
+    changes = {name: _change(name, before[name], after[name], many) for name in names}
     return {"accuracy": [accuracy.low, accuracy.high]} | changes
 
 

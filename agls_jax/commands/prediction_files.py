@@ -22,8 +22,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--labels", **many, help="true classes, if not in FILE: once, or once for each FILE")
     add("--scores", choices=("logits", "probs"), help="what the scores are (default: detected)")
-    add("--scores-key", metavar="K", help="the array, column or column prefix of the scores")
+    add(
+        "--scores-key", metavar="K", help="the scores' array, column or prefix; or CLASS,CONFIDENCE"
+    )
     add("--labels-key", metavar="K", help="the array or column of the labels")
+    names = "what the score columns or class indices stand for, in order"
+    add("--class-names", metavar="a,b,c", type=lambda text: text.split(","), help=names)
     add("--reference", **many, help="the same model on other, labelled data; once for each member")
     add("--reference-labels", **many, help="the reference's true classes, if not in its files")
     add("--risk", type=float, default=Options.risk, help="errors allowed among the answers (0.05)")
@@ -32,6 +36,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def inputs(args: argparse.Namespace, by: Sequence[str] = ()) -> Inputs:
     options = ReadOptions(
-        scores=args.scores, scores_key=args.scores_key, labels_key=args.labels_key
+        scores=args.scores,
+        scores_key=args.scores_key,
+        labels_key=args.labels_key,
+        class_names=args.class_names,
     )
     return Inputs(args.files, args.labels, args.reference, args.reference_labels, options, by)

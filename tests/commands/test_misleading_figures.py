@@ -137,3 +137,14 @@ def test_many_classes_give_the_most_confused_pairs():
         "30",
         "30.0%",
     ]
+
+
+def test_copies_of_rows_are_no_evidence_of_miscalibration():
+    result = agls_jax.audit(CASES / "repeated_ids.csv").to_dict()
+    assert headlines(result)["calibration"].startswith("No sign") and result["warnings"]
+
+
+def test_class_names_on_the_command_line(capsys):
+    np.savez("a.npz", probs=[[0.2, 0.8], [0.6, 0.4], [0.9, 0.1]], labels=[1, -1, 1])
+    assert main(["audit", "a.npz", "--class-names=-1,1", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["metrics"]["accuracy"] == pytest.approx(2 / 3)
