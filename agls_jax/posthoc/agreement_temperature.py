@@ -19,8 +19,8 @@ from agls_jax.posthoc.fitted import finite_logs
 MIN_EXAMPLES = 500
 MAX_MEMBER_GAP = 0.15
 MIN_CHANGE = 0.03
+SHARED_ERRORS = 0.4  # Agreement overstates accuracy by up to this share of the disagreement.
 FITTED = 0.95  # The members' accuracy on their train set.
-MIN_CHANGE_UNFITTED = 0.15
 
 
 def _unsuitable(scores: Scores) -> str | None:
@@ -65,6 +65,11 @@ def _solve(scores: Scores) -> tuple[float, str | None]:
             f"mean confidence would move by only {change:.3f}, "
             f"and a change under {least:.3f} is within the method's error"
         )
+    if temperature < 1 and change < (bias := SHARED_ERRORS * (1 - matches.mean())):
+        return temperature, (
+            f"mean confidence would rise by {change:.3f}, and members that agree on only "
+            f"{matches.mean():.1%} can share enough errors to overstate it by {bias:.3f}"
+        )
     return temperature, None
 
 
@@ -94,30 +99,23 @@ def fit_agreement_temperature(
 
 
 def refuted_by_train_set(
-    temperature: float, logits: np.ndarray, train_logits: np.ndarray, train_labels: np.ndarray
+    temperature: float, train_logits: np.ndarray, train_labels: np.ndarray
 ) -> str | None:
-    """A reason not to use the `temperature` that was fitted to `logits`, or None.
+    """A reason not to use an agreement `temperature`, or None.
 
     Agreement tracks the accuracy of members that fit their train set. For others it can be far
     out either way, but their train images then still tell something about calibration.
     """
     train = as_scores(train_logits, None)
     accuracy = (train.member_predicted == train_labels).mean()
-    if accuracy >= FITTED:
-        return None
-    undertrained = f"a member gets only {accuracy:.1%} of the train images right"
     correct = train.predicted == train_labels
     before, after = (ece(_confidence(train, each), correct) for each in (1.0, temperature))
-    if after > before:
-        return f"{undertrained}, and it would raise ECE on them from {before:.3f} to {after:.3f}"
-    scores = as_scores(logits, None)
-    change = abs(_confidence(scores, temperature).mean() - scores.confidence.mean())
-    if change < MIN_CHANGE_UNFITTED:
-        return (
-            f"{undertrained}, and the agreement of such members can be out by more than the "
-            f"{change:.3f} by which mean confidence would move"
-        )
-    return None
+    if accuracy >= FITTED or after <= before:
+        return None
+    return (
+        f"a member gets only {accuracy:.1%} of the train images right, and it would raise ECE on "
+        f"them from {before:.3f} to {after:.3f}"
+    )
 
 
 def _confidence(scores: Scores, temperature: float) -> np.ndarray:

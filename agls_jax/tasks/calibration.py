@@ -115,8 +115,7 @@ def _agreement_temperature(
 ) -> AgreementTemperature:
     if "unlabeled" not in held_out:
         return AgreementTemperature(1.0, 1.0, _ALL_LEARNT if run.independent else _SHARED_START)
-    logits = held_out["unlabeled"].outputs.logits
-    fitted = posthoc.fit_agreement_temperature(logits=logits)
+    fitted = posthoc.fit_agreement_temperature(logits=held_out["unlabeled"].outputs.logits)
     value, reason = fitted.parameters["unguarded"], fitted.reason
     if not run.independent:
         reason = _SHARED_START
@@ -126,7 +125,7 @@ def _agreement_temperature(
         train = train.take(np.sort(rows))
         assert train.labels is not None
         train_logits = run.predict(variables, train).logits
-        reason = refuted_by_train_set(value, logits, train_logits, train.labels)
+        reason = refuted_by_train_set(value, train_logits, train.labels)
     return AgreementTemperature(1.0 if reason else value, value, reason)
 
 

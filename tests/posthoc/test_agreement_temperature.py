@@ -32,6 +32,7 @@ def test_it_matches_agreement_and_lowers_ece(sharpness):
         (lambda x: x[[0, 0]], "never disagree"),
         (lambda x: x * [[[1]], [[0.05]]], "unequal"),
         (lambda x: x[[0, 0, 1, 1]], "as copies of each other would"),
+        (lambda x: x * 0.14, "can share enough errors"),
         (lambda x: x * 0.19, "would move by only"),
     ],
 )

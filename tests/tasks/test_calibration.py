@@ -45,13 +45,10 @@ def test_the_train_labels_veto_a_temperature_that_would_do_harm():
     assert (chosen.value, tried.value) == (1, 1) and "raise ECE on them" in tried.declined
 
 
-@pytest.mark.parametrize(
-    ("fits", "sharpen", "applied"), [(True, 2, True), (False, 0.2, True), (False, 2, False)]
-)
-def test_members_that_do_not_fit_get_only_a_large_correction(fits, sharpen, applied):
-    train, unlabeled = (scored(2000, sharpen=sharpen, seed=seed) for seed in range(2))
-    chosen, _ = choose(fitted(train) if fits else train, unlabeled=unlabeled)
-    assert (chosen.method == "agreement") == applied
+def test_members_that_fit_their_train_set_may_be_made_less_sure():
+    unlabeled = scored(2000, sharpen=4)
+    chosen, _ = choose(fitted(unlabeled), unlabeled=unlabeled)
+    assert chosen.method == "agreement" and chosen.value > 1
 
 
 def test_an_unlabelled_set_unlike_the_test_images_gives_no_temperature():
