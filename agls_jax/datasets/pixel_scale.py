@@ -9,6 +9,7 @@ from agls_jax.errors import InputError
 
 _USUAL = (1, 255, 65535)
 _MARGIN = 2e-3  # How far rounding may take a value out of the range from 0 to 1.
+_TWELVE_BITS = 4095
 _CHUNK = 1024
 
 
@@ -52,11 +53,8 @@ class PixelScale:
         """Returns the stated scale, or else that of the train images, or else a guess."""
         kind = array_type(values.dtype)
         stated = self._stated_for(kind)
-        if (
-            kind == "uint8"
-            and stated is None
-            and (self.train_type != kind or self.train_white == 255)
-        ):
+        rescaled = stated is not None or (self.train_type == kind and self.train_white != 255)
+        if kind == "uint8" and not rescaled:
             return White(255)
         low, high = float(values.min()), float(values.max())
         if not np.isfinite([low, high]).all():
@@ -91,6 +89,8 @@ class PixelScale:
         kind, white = array_type(values.dtype), self.train_white
         if kind != self.train_type:
             return white not in _USUAL and high > 1 + _MARGIN
+        if kind != "float":  # Or else one bright image would change the scale of the others.
+            return True
         if white > 1 and _is_divided_by_255(values, high):
             return False
         return white not in _USUAL or high <= (1 + _MARGIN) * white
@@ -98,7 +98,7 @@ class PixelScale:
     def _guess(self, values: np.ndarray, high: float) -> White:
         kind = array_type(values.dtype)
         if kind == "uint16":
-            return White(65535 if high > 255 or self.predicting else 255, 0 < high <= 255)
+            return White(65535 if high > 255 or self.predicting else 255, 0 < high <= _TWELVE_BITS)
         if kind == "bool":
             return White(1)
         if kind != "float" or high >= 16:

@@ -86,6 +86,8 @@ def test_zeros_and_ones_are_black_and_white_if_the_train_images_were():
         (BRIGHT.astype(np.int16) * 16, {}, "white as --pixel-scale"),
         (BRIGHT, {"stated": 1}, "outside 0 to --pixel-scale=1"),
         (BRIGHT * 9.0, {"train_type": "float", "train_white": 1023}, "train images' 0 to 1023"),
+        (BRIGHT * np.uint16(9), {"train_type": "uint16"}, "train images' 0 to 255. Give"),
+        (BRIGHT, {"train_type": "uint8", "train_white": 1}, "train images' 0 to 1. Give"),
         *((BRIGHT, {"stated": bad}, "above 0") for bad in (0, -1, np.nan, np.inf, "255")),
     ],
 )
@@ -109,6 +111,13 @@ def test_a_data_set_is_not_taken_for_black():
     dataset = sources.from_arrays(BRIGHT[None].astype(np.uint16), [0], None, DataConfig())
     np.testing.assert_array_equal(dataset.train.inputs()[0, ..., 0], BRIGHT)
     assert "a guess" in dataset.notes[0] and "data.pixel_scale" in dataset.notes[0]
+
+
+def test_twelve_bits_are_announced_and_can_be_stated_after_a_first_reading(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=BRIGHT[None] * np.uint16(16), y_train=[0])
+    assert "a guess" in load(tmp_path / "a.npz").notes[0]
+    dataset = load(tmp_path / "a.npz", pixel_scale=255 * 16)
+    np.testing.assert_array_equal(dataset.train.inputs()[0, ..., 0], BRIGHT)
 
 
 def test_a_stated_scale_leaves_eight_bit_images_beside_the_train_images_alone():
