@@ -2,130 +2,108 @@
 
 import dataclasses
 import posixpath
-import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
-from agls_jax.datasets import image_files, list_columns, list_paths, list_tables, manifests
+from agls_jax.datasets import image_files, list_columns, list_paths, list_tables
 from agls_jax.datasets.image_files import ImageFile, Tree
 from agls_jax.datasets.listing import PART_NAMES, Listing
 from agls_jax.datasets.manifests import Manifest
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
+from agls_jax.files.table_layout import name_key
 from agls_jax.wording import count, some
 
 _NAMES = (list_columns.ROBOFLOW, "metadata.jsonl", "metadata.csv", "metadata.parquet")
 
 
-@dataclasses.dataclass(frozen=True)
-class Listed:
-    """The rows of all of a folder's lists. `certain` is that of `LabelCells`."""
-
-    files: list[ImageFile]
-    cells: list[str]
-    parts: list[str]
-    certain: bool
-    notes: list[str]
-
-    def overrule(self, folder_labels: Iterable[tuple[ImageFile, object]]) -> bool:
-        """Whether these are surely the labels, and group the images otherwise than folders do."""
-        listed = {
-            file.path: cell for file, cell in zip(self.files, self.cells, strict=True) if cell
-        }
-        pairs = {(listed[file.path], label) for file, label in folder_labels if file.path in listed}
-        return self.certain and any(
-            len(set(side)) < len(pairs) for side in zip(*pairs, strict=True)
-        )
-
-
 def find(tree: Tree) -> list[ImageFile]:
     """The lists in a folder, those of the train images first."""
     lists = [file for file in tree.others if posixpath.basename(file.path).lower() in _NAMES]
-    return sorted(lists, key=lambda file: _part(file) not in (None, "train"))
+    return sorted(lists, key=_is_held_out)
 
 
-def read(tree: Tree, reading: Reading, *, need_labels: bool) -> Listed:
-    """With `need_labels` the first list must have labels. The others follow it in their column."""
-    images = {_key(file.path): file for file in tree.images}
-    lists = find(tree)
-    found: list[Manifest] = []
-    for file in lists:
+def read(tree: Tree, reading: Reading, *, need_labels: bool) -> Manifest:
+    """With `need_labels` the train images' lists must have labels. All use the first's column."""
+    images, lists = {list_paths.key(file.path): file for file in tree.images}, find(tree)
+    first = _read_list(lists[0], images, reading, need_labels)
+    reading = dataclasses.replace(reading, label_column=first.labels.column)
+    found = [first]
+    for file in lists[1:]:
         if twin := next((o for o in lists if o.folders == file.folders and o is not file), None):
             raise InputError(f"{file.path} and {twin.path} list the same images: keep one.")
-        optional = found and _part(file) not in (None, "train")
-        needed = need_labels and (not optional or list_columns.is_roboflow(Path(file.path)))
-        found.append(_read_list(file, tree, images, reading, needed))
-        if not reading.label_column:
-            reading = dataclasses.replace(reading, label_column=found[0].labels.column)
-    return Listed(
-        [file for manifest in found for file in manifest.files],
-        [cell for manifest in found for cell in manifest.labels.cells],
-        [
-            part
-            for file, manifest in zip(lists, found, strict=True)
-            for part in _parts(file, manifest)
-        ],
-        found[0].labels.certain,
-        [
-            f"The labels were read from {some([file.path for file in lists], 3)}.",
-            *(note for manifest in found for note in manifest.notes),
-        ],
+        found.append(_read_list(file, images, reading, need_labels and not _is_held_out(file)))
+        column = found[-1].labels.column
+        if column and first.labels.column and name_key(column) != name_key(first.labels.column):
+            raise InputError(
+                f"{lists[0].path} has its labels in column '{first.labels.column}', and "
+                f"{file.path} in '{column}'. Give them one name."
+            )
+    labels = first.labels._replace(
+        cells=[cell for each in found for cell in each.labels.cells],
+        parts=[part for each in found for part in each.labels.parts or ()],
     )
+    notes = tree.notes(used=lists)
+    notes.append(f"The labels were read from {some([file.path for file in lists], 3)}.")
+    notes += [note for each in found for note in each.notes]
+    return Manifest([file for each in found for file in each.files], labels, notes)
 
 
-def as_listing(tree: Tree, listed: Listed) -> Listing:
+def overrules(listed: Manifest, by_folder: Iterable[tuple[ImageFile, object]]) -> bool:
+    """Whether the lists surely hold labels, and group the images otherwise than folders do."""
+    cells = listed.cells_by_path()
+    pairs = {(cells[file.path], label) for file, label in by_folder if cells.get(file.path)}
+    sides = zip(*pairs, strict=True)
+    return listed.labels.certain and any(len(set(side)) < len(pairs) for side in sides)
+
+
+def as_listing(tree: Tree, listed: Manifest) -> Listing:
     """Images that no list names are unlabelled in test/, val/ or unlabeled/, and else not used."""
-    notes = tree.notes(used=find(tree)) + listed.notes
-    listing = manifests.as_listing(tree.root, listed.files, listed.cells, listed.parts, notes)
-    named = {file.path for file in listed.files}
+    listing, named = listed.listing(tree.root), listed.cells_by_path()
     rest = [file for file in tree.images if file.path not in named]
-    for is_used, fate in ((False, "Not used"), (True, "Taken as unlabelled")):
-        files = [file for file in rest if (_part(file) not in (None, "train")) == is_used]
-        if files:
-            paths = some([file.path for file in files], 3)
-            notes.append(f"{fate}: {count(len(files), 'image')} in no list ({paths}).")
-        for file in files if is_used else ():
-            listing.add("unlabeled", file, None)
+    for file in filter(_is_held_out, rest):
+        listing.add("unlabeled", file, None)
+    for held_out, fate in ((False, "Not used"), (True, "Taken as unlabelled")):
+        if paths := [file.path for file in rest if _is_held_out(file) == held_out]:
+            images = count(len(paths), "image")
+            listing.notes.append(f"{fate}: {images} in no list ({some(paths, 3)}).")
     return listing
 
 
 def _read_list(
-    file: ImageFile, tree: Tree, images: dict[str, ImageFile], reading: Reading, needed: bool
+    file: ImageFile, images: dict[str, ImageFile], reading: Reading, needed: bool
 ) -> Manifest:
     path = Path(file.path)
     try:
         with file.open() as stream:
-            data = stream.read()
+            table = list_tables.read(path, reading, needed, stream.read())
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    table = list_tables.read_copy(path, data, manifests.header_names(reading), path.suffix)
-    table = manifests.with_its_header(table)
     column = list_columns.path_column(table)
     if column is None:
         raise InputError(f"{path} has no column of image files, such as 'file_name'.")
-    home = tree.root.joinpath(*file.folders)
+    paths = [str(path.parent / cell) for cell in list_paths.names(table, column)]
     files = [
-        images.get(_key(posixpath.join(posixpath.dirname(file.path), cell.replace("\\", "/"))))
-        or (
-            image_files.on_disk(list_paths.join(home, cell))
-            if tree.root.is_dir()
-            else image_files.missing(f"{path.parent}/{cell}", "not in the archive")
-        )
-        for cell in list_paths.names(table, column)
+        images.get(list_paths.key(each)) or image_files.missing(each, "not in the folder")
+        for each in paths
     ]
-    manifest = manifests.describe(table, files, [column], reading, needed)
-    labels = manifest.labels
+    labels = list_columns.read_labels(table, [column], reading, needed)
     guessed = labels.column and not labels.certain and not table.find(list_columns.LABEL)
     if guessed and len(set(labels.cells)) == len(table):
         raise InputError(
             f"{path} has no labels: column '{labels.column}' differs for every image, as captions "
             "do. Add a column 'label', or set data.label_column."
         )
-    return manifest
+    labels = labels._replace(parts=labels.parts or _parts(file, files))
+    return Manifest(files, labels, list(labels.notes))
 
 
-def _key(path: str) -> str:
-    return unicodedata.normalize("NFC", posixpath.normpath(path))
+def _parts(file: ImageFile, images: list[ImageFile]) -> list[str]:
+    """From the list's folder, or else from the folders of its images."""
+    # A train/ beside bus/ is a class. An image that is missing has no folders.
+    if not _part(file) and all(_part(image) for image in images if image.folders):
+        return [_part(image) or "train" for image in images]
+    return [_part(file) or "train"] * len(images)
 
 
 def _part(file: ImageFile) -> str | None:
@@ -133,13 +111,5 @@ def _part(file: ImageFile) -> str | None:
     return PART_NAMES[names[-1]] if names else None
 
 
-def _parts(file: ImageFile, manifest: Manifest) -> Sequence[str]:
-    """From the list's folder, or else its column of splits, or else the folders of its images."""
-    if part := _part(file):
-        return [part] * len(manifest.files)
-    parts = [_part(image) for image in manifest.files]
-    # A train/ beside bus/ is a class. An image that is missing has no folders.
-    is_split = all(
-        part or not image.folders for part, image in zip(parts, manifest.files, strict=True)
-    )
-    return manifest.parts or [(is_split and part) or "train" for part in parts]
+def _is_held_out(file: ImageFile) -> bool:
+    return _part(file) not in (None, "train")

@@ -38,10 +38,11 @@ def _folders_or_lists(tree: Tree, by_folder: Listing, reading: Reading) -> Listi
     """Class folders give way only to what is surely a column of labels, and disagrees with them."""
     try:
         listed = folder_lists.read(tree, reading, need_labels=True)
-    except InputError:
-        listed = None
+    except InputError as error:
+        by_folder.notes.append(f"The folders' names are the labels, and no list is used: {error}")
+        return by_folder
     labelled = zip(by_folder.files["train"], by_folder.labels["train"], strict=True)
-    if listed and listed.overrule(labelled):
+    if folder_lists.overrules(listed, labelled):
         return folder_lists.as_listing(tree, listed)
     by_folder.notes.append(
         f"The folders' names are the labels. To take them from {folder_lists.find(tree)[0].path}, "

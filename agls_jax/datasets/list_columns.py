@@ -1,54 +1,60 @@
 """Tells which columns of an image list hold the paths, the splits and the labels."""
 
+import functools
 import re
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from agls_jax.datasets.image_files import has_image_suffix
 from agls_jax.datasets.listing import PART_NAMES
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError, suggest
-from agls_jax.files.data_table import DataTable, is_list
-from agls_jax.files.table_layout import name_key
+from agls_jax.files.data_table import DataTable, list_items
+from agls_jax.files.table_layout import name_key, to_number
 from agls_jax.files.tables import JSON_LINES_SUFFIXES, PARQUET_SUFFIXES
 from agls_jax.wording import some
 
 # The names of columns, the likeliest first.
 PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
-ID = ("image_id", "imageid", "image_name", "img_id", "img_name", "img", "id_code", "id", "name")
-LABEL = ("label", "labels", "class", "class_name", "classname", "category", "target", "y")
-SPLIT = ("split", "set", "subset", "partition")
+_ID = ("image_id", "imageid", "image_name", "img_id", "img_name", "img", "id_code", "id", "name")
+_SURELY_LABEL = ("label", "labels")
+LABEL = (*_SURELY_LABEL, "class", "class_name", "classname", "category", "target", "y")
+_SPLIT = ("split", "set", "subset", "partition")
 _INDEX = ("", "unnamed_0", "index")
 
-ROBOFLOW = "_classes.csv"
+ROBOFLOW = "_classes.csv"  # Every column but the paths' is a class, whatever it is called.
+TYPED_SUFFIXES = (*JSON_LINES_SUFFIXES, *PARQUET_SUFFIXES)
 SAMPLE = 100
 
 # "none" is not here: it is a common class, as among kinds of defect.
 _NO_LABEL = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "?", "unlabeled", "unlabelled")
 _WHOLE = re.compile(r"-?(0|[1-9][0-9]*)([.,]0+)?")  # Not "007", which is a name.
-_ON = re.compile(r"1([.,]0+)?|true", re.I)
-_ON_OR_OFF = re.compile(r"[01]([.,]0+)?|true|false|", re.I)
-_LIST_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s,\[\]]+)""")
 
 
-class LabelCells(NamedTuple):
+class Labels(NamedTuple):
     """Each row's label as text, or "".
 
     Attributes:
       column: the name of the column that they are from, if it has one.
       certain: whether the file or the user says in so many words that these are the labels.
+      parts: each row's part of the data set, if the list says.
     """
 
     cells: list[str]
     column: str = ""
     certain: bool = False
     notes: tuple[str, ...] = ()
+    parts: list[str] | None = None
 
 
-def is_roboflow(path: Path) -> bool:
-    """Whether every column but the first is a class, whatever it is called."""
-    return path.name.lower() == ROBOFLOW
+def header_names(reading: Reading) -> list[str]:
+    """The names that mark a row as the header."""
+    stated = [] if reading.label_column.isdecimal() else [name_key(reading.label_column)]
+    return [*PATH, *LABEL, *_SPLIT, *(() if reading.legacy else _ID), *filter(None, stated)]
+
+
+def is_typed(table: DataTable) -> bool:
+    return table.path.name.lower().removesuffix(".gz").endswith(TYPED_SUFFIXES)
 
 
 def sample(table: DataTable) -> list[list[str]]:
@@ -61,13 +67,13 @@ def path_column(table: DataTable) -> int | None:
     files = [
         i for i in range(table.width) if 2 * sum(has_image_suffix(r[i]) for r in rows) >= len(rows)
     ]
-    return next((i for i in _named_paths(table) if i in files), files[0] if files else None)
+    return next((i for i in _named_paths(table) + files if i in files), None)
 
 
 def id_columns(table: DataTable) -> list[int]:
     """The columns that may name files without their suffixes, the likeliest first."""
-    named = _named_paths(table) + _named(table, ID)
-    return named or [i for i in range(table.width) if i not in table.find(_INDEX + LABEL + SPLIT)]
+    named = _named_paths(table) + _named(table, _ID)
+    return named or [i for i in range(table.width) if i not in table.find(_INDEX + LABEL + _SPLIT)]
 
 
 def _named_paths(table: DataTable) -> list[int]:
@@ -78,132 +84,132 @@ def _named(table: DataTable, names: Sequence[str]) -> list[int]:
     return [column for name in names for column in table.find([name])]
 
 
-def split_column(table: DataTable, taken: Sequence[int]) -> int | None:
-    if named := [column for column in table.find(SPLIT) if column not in taken]:
+def split_column(table: DataTable, columns: Sequence[int]) -> int | None:
+    """The one of `columns` that holds the splits, by its name or else by its values."""
+    if named := [i for i in table.find(_SPLIT) if i in columns]:
         return named[0]
-    for column, cell in enumerate(table.row(0)):
-        likely = table.width > 2 and column not in taken and cell.lower() in PART_NAMES
-        if likely and all(cell.lower() in PART_NAMES for cell in table.column(column)):
-            return column
-    return None
+    first = table.row(0)
+    likely = [i for i in columns if table.width > 2 and first[i].lower() in PART_NAMES]
+    return next((i for i in likely if all(c.lower() in PART_NAMES for c in table.column(i))), None)
 
 
-def parts(table: DataTable, column: int, labels: Sequence[object]) -> list[str]:
-    """The part of the data set that each row belongs to."""
-    rows = zip(table.column(column), labels, strict=True)
-    cells = ["unlabeled" if label is None else cell.lower() for cell, label in rows]
-    for row, cell in enumerate(cells):
-        if cell not in PART_NAMES:
-            hint = suggest(cell, ("train", "val", "test", "unlabeled"))
-            raise InputError(f"{table.where(row)}: '{cell}' is not a split; {hint}")
-    return [PART_NAMES[cell] for cell in cells]
+def read_labels(table: DataTable, taken: Sequence[int], reading: Reading, needed: bool) -> Labels:
+    """Reads the columns that are not `taken` by the images. Unless `needed`, none is guessed."""
+    stated = _stated_column(table, taken, reading.label_column.strip(), needed)
+    others = [i for i in range(table.width) if i not in taken and i != stated]
+    if stated is None and not reading.legacy and (found := _roboflow(table, others)):
+        return found
+    split = split_column(table, others) if needed or table.header else None
+    if stated is None:
+        found = _find_labels(table, [i for i in others if i != split], needed, reading.legacy)
+    else:
+        found = _from_column(table, stated)._replace(certain=True)
+    if split is None or not needed:
+        return found
+    return found._replace(parts=_parts(table, split, found.cells))
 
 
-def stated_column(table: DataTable, reading: Reading, needed: bool) -> int | None:
+def _stated_column(table: DataTable, taken: Sequence[int], name: str, needed: bool) -> int | None:
     """The column that `data.label_column` names. Unless `needed`, a list may lack it."""
-    name, header = reading.label_column.strip(), table.header or []
     if not name:
         return None
+    header, others = table.header or [], [i for i in range(table.width) if i not in taken]
     found = [i for i, each in enumerate(header) if each == name] or table.find([name_key(name)])
-    by_number = name.isdecimal() and 1 <= int(name) <= table.width and (needed or not header)
-    if not found and by_number:
+    if not found and name.isdecimal() and (needed or not header):
         found = [int(name) - 1]
-    if len(found) != 1 and needed:
+    if len(found) == 1 and found[0] in others:
+        return found[0]
+    if needed:
         raise InputError(
-            f"{table.path} has {'more than one' if found else 'no'} column '{name}'. Set "
-            f"data.label_column to {_choices(table, range(table.width))}."
+            f"{table.path}: data.label_column={name} does not name one column of labels. "
+            + _advice(table, others)
         )
-    return found[0] if len(found) == 1 else None
-
-
-def stated_labels(table: DataTable, column: int) -> LabelCells:
-    return _from_column(table, column)._replace(certain=True)
-
-
-def find_labels(table: DataTable, taken: Sequence[int], needed: bool, legacy: bool) -> LabelCells:
-    """Finds the labels outside the `taken` columns. Unless `needed`, a header must name them."""
-    roboflow = is_roboflow(table.path) and not legacy
-    others = [i for i in range(table.width) if i not in taken]
-    if not roboflow:
-        # Below a title that was taken for the header, the labels' column has no name either.
-        indices = table.find((*_INDEX, "id"))
-        unnamed = [i for i in table.find([""]) if i > min(taken) and i in others]
-        others = [i for i in others if i not in indices] or unnamed
-    named = [i for i in _named(table, LABEL) if i in others]
-    # Two columns that are each other's opposite are one-hot too, but only one has a label's name.
-    may_be_one_hot = len(others) >= (1 if roboflow else 2) + bool(named)
-    if may_be_one_hot and not legacy and (found := _one_hot(table, others, needed)):
-        return found
-    if named:
-        column, rivals = named[0], [table.title(i) for i in named[1:]]
-    else:
-        others = [column for column in others if any(table.column(column))]
-        if len(others) != 1 and needed:
-            raise InputError(_undecided(table, others))
-        if len(others) != 1 or (table.header and not needed):
-            return LabelCells([""] * len(table))
-        column, rivals = others[0], []
-    note = f"{table.path}: the labels were read from {table.title(column)}"
-    note += f", and not from {some(rivals)} (data.label_column)." if rivals else "."
-    return _from_column(table, column)._replace(notes=(note,) if rivals or not named else ())
-
-
-def _undecided(table: DataTable, columns: Sequence[int]) -> str:
-    start = f"{table.path}: cannot tell which column holds the classes"
-    if not columns:
-        return f"{start}. Add one, named 'label'."
-    among = some([table.title(i) for i in columns])
-    return f"{start} among {among}. Set data.label_column to {_choices(table, columns)}."
-
-
-def _choices(table: DataTable, columns: Sequence[int]) -> str:
-    header, row = table.header or [], table.row(0)
-    options = []
-    for i in columns:
-        name = header[i] if header and header[i] and header.count(header[i]) == 1 else str(i + 1)
-        options.append(f"{name} (such as '{row[i][:30]}')")
-    return f"one of {some(options, 8)}"
-
-
-def _from_column(table: DataTable, column: int) -> LabelCells:
-    cells, name = table.column(column), table.header[column] if table.header else ""
-    typed = (
-        table.path.name.lower().removesuffix(".gz").endswith(PARQUET_SUFFIXES + JSON_LINES_SUFFIXES)
-    )
-    if typed and any(map(is_list, cells)) and all(cell[:1] in "[" for cell in cells):
-        cells = _from_lists(table, cells)
-    return LabelCells(cells, name, certain=name_key(name) in LABEL[:2])
-
-
-def _from_lists(table: DataTable, cells: list[str]) -> list[str]:
-    """Reads lists that are one-hot, or that hold at most one class."""
-    rows = [["".join(item) for item in _LIST_ITEM.findall(cell)] for cell in cells]
-    on = [[i for i, item in enumerate(row) if _ON.fullmatch(item)] for row in rows]
-    flags = all(_ON_OR_OFF.fullmatch(item) for row in rows for item in row)
-    if flags and len(lengths := set(map(len, rows)) - {0}) == 1 and lengths != {1}:
-        rows = [list(map(str, places)) for places in on]
-    return _at_most_one(table, rows)
-
-
-def _one_hot(table: DataTable, columns: Sequence[int], needed: bool) -> LabelCells | None:
-    """Reads a column of 0 and 1 for each class. Only Roboflow's may have rows without a 1."""
-    header = table.header
-    if not header or not columns:
-        return None
-    roboflow, rows = is_roboflow(table.path), []
-    if roboflow:
-        first = sample(table)
-        columns = [i for i in columns if all(_ON_OR_OFF.fullmatch(row[i]) for row in first)]
-    for start in range(0, len(table), SAMPLE):
-        for cells in table.take(range(start, min(start + SAMPLE, len(table)))):
-            if not all(_ON_OR_OFF.fullmatch(cell) for cell in {cells[i] for i in columns}):
-                return None
-            rows.append([header[i] for i in columns if cells[i] != "0" and _ON.fullmatch(cells[i])])
-    if not any(rows):
-        return None
-    if (roboflow and needed) or set(map(len, rows)) <= ({0, 1} if roboflow else {1}):
-        return LabelCells(_at_most_one(table, rows), certain=roboflow)
     return None
+
+
+def _find_labels(table: DataTable, columns: Sequence[int], needed: bool, legacy: bool) -> Labels:
+    # Below a title that was taken for the header, the labels' column has no name, like an index.
+    unnamed = [i for i in table.find([""]) if i in columns and i > 0]
+    columns = [i for i in columns if i not in table.find((*_INDEX, "id"))] or unnamed
+    named = [i for i in _named(table, LABEL) if i in columns]
+    # Two columns that are each other's opposite are one-hot too, but only one has a label's name.
+    if len(columns) >= (3 if named else 2) and not legacy and (found := _one_hot(table, columns)):
+        return found
+    candidates = named or [i for i in columns if any(table.column(i))]
+    if not named and (len(candidates) != 1 or (table.header and not needed)):
+        if not needed:
+            return Labels([""] * len(table))
+        raise InputError(
+            f"{table.path}: cannot tell which column holds the classes. "
+            + _advice(table, candidates)
+        )
+    column, *rivals = candidates
+    note = f"{table.path}: the labels were read from {table.title(column)}"
+    if rivals:
+        note += f", and not from {some(list(map(table.title, rivals)))} (data.label_column)"
+    return _from_column(table, column)._replace(notes=(f"{note}.",) if rivals or not named else ())
+
+
+def _advice(table: DataTable, columns: Sequence[int]) -> str:
+    if not columns:
+        return "Add one, named 'label'."
+    header, row = table.header or [""] * table.width, table.row(0)
+    names = {i: header[i] if header[i] and header.count(header[i]) == 1 else i + 1 for i in columns}
+    options = [f"{name} (such as '{row[i][:30]}')" for i, name in names.items()]
+    return f"Set data.label_column to one of {some(options, 8)}."
+
+
+def _from_column(table: DataTable, column: int) -> Labels:
+    """A typed table's cells may be lists, which are one-hot or hold at most one class."""
+    cells, name = table.column(column), table.header[column] if table.header else ""
+    if is_typed(table) and all(cell[:1] + cell[-1:] in ("", "[]") for cell in cells):
+        rows = list(map(list_items, cells))
+        lengths = set(map(len, rows)) - {0}
+        if len(lengths) == 1 and lengths != {1} and all(map(_are_flags, rows)):
+            rows = [[str(i) for i, item in enumerate(row) if _flag(item)] for row in rows]
+        cells = _at_most_one(table, rows)
+    return Labels(cells, name, certain=name_key(name) in _SURELY_LABEL)
+
+
+def _one_hot(table: DataTable, columns: Sequence[int]) -> Labels | None:
+    """Reads a column of 0 and 1 for each class, if every row has exactly one 1."""
+    header, first = table.header, table.row(0)
+    if not header or not _are_flags([first[i] for i in columns]):
+        return None
+    classes = []
+    for row in table.take(range(len(table))):
+        on = [i for i in columns if _flag(row[i]) != 0]
+        if len(on) != 1 or _flag(row[on[0]]) != 1:
+            return None
+        classes.append(header[on[0]])
+    note = f"{table.path}: {some([header[i] for i in columns])} were read as one-hot classes."
+    return Labels(classes, notes=(note,))
+
+
+def _roboflow(table: DataTable, columns: Sequence[int]) -> Labels | None:
+    """Every column that has a 1 is a class, and a row without one has no label."""
+    header = table.header
+    if table.path.name.lower() != ROBOFLOW or not header or table.find(_SURELY_LABEL):
+        return None
+    rows, indices = table.take(range(len(table))), table.find(_INDEX)
+    columns = [i for i in columns if i not in indices and any(_flag(r[i]) == 1 for r in rows)]
+    for number, row in enumerate(rows):
+        if odd := [i for i in columns if _flag(row[i]) not in (0, 1)]:
+            raise InputError(
+                f"{table.where(number)}: '{row[odd[0]]}' in {table.title(odd[0])} is neither 0 "
+                "nor 1. Mend it, or name a column to learn as data.label_column."
+            )
+    classes = [[header[i] for i in columns if _flag(row[i])] for row in rows]
+    return Labels(_at_most_one(table, classes), certain=True) if columns else None
+
+
+@functools.lru_cache
+def _flag(cell: str) -> float | None:
+    return {"true": 1, "false": 0, "": 0}.get(cell.lower(), to_number(cell))
+
+
+def _are_flags(cells: Sequence[str]) -> bool:
+    return all(_flag(cell) in (0, 1) for cell in cells)
 
 
 def _at_most_one(table: DataTable, rows: list[list[str]]) -> list[str]:
@@ -214,6 +220,16 @@ def _at_most_one(table: DataTable, rows: list[list[str]]) -> list[str]:
                 "only one. Keep one, or name a column to learn as data.label_column."
             )
     return ["".join(classes) for classes in rows]
+
+
+def _parts(table: DataTable, column: int, labels: Sequence[str]) -> list[str]:
+    rows = zip(table.column(column), as_labels(labels), strict=True)
+    cells = ["unlabeled" if label is None else cell.lower() for cell, label in rows]
+    for row, cell in enumerate(cells):
+        if cell not in PART_NAMES:
+            hint = suggest(cell, ("train", "val", "test", "unlabeled"))
+            raise InputError(f"{table.where(row)}: '{cell}' is not a split; {hint}")
+    return [PART_NAMES[cell] for cell in cells]
 
 
 def as_labels(cells: Sequence[str]) -> list[str | int | None]:

@@ -1,46 +1,42 @@
 """Reads the table of an image list, with what its file names reveal about cells and header."""
 
-import collections
 import dataclasses
 import re
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
+from agls_jax.datasets import list_columns
 from agls_jax.datasets.image_files import IMAGE_SUFFIXES, has_image_suffix
+from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
-from agls_jax.files import table_layout
 from agls_jax.files.data_table import DataTable
+from agls_jax.files.table_layout import is_comment
 from agls_jax.files.tables import read_table
 
 _PATH_THEN_CELLS = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.I)
 
 
-def read(path: Path, names: Collection[str], *, needs_two_columns: bool) -> DataTable:
-    """As `read_table`, but spaces separate a path from its label in a file of any name."""
+def read(path: Path, reading: Reading, need_labels: bool, data: bytes | None = None) -> DataTable:
+    """Reads the file, or `data` in its place. Spaces may separate cells, whatever its suffix."""
+    names = list_columns.header_names(reading)
     try:
-        table = read_table(path, names)
+        table = (
+            read_table(path, names) if data is None else _read_bytes(path, data, path.suffix, names)
+        )
     except InputError:
         if path.suffix.lower() not in (".txt", ".tsv") or not path.is_file():
             raise
-        # The paths may hold spaces, at which a .csv is not split.
-        table = read_copy(path, path.read_bytes(), names, ".csv")
-    if (
-        table.header
-        or table.lines is None
-        or any(any(table.column(i)) for i in range(1, table.width))
-    ):
+        # Some paths may hold spaces, at which a .csv is not split.
+        table = _read_bytes(path, path.read_bytes(), ".csv", names)
+    if list_columns.is_typed(table) or table.lines is None:
         return table
-    lines = table.column(0)
-    if not needs_two_columns and 2 * sum(map(_starts_with_path, lines)) <= len(lines):
-        return table
-    text = [""] * table.lines[-1]
-    for number, cells in zip(table.lines, _split_at_spaces(lines), strict=True):
-        text[number - 1] = "\t".join(cells)
-    return read_copy(path, "\n".join(text).encode(), names, ".tsv")
+    if _is_spaced(table, need_labels):
+        table = _read_bytes(path, _with_tabs(table), ".tsv", names)
+    return table if table.header and reading.legacy else _with_true_header(table)
 
 
-def read_copy(path: Path, data: bytes, names: Collection[str], suffix: str) -> DataTable:
+def _read_bytes(path: Path, data: bytes, suffix: str, names: Collection[str]) -> DataTable:
     """Reads `data` as a file with this suffix, which messages call `path`."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, f"list{suffix}")
@@ -51,40 +47,38 @@ def read_copy(path: Path, data: bytes, names: Collection[str], suffix: str) -> D
             raise InputError(str(error).replace(str(copy), str(path))) from None
 
 
-def _starts_with_path(line: str) -> bool:
-    return not has_image_suffix(line) and bool(_PATH_THEN_CELLS.fullmatch(line))
+def _is_spaced(table: DataTable, need_labels: bool) -> bool:
+    """Whether the lines came out whole, and are more than paths."""
+    if table.header or any(any(table.column(i)) for i in range(1, table.width)):
+        return False
+    return need_labels or not any(map(has_image_suffix, table.column(0)))
 
 
-def _split_at_spaces(lines: list[str]) -> list[list[str]]:
-    """In a row with more cells than the others, the spaces are taken to be in the path."""
-    rows = [line.split() for line in lines]
-    widths = collections.Counter(len(row) for row in rows if any(map(has_image_suffix, row)))
-    for i, line in enumerate(lines):
-        if table_layout.is_comment([line]):
-            rows[i] = []
-        elif len(widths) > 1 and (match := _PATH_THEN_CELLS.fullmatch(line)):
-            rows[i] = [match[1], *match[2].split()]
-    return rows
+def _with_tabs(table: DataTable) -> bytes:
+    """Where rows would differ in their number of cells, the spaces are taken to be in the path."""
+    lines = dict(zip(table.lines or (), table.column(0), strict=True))
+    rows = {number: line.split() for number, line in lines.items() if not is_comment([line])}
+    widths = {len(row) for row in rows.values() if any(map(has_image_suffix, row))}
+    for number in rows if len(widths) > 1 else ():
+        if match := _PATH_THEN_CELLS.fullmatch(lines[number]):
+            rows[number] = [match[1], *match[2].split()]
+    return "\n".join("\t".join(rows.get(i + 1, ())) for i in range(max(lines))).encode()
 
 
-def with_header(table: DataTable, row: int) -> DataTable:
-    """The rows below `row`, which was taken for data and is their header."""
-    assert table.lines is not None
-    rows = table.take(range(row + 1, len(table)))
-    return _from_rows(table, table.row(row), rows, table.lines[row + 1 :])
-
-
-def without_header(table: DataTable) -> DataTable:
-    """The same rows below a first one, which was taken for their header."""
-    assert table.header and table.lines is not None
-    rows, lines = [table.header, *table.take(range(len(table)))], [table.lines[0] - 1, *table.lines]
-    return dataclasses.replace(_from_rows(table, table.header, rows, lines), header=None)
-
-
-def _from_rows(
-    table: DataTable, header: list[str], rows: list[list[str]], lines: Sequence[int]
-) -> DataTable:
+def _with_true_header(table: DataTable) -> DataTable:
+    """The header is the last row above the first file, whatever its columns are called."""
+    column = list_columns.path_column(table)
+    if column is None or (table.header and not has_image_suffix(table.header[column])):
+        return table
+    if not table.header and has_image_suffix(table.row(0)[column]):
+        return table
     from agls_jax.files.arrow_tables import from_columns  # Slow to import.
 
-    columns = zip(header, zip(*rows, strict=True), strict=True)
-    return dataclasses.replace(from_columns(table.path, columns, lines), skipped=table.skipped)
+    rows, lines = table.take(range(len(table))), list(table.lines or ())
+    if table.header:  # It is an image whose label is blank, or a name such as 'y'.
+        rows, lines = [table.header, *rows], [lines[0] - 1, *lines]
+    start = next(i for i, row in enumerate(rows) if set(row[column]) & set("./\\"))
+    columns = [("", cells) for cells in zip(*rows[start:], strict=True)]
+    rebuilt = from_columns(table.path, columns, lines[start:])
+    header = rows[start - 1] if start else None
+    return dataclasses.replace(rebuilt, header=header, skipped=table.skipped)

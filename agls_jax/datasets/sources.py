@@ -100,7 +100,7 @@ def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listi
     if image_files.is_tree(path):
         return folders.read(path, reading, Path(unlabeled).expanduser() if unlabeled else None)
     if path.name.lower().endswith(manifests.SUFFIXES):
-        return manifests.read(path, reading)
+        return manifests.read(path, reading, need_labels=True).listing(path)
     if path.suffix.lower() == ".npz":
         return arrays.read_npz(path, reading)
     raise InputError(f"data.source: cannot train on {source}. Give {kinds}.")

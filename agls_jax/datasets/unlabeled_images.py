@@ -88,7 +88,7 @@ def _list(
         tree = image_files.search(path)
         return tree.images, *_tree_labels(tree, class_names, reading)
     if path.name.lower().endswith(manifests.SUFFIXES):
-        manifest = manifests.read_rows(path, reading, need_labels=False)
+        manifest = manifests.read(path, reading, need_labels=False)
         return manifest.files, _match_cells(manifest.labels.cells, class_names), manifest.notes
     return [image_files.on_disk(str(path))], np.array([UNLABELLED]), []
 
@@ -99,16 +99,17 @@ def _tree_labels(
     """Takes labels from the folders' names, or from the folder's lists, as training does."""
     indices, notes = _folder_labels(tree.images, class_names), tree.notes()
     by_folder = [(file, i) for file, i in zip(tree.images, indices, strict=True) if i != UNLABELLED]
-    if not reading.legacy and (lists := folder_lists.find(tree)):
+    if not reading.legacy and folder_lists.find(tree):
         try:
             listed = folder_lists.read(tree, reading, need_labels=False)
         except InputError as error:
             notes.append(f"No labels were taken from a list that cannot be read: {error}")
         else:
-            cells = dict(zip((file.path for file in listed.files), listed.cells, strict=True))
+            cells = listed.cells_by_path()
             given = _match_cells([cells.get(file.path, "") for file in tree.images], class_names)
-            if (given != UNLABELLED).any() and (not by_folder or listed.overrule(by_folder)):
-                return given, tree.notes(used=lists) + listed.notes
+            preferred = not by_folder or folder_lists.overrules(listed, by_folder)
+            if preferred and (given != UNLABELLED).any():
+                return given, listed.notes
     if by_folder:
         notes.append(f"The folder names in {tree.root} were taken as labels.")
     return indices, notes

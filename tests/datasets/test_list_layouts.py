@@ -108,6 +108,25 @@ def test_hugging_face_metadata(root, suffix):
     assert named(sources.load(config_for(root), legacy=True)) == ["1", "1", "2"]
 
 
+def test_the_parts_of_a_folder_take_their_labels_from_one_column(root):
+    tree(root, *(f"{part}/{name}" for part in ("train", "test") for name in FILES))
+    write_columns(root / "train/metadata.csv", file_name=FILES, label=[0, 0, 1], ripe=[0, 1, 0])
+    write_columns(root / "test/metadata.csv", file_name=FILES, label=[0, 0, 1])
+    with pytest.raises(InputError, match=r"column 'ripe', and .*test/metadata\.csv in 'label'"):
+        load(root, label_column="ripe")
+
+
+def test_a_column_of_splits_divides_the_train_folder(root):
+    columns = {"file_name": FILES, "label": CLASSES, "split": ["train", "train", "val"]}
+    write_columns(tree(root / "train", *FILES) / "metadata.csv", **columns)
+    assert reds(load(root).validation) == [2]
+
+
+def test_class_folders_say_why_their_list_is_not_used(root):
+    write(tree(root, "raw/a.png", "ripe/b.png") / "metadata.jsonl", '{"file_name": "raw/a.png"\n')
+    assert "metadata.jsonl, line 1" in load(root).notes[-1]
+
+
 def test_one_list_above_the_parts(root):
     names = ["train/a.png", "train/b.png", "test/c.png"]
     write_columns(tree(root, *names, "val/d.png") / "metadata.csv", file_name=names, kind=[0, 1, 0])
@@ -133,8 +152,9 @@ def test_class_folders_stand_unless_a_list_surely_corrects_them(root, column):
     ("name", "text", "message"),
     [
         ("_classes.csv", ONE_HOT.replace("1, 0", "1, 1"), r"_classes.csv, line 3.*ripe, raw"),
+        ("_classes.csv", ONE_HOT.replace("c.png, 0, 1", "c.png, 0, l"), "line 4: 'l' in column"),
         ("metadata.csv", "file_name,text\na.png,x\nb.png,y\n", "as captions do"),
-        ("metadata.csv", "file_name,label\na.png,x\ngone.png,y\n", r"gone\.png \(No such"),
+        ("metadata.csv", "file_name,label\na.png,x\ngone.png,y\n", r"gone\.png \(not in the"),
         ("metadata.jsonl", '{"file_name": "a.png"}\n{"file', r"set/metadata.jsonl, line 2"),
         ("train.csv", "path,label\na.png,x\n", r"as data.source, such as .*train\.csv"),
     ],
@@ -171,7 +191,7 @@ def test_names_are_found_in_the_folder_that_the_list_describes(root, name, folde
     [
         "image_id,label\nx.1,raw\ny,ripe\nz,raw\n",
         "x.1,raw\ny,ripe\nz,raw\n",
-        "scan,state\nx.1,raw\ny,ripe\nz,raw\n",
+        "img,state\nx.1,raw\ny,ripe\nz,raw\n",
         "Fruit,\nid,state\nx.1,raw\ny,ripe\nz,raw\n",
         "image,ripe,raw\nx.1,0,1\ny,1,0\nz,0,1\n",
         ",patient,image_name,target\n0,y,x.1,raw\n1,y,y,ripe\n2,y,z,raw\n",
@@ -187,7 +207,7 @@ def test_ids_without_suffixes_in_several_folders(root, text):
 @pytest.mark.parametrize(
     ("files", "message"),
     [
-        (["day/1.png", "day/2.png", "night/1.png", "night/2.png"], "day, .*night. Move the list"),
+        (["day/1.png", "day/2.png", "night/1.png", "night/2.png"], "day/1.png or .*night/"),
         (["1.png", "1.jpg", "2.png"], r"line 2: this could be .*1\.jpg or .*1\.png"),
         (["images/2.png"], r"1 \(no image beside train.csv has this name\)"),
         (["test/1.png", "test/2.png"], "no column of image files"),
@@ -198,10 +218,16 @@ def test_ids_that_name_no_one_image(root, files, message):
         load(write(tree(root, *files) / "train.csv", "id,label\n1,raw\n2,ripe\n"))
 
 
+def test_ids_are_not_taken_from_masks_because_those_are_more_complete(root):
+    tree(root, "photos/1.png", "masks/1.png", "masks/2.png", "masks/3.png")
+    with pytest.raises(InputError, match="line 2: this could be"):
+        load(write_columns(root / "train.csv", id=[1, 2, 3], label=CLASSES))
+
+
 def test_ids_that_each_part_counts_anew_are_not_all_taken_from_one(root):
     tree(root, "data/train/1.png", "data/train/2.png", "data/test/1.png")
     rows = {"label": CLASSES, "split": ["train", "train", "test"]}
-    with pytest.raises(InputError, match="images of these names are in"):
+    with pytest.raises(InputError, match="with its folder and suffix"):
         load(write_columns(root / "labels.csv", id=[1, 2, 1], **rows))
     dataset = load(write_columns(root / "labels.csv", id=["train/1", "train/2", "test/1"], **rows))
     assert (reds(dataset.train), reds(dataset.test)) == ([0, 1], [2])
@@ -232,9 +258,18 @@ def test_two_candidate_columns_need_the_key(root):
         load(path)
     assert named(load(path, label_column=2)) == ["0", "1", "0"]
     assert named(load(path, label_column="3")) == ["x", "x", "y"]
-    for wrong, message in (("1", "column of the images"), ("4", "no column '4'")):
-        with pytest.raises(InputError, match=message):
+    for wrong in ("0", "1", "4", "kind"):
+        with pytest.raises(InputError, match=f"label_column={wrong} does not name .* one of 2 "):
             load(path, label_column=wrong)
+
+
+def test_the_cache_follows_the_label_column(root):
+    columns = {"path": FILES, "first": ["x", "y", ""], "second": ["", "q", "p"]}
+    path = write_columns(tree(root, *FILES) / "a.csv", **columns)
+    expected = {"first": ({0: "x", 1: "y"}, [2]), "second": ({1: "q", 2: "p"}, [0])}
+    for column in ("first", "second", "first"):
+        dataset = load(path, label_column=column)
+        assert (read(dataset), reds(dataset.unlabeled)) == expected[column]
 
 
 def test_a_rival_to_the_named_column_is_pointed_out(root):
@@ -289,6 +324,7 @@ def test_several_classes_for_one_image_are_refused(root):
     labels = [["raw"], ["raw", "ripe"], ["ripe"]]
     with pytest.raises(InputError, match="line 2: the image has the classes raw, ripe"):
         load(write_columns(tree(root, *FILES) / "a.jsonl", path=FILES, labels=labels))
+    assert predicted(root / "a.jsonl") is None
 
 
 def test_images_stored_in_parquet(root):

@@ -71,7 +71,7 @@ def test_classes_that_differ_in_case_are_pointed_out(read):
         ("path,label\na.png,x\n,y\nc.png,y\n", "line 3: column 'path' is empty"),
         ("path,label,split\na.png,x,train\nc.png,y,tset\n", "line 3.*did you mean 'test'"),
         ("path,label,split\na.png,x,train\nc.png,y,\n", "line 3: '' is not a split"),
-        ("path,colour,kind\na.png,red,x\nc.png,blue,y\n", "among column 'colour', column 'kind'"),
+        ("path,colour,kind\na.png,red,x\nc.png,blue,y\n", "one of colour .*, kind "),
         ("path\na.png\nc.png\n", "which column holds the classes"),
         ("path,label\na.png,\nc.png,\n", "no labelled images"),
         ("name,label\nq,x\nr,y\n", "no column of image files"),
