@@ -164,6 +164,10 @@ def audit(
         raise InputError("compare= takes True: give the models as audit([old, new], compare=True)")
     if arguments.names_a_column(labels):
         labels, labels_key = None, labels
+    if arguments.names_a_column(reference_labels):
+        reference_labels, labels_key = None, reference_labels
+    if isinstance(class_names, str):
+        class_names = class_names.split(",")
     inputs = Inputs(
         arguments.sources("predictions", predictions, rivals=compare),
         arguments.sources("labels", labels),

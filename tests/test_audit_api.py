@@ -104,3 +104,33 @@ def test_it_loads_no_framework():
         "print({'jax', 'torch', 'pandas', 'polars', 'matplotlib'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("values", "names"),
+    [
+        (np.array([2**60, 2**60 + 1]), [str(2**60), str(2**60 + 1)]),
+        (np.array(["2024-01-01", "NaT"], "M8[ns]"), ["2024-01-01", None]),
+        (pd.Series(pd.to_datetime(["2024-01-01", None])), ["2024-01-01", None]),
+        (pd.Series([10, None, 9], dtype="Int64"), ["9", "10", None]),
+        (pl.Series([True, False, None]), ["False", "True", None]),
+        (np.array([True, False]), ["False", "True"]),
+    ],
+)
+def test_slices_are_named_as_their_values(values, names):
+    by = values[np.arange(300) % len(values)]
+    assert [row["value"] for row in agls_jax.audit(LOGITS[0], LABELS, by=by).slices] == names
+
+
+def test_values_to_slice_by_follow_their_ids():
+    frame = pd.DataFrame(COLUMNS, index=[f"img{i}" for i in range(300)])
+    shuffled = frame["camera"].sample(frac=1, random_state=0).rename("again")
+    rows = agls_jax.audit(frame, by=["camera", shuffled]).slices
+    assert [row["accuracy"] for row in rows[:3]] == [row["accuracy"] for row in rows[3:]]
+
+
+def test_a_pair_is_scores_and_labels_and_uneven_parts_are_batches():
+    expected = metrics.evaluate(LABELS, logits=LOGITS[0])
+    assert agls_jax.audit((LOGITS[0], LABELS)).metrics == expected
+    assert agls_jax.audit(np.array_split(LOGITS[0], 7), LABELS).metrics == expected
+    assert agls_jax.audit(tuple(LOGITS), LABELS).to_dict()["input"]["members"] == 3

@@ -64,7 +64,7 @@ def _judge(interval: Interval, rises: Tone, falls: Tone) -> Tone:
 def _slices_hurt(model: Result) -> Iterator[Finding]:
     rows = [row for row in model["slices"] if row["labelled"]]
     hurt = sorted((r for r in rows if r["hurt"]), key=lambda r: r["accuracy_change_interval"][1])
-    allowing = f"allows for having looked at {count(len(rows), 'slice')}."
+    allowing = verdict.slice_caveats(model["slices"])
     if hurt:
         falls = [
             f"from {row['accuracy'] - row['accuracy_change']:.1%} to {row['accuracy']:.1%} where "
@@ -72,10 +72,10 @@ def _slices_hurt(model: Result) -> Iterator[Finding]:
             for row in hurt
         ]
         headline = f"{model['name']} is clearly worse where {verdict.slice_name(hurt[0])}."
-        yield finding("slice", "bad", headline, f"Accuracy falls {some(falls)}. This {allowing}")
+        yield finding("slice", "bad", headline, f"Accuracy falls {some(falls)}. {allowing}")
     elif rows:
         headline = f"{model['name']} is not clearly worse on any slice."
-        yield finding("slice", "plain", headline, f"This {allowing}")
+        yield finding("slice", "plain", headline, allowing)
 
 
 def _findings(first: Result, model: Result) -> Iterator[Finding]:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +13,26 @@ from agls_jax.errors import InputError
 from agls_jax.predictions import InMemory, Predictions, ReadOptions
 
 Sources = Sequence[str | Path | InMemory]
+
+
+class GivenColumn(NamedTuple):
+    """Values to slice by that come apart from the predictions, with a pandas index's ids."""
+
+    values: np.ndarray
+    ids: list[str] | None
+
+    def aligned(self, name: str, found: Predictions) -> np.ndarray:
+        """Row for row with the predictions: by id where both have them, and else in order."""
+        if self.ids and found.ids is not None:
+            rows, wanted = {key: row for row, key in enumerate(self.ids)}, found.ids.tolist()
+            if len(rows) == len(self.ids) and rows.keys() >= set(wanted):
+                return self.values[[rows[key] for key in wanted]]
+        if len(self.values) != (examples := found.predicted.shape[1]):
+            raise InputError(
+                f"by= needs one value for each of {examples:,} examples, and '{name}' has "
+                f"{len(self.values):,}"
+            )
+        return self.values
 
 
 def without_final(found: Predictions, why: str) -> Predictions:
@@ -30,7 +51,7 @@ class Inputs:
 
     Attributes:
         by: the names of the input's columns to slice by.
-        columns: more to slice by, row for row with the predictions.
+        columns: more to slice by.
         titles: what to call each of `files`, if not by its name.
     """
 
@@ -40,7 +61,7 @@ class Inputs:
     reference_labels: Sources = ()
     options: ReadOptions = dataclasses.field(default_factory=ReadOptions)
     by: Sequence[str] = ()
-    columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    columns: Mapping[str, GivenColumn] = dataclasses.field(default_factory=dict)
     titles: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -59,14 +80,8 @@ class Inputs:
         return [f"{file} ({place})" for place, file in enumerate(self.files, 1)]
 
     def _sample(self, found: Predictions) -> Sample:
-        sample = Sample.of(found)
-        for name, values in self.columns.items():
-            if values.shape != sample.labels.shape:
-                raise InputError(
-                    f"by= needs one value for each of {len(sample.labels):,} examples, and "
-                    f"'{name}' has the shape {values.shape}"
-                )
-        return dataclasses.replace(sample, columns={**sample.columns, **self.columns})
+        given = {name: column.aligned(name, found) for name, column in self.columns.items()}
+        return Sample.of(dataclasses.replace(found, columns=found.columns | given))
 
     @property
     def _target_options(self) -> ReadOptions:

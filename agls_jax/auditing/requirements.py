@@ -6,10 +6,9 @@ from typing import NamedTuple, TypedDict
 
 from agls_jax.auditing.intervals import LIMITS
 from agls_jax.auditing.slices import FEWEST_LABELS
-from agls_jax.auditing.verdict import Result
+from agls_jax.auditing.verdict import Result, slice_name, unseen_slices
 from agls_jax.errors import InputError, suggest
 from agls_jax.metrics.summary import NAMES
-from agls_jax.wording import count
 
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _FORM = re.compile(
@@ -52,7 +51,7 @@ class Check(TypedDict):
 
     Attributes:
         reason: why there is no `value`.
-        note: which examples the value leaves out, if they are many.
+        note: which slice failed, and which examples the value leaves out.
     """
 
     requirement: str
@@ -90,9 +89,11 @@ def _interval_ends(intervals: dict[str, list[float]], suffix: str) -> dict[str, 
     }
 
 
-def _worst_slice(model: Result, key: str) -> float | None:
-    rows = (row for row in model["slices"] if row["labelled"] >= FEWEST_LABELS)
-    return min((row[key] for row in rows), default=None)
+def _worst_slice(model: Result, name: str) -> Result:
+    """The row that decides the figure `name`, which it holds under that name; or an empty one."""
+    key = name.removeprefix("worst_slice_")
+    rows = (row | {name: row[key]} for row in model["slices"] if row["labelled"] >= FEWEST_LABELS)
+    return min(rows, key=operator.itemgetter(name), default={})
 
 
 def _figures(model: Result) -> dict[str, float | None]:
@@ -100,7 +101,6 @@ def _figures(model: Result) -> dict[str, float | None]:
     recalls = {_RECALL + row["class"]: row["recall"] for row in model["classes"] if row["examples"]}
     figures |= recalls | {
         "worst_class_recall": min(recalls.values(), default=None),
-        "worst_slice_accuracy": _worst_slice(model, "accuracy"),
         "labelled_share": model["input"]["labelled"] / model["input"]["examples"],
     }
     if model.get("estimates") and not model["estimates"][0]["refuted"]:
@@ -111,7 +111,6 @@ def _figures(model: Result) -> dict[str, float | None]:
         figures |= {f"{name}_change": value for name, value in versus["changes"].items()}
         figures |= _interval_ends(versus["intervals"], "_change") | {"changed": versus["changed"]}
         figures |= {key: len(versus[key]) for key in ("fixed", "broken") if versus[key] is not None}
-        figures["worst_slice_accuracy_change"] = _worst_slice(model, "accuracy_change")
     return figures
 
 
@@ -142,27 +141,30 @@ def _needs_labels(name: str) -> bool:
     return not name.startswith(_WITHOUT_LABELS)
 
 
-def _note(name: str, model: Result) -> str | None:
+def _note(name: str, model: Result, passed: bool) -> str | None:
     notes, facts = [], model["input"]
     if model["missing_labels"] and _needs_labels(name):
         notes.append(f"only {facts['labelled']:,} of {facts['examples']:,} examples have a label")
-    small = sum(row["labelled"] < FEWEST_LABELS for row in model["slices"])
-    if small and name.startswith("worst_slice"):
-        notes.append(f"it leaves out {count(small, 'slice')} with under {FEWEST_LABELS} labels")
+    if name.startswith("worst_slice"):
+        if not passed:
+            notes.insert(0, f"the worst is where {slice_name(_worst_slice(model, name))}")
+        notes += unseen_slices(model["slices"], FEWEST_LABELS)
     return "; ".join(notes) or None
 
 
 def _check(requirement: Requirement, model: Result) -> Check:
-    value = _figures(model).get(requirement.name)
-    holds = _OPERATORS[requirement.relation]
+    name, holds = requirement.name, _OPERATORS[requirement.relation]
+    figures = _worst_slice(model, name) if name.startswith("worst_slice") else _figures(model)
+    value = figures.get(name)
+    # Rounding keeps a change of exactly the limit from failing by its last bit.
+    passed = value is not None and holds(round(value, 12), round(requirement.limit, 12))
     return {
         "requirement": requirement.text,
         "model": model.get("name"),
         "value": value,
-        # Rounding keeps a change of exactly the limit from failing by its last bit.
-        "passed": value is not None and holds(round(value, 12), round(requirement.limit, 12)),
-        "reason": _why_undefined(requirement.name, model) if value is None else None,
-        "note": None if value is None else _note(requirement.name, model),
+        "passed": passed,
+        "reason": _why_undefined(name, model) if value is None else None,
+        "note": None if value is None else _note(name, model, passed),
     }
 
 

@@ -1,6 +1,7 @@
 """The figures of each slice: the examples that share a value of a column, such as one camera's."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special, stats
@@ -16,11 +17,20 @@ MAX_SLICES = 10_000
 FEWEST_LABELS = 30  # For a slice to count in a requirement.
 
 _QUANTILES = 5
-_MOST_CODES = 20  # Up to this many numbers are codes, and each has a slice of its own.
+_MOST_CODES = 30  # Up to this many numbers are codes, and each has a slice of its own.
 _LEAST_LAG = 0.02
 
-# Each slice's column, its value (None for a missing one), and its rows.
-Slices = list[tuple[str, str | None, np.ndarray]]
+
+class Slice(NamedTuple):
+    """`value` is None for the missing ones. `merges_integers`: a range that may hold codes."""
+
+    column: str
+    value: str | None
+    merges_integers: bool
+    rows: np.ndarray
+
+
+Slices = list[Slice]
 
 
 def _shortest(values: np.ndarray) -> list[str]:
@@ -40,7 +50,7 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, li
     return group, [a if a == b else f"{a} to {b}" for a, b in zip(lows, highs, strict=True)]
 
 
-def _cut_column(column: str, values: np.ndarray) -> Iterator[tuple[str | None, np.ndarray]]:
+def _cut_column(column: str, values: np.ndarray) -> Iterator[Slice]:
     numeric = values.dtype.kind == "f"
     missing = np.isnan(values) if numeric else values == ""
     given = np.flatnonzero(~missing)
@@ -55,15 +65,16 @@ def _cut_column(column: str, values: np.ndarray) -> Iterator[tuple[str | None, n
         )
     else:
         names = _shortest(distinct) if numeric else distinct.tolist()
-    if names:
-        yield from ((names[index], given[rows]) for index, rows in value_indices(group).items())
+    merges = len(names) < len(distinct) and np.array_equal(distinct, distinct.round())
+    for index, rows in value_indices(group).items() if names else ():
+        yield Slice(column, names[index], merges, given[rows])
     if missing.any():
-        yield None, np.flatnonzero(missing)
+        yield Slice(column, None, False, np.flatnonzero(missing))
 
 
 def cut(columns: Mapping[str, np.ndarray]) -> Slices:
     """Slices `[examples]` columns of text or floats, in which '' or NaN marks a missing value."""
-    return [(name, *part) for name, values in columns.items() for part in _cut_column(name, values)]
+    return [part for name, values in columns.items() for part in _cut_column(name, values)]
 
 
 def lagging(hits: np.ndarray, sizes: np.ndarray, totals: tuple[int, int]) -> np.ndarray:
@@ -103,6 +114,7 @@ def by_slice(sample: Sample, slices: Slices) -> list[Result]:
         {
             "column": column,
             "value": value,
+            "merges_integers": merges,
             "examples": len(rows),
             "labelled": sizes[index],
             "accuracy": _mean(correct, known[index]),
@@ -112,7 +124,7 @@ def by_slice(sample: Sample, slices: Slices) -> list[Result]:
             "hard_agreement": _mean(agreement, rows),
             "lags": lags[index],
         }
-        for index, (column, value, rows) in enumerate(slices)
+        for index, (column, value, merges, rows) in enumerate(slices)
     ]
 
 

@@ -162,9 +162,29 @@ def slice_name(row: Result) -> str:
     return f"{row['column']} is {'missing' if row['value'] is None else row['value']}"
 
 
+def unseen_slices(rows: list[Result], fewest: int = 1) -> list[str]:
+    """Clauses on what could hide a failing group from a look at these slices."""
+    found = []
+    if small := [slice_name(row) for row in rows if row["labelled"] < fewest]:
+        lack = f"under {fewest} labels" if fewest > 1 else "no label"
+        found.append(f"{count(len(small), 'slice')} with {lack} went unchecked ({some(small, 3)})")
+    merged = dict.fromkeys(row["column"] for row in rows if row["merges_integers"])
+    return found + [
+        f"'{name}' was cut into ranges, so if its numbers are codes, give them a prefix"
+        for name in merged
+    ]
+
+
+def slice_caveats(rows: list[Result]) -> str:
+    looked_at = count(sum(row["labelled"] > 0 for row in rows), "slice")
+    return " ".join(
+        map(sentence, [f"this allows for having looked at {looked_at}", *unseen_slices(rows)])
+    )
+
+
 def _weak_slice(result: Result) -> list[Finding]:
     rows = [row for row in result["slices"] if row["labelled"]]
-    allowing = f"This allows for having looked at {count(len(rows), 'slice')}."
+    allowing = slice_caveats(result["slices"])
     lagging = sorted((r for r in rows if r["lags"]), key=lambda r: r["accuracy_interval"][1])
     if not lagging:
         return (

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import agls_jax
@@ -19,7 +20,7 @@ def audit(predictions, labels=(0,) * 4000, **options):
 
 
 def names(values):
-    return [(value, len(rows)) for _, value, rows in slices.cut({"x": np.array(values, float)})]
+    return [(value, len(rows)) for _, value, _, rows in slices.cut({"x": np.array(values, float)})]
 
 
 def test_numbers_are_codes_if_few_and_else_quantiles():
@@ -73,3 +74,13 @@ def test_slices_without_labels_show_their_confidence():
     result = agls_jax.audit(outputs(0.9), by="camera")
     assert {row["accuracy"] for row in result.slices} == {None}
     assert result.slices[0]["mean_confidence"] == pytest.approx(0.9) and "cam19" in str(result)
+
+
+def test_a_gate_says_which_slice_failed_and_which_codes_were_merged():
+    site = np.arange(4000) % 100
+    predictions, gate = outputs(np.where(site == 17, 0, 0.99)), "worst_slice_accuracy>0.5"
+    (check,) = audit(predictions, by={"site": site}, require=gate)["requirements"]
+    assert check["passed"] and "'site' was cut into ranges" in check["note"]
+    for codes in (site.astype(str), pd.Series(site, dtype="category"), pd.Categorical(site)):
+        (check,) = audit(predictions, by={"site": codes}, require=gate)["requirements"]
+        assert not check["passed"] and check["note"] == "the worst is where site is 17"
