@@ -16,13 +16,12 @@ from agls_jax.wording import some
 
 # The names of columns, the likeliest first.
 PATH = ("path", "file", "filename", "file_name", "filepath", "file_path", "image", "image_path")
-_ID = ("image_id", "imageid", "image_name", "img_id", "img_name", "img", "id_code", "id", "name")
-_SURELY_LABEL = ("label", "labels")
-LABEL = (*_SURELY_LABEL, "class", "class_name", "classname", "category", "target", "y")
+ID = ("image_id", "imageid", "image_name", "img_id", "img_name", "img", "id_code", "id", "name")
+LABEL = ("label", "labels", "class", "class_name", "classname", "category", "target", "y")
 _SPLIT = ("split", "set", "subset", "partition")
 _INDEX = ("", "unnamed_0", "index")
 
-ROBOFLOW = "_classes.csv"  # Every column but the paths' is a class, whatever it is called.
+ROBOFLOW = "_classes.csv"
 TYPED_SUFFIXES = (*JSON_LINES_SUFFIXES, *PARQUET_SUFFIXES)
 SAMPLE = 100
 
@@ -50,7 +49,7 @@ class Labels(NamedTuple):
 def header_names(reading: Reading) -> list[str]:
     """The names that mark a row as the header."""
     stated = [] if reading.label_column.isdecimal() else [name_key(reading.label_column)]
-    return [*PATH, *LABEL, *_SPLIT, *(() if reading.legacy else _ID), *filter(None, stated)]
+    return [*PATH, *LABEL, *_SPLIT, *filter(None, stated)]
 
 
 def is_typed(table: DataTable) -> bool:
@@ -72,7 +71,7 @@ def path_column(table: DataTable) -> int | None:
 
 def id_columns(table: DataTable) -> list[int]:
     """The columns that may name files without their suffixes, the likeliest first."""
-    named = _named_paths(table) + _named(table, _ID)
+    named = _named_paths(table) + _named(table, ID)
     return named or [i for i in range(table.width) if i not in table.find(_INDEX + LABEL + _SPLIT)]
 
 
@@ -168,7 +167,7 @@ def _from_column(table: DataTable, column: int) -> Labels:
         if len(lengths) == 1 and lengths != {1} and all(map(_are_flags, rows)):
             rows = [[str(i) for i, item in enumerate(row) if _flag(item)] for row in rows]
         cells = _at_most_one(table, rows)
-    return Labels(cells, name, certain=name_key(name) in _SURELY_LABEL)
+    return Labels(cells, name, certain=name_key(name) in ("label", "labels"))
 
 
 def _one_hot(table: DataTable, columns: Sequence[int]) -> Labels | None:
@@ -189,7 +188,8 @@ def _one_hot(table: DataTable, columns: Sequence[int]) -> Labels | None:
 def _roboflow(table: DataTable, columns: Sequence[int]) -> Labels | None:
     """Every column that has a 1 is a class, and a row without one has no label."""
     header = table.header
-    if table.path.name.lower() != ROBOFLOW or not header or table.find(_SURELY_LABEL):
+    is_ordinary = table.find({*LABEL, "split"} - {"y"})  # Letters are classes in some data sets.
+    if table.path.name.lower() != ROBOFLOW or not header or is_ordinary:
         return None
     rows, indices = table.take(range(len(table))), table.find(_INDEX)
     columns = [i for i in columns if i not in indices and any(_flag(r[i]) == 1 for r in rows)]

@@ -11,7 +11,7 @@ from agls_jax.datasets.image_files import IMAGE_SUFFIXES, has_image_suffix
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
-from agls_jax.files.table_layout import is_comment
+from agls_jax.files.table_layout import is_comment, name_key
 from agls_jax.files.tables import read_table
 
 _PATH_THEN_CELLS = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.I)
@@ -66,18 +66,26 @@ def _with_tabs(table: DataTable) -> bytes:
 
 
 def _with_true_header(table: DataTable) -> DataTable:
-    """The header is the last row above the first file, whatever its columns are called."""
-    column = list_columns.path_column(table)
-    if column is None or (table.header and not has_image_suffix(table.header[column])):
-        return table
-    if not table.header and has_image_suffix(table.row(0)[column]):
-        return table
+    """The header is the last row above the first file, or where there is none, has an id's name."""
+    column, rows = list_columns.path_column(table), list_columns.sample(table)
+    if table.header:
+        is_data = column is not None and has_image_suffix(table.header[column])
+        return _from_row(table, 0) if is_data else table  # Its label is blank, or such as 'y'.
+    if column is None:
+        names = set(list_columns.ID)
+        starts = [i + 1 for i, row in enumerate(rows[:-1]) if names & set(map(name_key, row))]
+    else:
+        starts = [i for i, row in enumerate(rows) if set(row[column]) & set("./\\")]
+    return _from_row(table, starts[0]) if starts and starts[0] else table
+
+
+def _from_row(table: DataTable, start: int) -> DataTable:
+    """The rows from `start`, counting any header, with the one above them as their header."""
     from agls_jax.files.arrow_tables import from_columns  # Slow to import.
 
     rows, lines = table.take(range(len(table))), list(table.lines or ())
-    if table.header:  # It is an image whose label is blank, or a name such as 'y'.
+    if table.header:
         rows, lines = [table.header, *rows], [lines[0] - 1, *lines]
-    start = next(i for i, row in enumerate(rows) if set(row[column]) & set("./\\"))
     columns = [("", cells) for cells in zip(*rows[start:], strict=True)]
     rebuilt = from_columns(table.path, columns, lines[start:])
     header = rows[start - 1] if start else None

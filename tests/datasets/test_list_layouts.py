@@ -83,6 +83,7 @@ def test_a_roboflow_export(root, zipped):
     [
         ("_classes.csv", "filename,50,10,20", ["50", "10", "20"]),
         ("_classes.csv", "filename,id,set,y", ["id", "set", "y"]),
+        ("_classes.csv", "filename,target,dart,board", ["target", "dart", "board"]),
         ("truth.csv", "image,x,y,z", ["x", "y", "z"]),
     ],
 )
@@ -286,6 +287,12 @@ def test_columns_of_zeros_and_ones_are_not_always_one_hot(root):
         load(path)
     write_columns(path, path=FILES, target=[0, 1, 0], benign=[1, 0, 1])
     assert named(load(path)) == ["0", "1", "0"]
+
+
+def test_an_ordinary_list_may_have_roboflows_name(root):
+    columns = {"path": FILES, "target": [0, 1, 0], "split": ["train", "train", "test"]}
+    dataset = load(write_columns(tree(root, *FILES) / "_classes.csv", **columns))
+    assert (read(dataset), read(dataset, "test")) == ({0: "0", 1: "1"}, {2: "0"})
 
 
 def test_a_first_row_of_the_class_y_is_no_header(root):
