@@ -155,8 +155,8 @@ def from_columns(
 
 
 def _to_arrow(cells: Any) -> pa.Array:
-    if hasattr(cells, "to_arrow"):
-        cells = cells.to_arrow()
+    if hasattr(cells, "to_arrow"):  # Of Polars' types, only an Enum declares its values' order.
+        cells = (cells.cast(str) if str(cells.dtype).startswith("Categ") else cells).to_arrow()
     if not isinstance(cells, pa.Array | pa.ChunkedArray):
         try:
             cells = pa.array(cells, from_pandas=True)

@@ -99,7 +99,7 @@ def encode(
     known = [_index(number, count) for number in numbers]
     # Where both fit, as for classes '0', '1', '10', '2', text is a name and a number an index,
     # unless a class is called -1.
-    prefer_names = is_text(values) or "-1" in (class_names or ())
+    prefer_names = values.dtype.kind in "Ub" or "-1" in (class_names or ())
     if named and named.count(None) - prefer_names < known.count(None):
         known = named
     if None not in known:

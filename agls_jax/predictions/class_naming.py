@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from agls_jax.errors import InputError
 from agls_jax.files.table_layout import is_missing
@@ -80,31 +81,36 @@ def _without_scores(files: list[RawPredictions], labels: list[np.ndarray]) -> li
             f"the label {quoted(odd)} is never predicted, and counts as a class: if it means no "
             "label, leave those cells empty"
         )
-    if (pair := known_names.spelt_alike(names)) and not set(pair) <= said & true:
-        files[0].warn(f"{quoted(pair)} count as different classes: if they are one, spell it alike")
+    loose = {name.casefold().rstrip("."): name for name in sorted(names)}
+    if twice := sorted(names - set(loose.values())) if said != true else []:
+        files[0].warn(f"{quoted(twice)} is also spelt another way, which counts as another class")
     if in_words:
         return sorted(names)
     return class_indices.as_names(np.unique(np.array([*numbers.values()], float)))
 
 
 def _usual_order(file: RawPredictions, labels: RawLabels, found: list[str]) -> list[str] | None:
-    """Names unnamed scores by the labels' categories, or sorted as scikit-learn has them.
+    """Names unnamed scores by the labels' categories, or else sorted as scikit-learn has them.
 
-    The scores must bear it out: no other order of the names may give more right answers.
+    The labels may refute that order, but never choose another.
     """
     from scipy.optimize import linear_sum_assignment
 
     assert file.scores is not None
-    predicted, count = file.scores[0].argmax(-1), file.shape[-1]
-    rows = label_rows(labels, file)
-    for names in (labels.categories, found):
-        if not names or len(names) != count or count > _MOST_MATCHED:
-            continue
-        classes = np.append(class_indices.encode(labels, labels.values, names, count), -1)[rows]
-        confusion = np.zeros((count + 1, count))  # The last row takes examples without a label.
-        np.add.at(confusion, (classes, predicted), 1)
-        best = confusion[linear_sum_assignment(confusion[:count], maximize=True)].sum()
-        if confusion.trace() == best:
-            file.note(f"took the scores to be in the order {quoted(names)}, which fits the labels")
-            return names
-    return None
+    count, declared = file.shape[-1], labels.categories or []
+    names = declared if len(declared) == count else found
+    if len(names) != count or count > _MOST_MATCHED:
+        return None
+    encoded = class_indices.encode(labels, labels.values, names, count)
+    probs = special.softmax(file.scores[0], -1) if file.kind == "logits" else file.scores[0]
+    sums = np.zeros((count + 1, count))  # The last row takes examples without a label.
+    np.add.at(sums, np.append(encoded, -1)[label_rows(labels, file)], probs)
+    # Unlike accuracy, mean probabilities tell apart even classes that are never predicted.
+    means = sums[:count] / np.maximum(sums[:count].sum(1, keepdims=True), 1e-9)
+    if means[linear_sum_assignment(means, maximize=True)].sum() > means.trace() + 1e-9:
+        return None
+    file.note(
+        f"took the scores to be in the order {quoted(names)}, which fits the labels; "
+        "--class-names states another"
+    )
+    return names

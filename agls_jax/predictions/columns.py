@@ -97,10 +97,11 @@ class Columns:
         rows = [list_items(cell) for cell in self.samples[group[0]][:_BLOCK_ROWS]]
         return np.array([row for row in rows if len(row) == len(rows[0])])
 
-    def sample_numbers(self, group: list[int]) -> np.ndarray:
-        """Returns `sample` as floats, with 0 for whatever is no finite number."""
-        numbers = np.array([[*map(to_number, row)] for row in self.sample(group).tolist()], float)
-        return np.where(np.isfinite(numbers), numbers, 0) if numbers.size else np.zeros((1, 1))
+    def label_sample(self) -> np.ndarray:
+        """Returns some of the labels, from their own file or from this one."""
+        if given := self.wanted.given:
+            return given.values.ravel()[sample_rows(given.values.size)]
+        return np.array([cell for i in self.roles["labels"] for cell in self.samples[i]], str)
 
     def _class_columns(self) -> list[int]:
         """Returns columns that must be scores, even if the class is called 'time' or 'y'."""
@@ -136,6 +137,10 @@ class Columns:
         with np.errstate(all="ignore"):
             sums = sum((self.numbers[i] for i in group), np.zeros(1))
         return bool(np.mean(abs(sums - 1) < 0.02) > 0.5)
+
+    def unused(self) -> list[int]:
+        """Returns the columns that have no role and are not sliced by."""
+        return [i for i in self.free if i not in self.by.values()]
 
     def numeric(self) -> list[int]:
         """Returns the free columns of numbers that have no other known meaning."""

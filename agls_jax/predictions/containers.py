@@ -67,13 +67,9 @@ def _to_array(path: Path, value: Any) -> np.ndarray:
         return _from_list(path, array.tolist())
     if array.dtype.kind == "V" and not array.dtype.names:  # JAX's bfloat16 and its kin.
         return array.astype(np.float32)
-    if array.dtype.kind in "SM":
-        return (
-            np.char.decode(array, "utf-8", "replace")
-            if array.dtype.kind == "S"
-            else array.astype(str)
-        )
-    return array
+    if array.dtype.kind == "S":
+        return np.char.decode(array, "utf-8", "replace")
+    return array.astype(str) if array.dtype.kind == "M" else array
 
 
 def _from_list(path: Path, items: Any) -> np.ndarray:

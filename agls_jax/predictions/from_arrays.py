@@ -12,15 +12,7 @@ from agls_jax.files.numpy_files import StoredArray
 from agls_jax.files.table_layout import name_key
 from agls_jax.predictions import known_names, leftovers, ranked, slice_columns
 from agls_jax.predictions.class_indices import as_names
-from agls_jax.predictions.known_names import (
-    CLASS_NAMES,
-    CONFIDENCE,
-    PREDICTED,
-    PROBS,
-    SCORES,
-    kind_of,
-    quoted,
-)
+from agls_jax.predictions.known_names import CLASS_NAMES, CONFIDENCE, PREDICTED, SCORES, quoted
 from agls_jax.predictions.raw import (
     Echo,
     RawFile,
@@ -51,8 +43,12 @@ def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
     file.scores = _load(arrays[main])
     others = {name: array for name, array in arrays.items() if name != main}
     if classes := _classes_beside(file, rest):
-        file.predicted, file.is_ranked = _load(rest.pop(classes)), len(file.shape) == 2
+        listed = _load(rest.pop(classes))
         del others[classes]
+        if listed.ndim == 2:
+            ranked.unrank(file, listed, file.scores)
+        else:
+            file.predicted = listed
     elif len(file.shape) == 1 or arrays[main].dtype.kind != "f":
         _add_top1(file, rest)
     elif not wanted.scores:
@@ -69,15 +65,18 @@ def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
         file.labels = RawLabels(path, values=_load(arrays[label]), title=f"'{label}'")
         rest.pop(label, None)
     elif len(file.shape) == 1 and (correct := _first(rest, known_names.CORRECT)):
-        file.correct = RawLabels(
-            path, values=_load(rest[correct]).reshape(-1), title=f"'{correct}'"
-        )
-    file.unused = [name for name in rest if name_key(name) not in (*known_names.ALL, *CLASS_NAMES)]
+        values = _load(rest.pop(correct)).reshape(-1)
+        file.correct = RawLabels(path, values=values, title=f"'{correct}'")
+    unused = [name for name in rest if name_key(name) not in (*_NAMES, *known_names.OTHER)]
     samples = _samples(rest, _examples(file))
-    leftovers.review(file, samples, lambda name: _load(rest[name]), wanted)
-    same = {name: array for name, array in rest.items() if array.shape == file.shape}
-    if not wanted.scores and kind_of(main) == "logits" and (name := _first(same, PROBS)):
-        file.echoes.append(Echo("probs", name, _load(same[name])))
+    leftovers.review(file, unused, samples, lambda name: _load(rest[name]).reshape(-1), wanted)
+    same = {
+        n: x for n, x in rest.items() if x.shape[-2:] == file.shape[-2:] and x.dtype.kind == "f"
+    }
+    by_class = known_names.kind_of(main) == "logits" and len(file.shape) > 1 and file.scores.size
+    if by_class and not wanted.scores and (name := _first(same, known_names.PROBS)):
+        probs = _load(same[name]).reshape(-1, *file.shape[-2:]).mean(0)
+        file.echoes.append(Echo("probs", name, probs.max(-1)))
     return file
 
 
@@ -94,8 +93,7 @@ def labels(path: Path, arrays: Arrays, wanted: Wanted) -> RawLabels:
     file.values = _load(arrays[label])
     file.ids = _ids({name: array for name, array in arrays.items() if name != label})
     rest = {name: array for name, array in free.items() if name != label}
-    samples = _samples(rest, max(file.values.shape, default=0))
-    file.sliceable = [n for n, x in samples.items() if slice_columns.could_slice(n, x.tolist())]
+    file.sliceable = slice_columns.offered(_samples(rest, max(file.values.shape, default=0)))
     return file
 
 
@@ -122,9 +120,9 @@ def _examples(file: RawPredictions) -> int:
 def _samples(arrays: Arrays, examples: int) -> dict[str, np.ndarray]:
     """Returns some values of each array that has one for every example and is no list of names."""
     return {
-        name: _load(array)[sample_rows(examples)]
+        name: _load(array).reshape(-1)[sample_rows(examples)]
         for name, array in arrays.items()
-        if array.shape == (examples,) and examples
+        if array.shape in ((examples,), (examples, 1)) and examples
         if array.dtype.kind in "biufUS" and name_key(name) not in _NAMES
     }
 
@@ -147,9 +145,8 @@ def _classes_beside(file: RawPredictions, rest: Arrays) -> str | None:
 
 
 def _add_final(file: RawPredictions, rest: dict[str, Array]) -> None:
-    """Keeps what a run's model gives its user, from a file that a run or `predict` wrote."""
-    ours = "class_names" in rest or {"agreement", "abstain"} <= rest.keys()
-    if not ours or file.title != "logits" or len(file.shape) != 3:
+    """Keeps the ensemble's own answer beside its members' logits, as a run and `predict` save."""
+    if file.title != "logits" or len(file.shape) != 3:
         return
     for name, shape in (("probabilities", file.shape[1:]), ("confidence", file.shape[1:2])):
         if name in rest and rest[name].shape == shape and rest[name].dtype.kind == "f":
@@ -160,6 +157,8 @@ def _add_final(file: RawPredictions, rest: dict[str, Array]) -> None:
                     "them, or pass --scores-key=logits to audit the logits alone"
                 )
             setattr(file, "final_probs" if len(shape) == 2 else "final_confidence", values)
+    if file.final_probs is not None and "abstain" in rest:
+        rest.pop("predicted", None)
 
 
 def _load(array: Array) -> np.ndarray:
@@ -231,8 +230,8 @@ def _find_labels(path: Path, arrays: Arrays, scores: str = "") -> str | None:
 def _add_top1(file: RawPredictions, rest: dict[str, Array]) -> None:
     """Pairs predicted classes with their confidence, whichever of the two was found first."""
     same = {name: array for name, array in rest.items() if array.shape == file.shape}
-    floats = [name for name, array in same.items() if array.dtype.kind == "f"]
-    name = _first(same, CONFIDENCE) or next(filter(known_names.says_confidence, floats), None)
+    likely = [n for n, x in same.items() if x.dtype.kind == "f" and known_names.says_confidence(n)]
+    name = _first(same, CONFIDENCE) or (likely[0] if len(likely) == 1 else None)
     if name_key(file.title) in PREDICTED and name:
         file.predicted, file.scores, file.title = file.scores, _load(rest.pop(name)), name
     elif name := _first(same, PREDICTED):

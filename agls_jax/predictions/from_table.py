@@ -73,8 +73,7 @@ def labels(table: DataTable, wanted: Wanted) -> RawLabels:
         columns.assign("labels", group)
         file = _read_labels(columns, group, columns.ids)
         _read_slices(columns, file)
-        samples = {columns.header[i]: columns.samples[i] for i in _unused_vectors(columns)}
-        file.sliceable = [n for n, cells in samples.items() if slice_columns.could_slice(n, cells)]
+        file.sliceable = slice_columns.offered(_unused_samples(columns))
         return file
     held = quoted(columns.titles(range(table.width)))
     raise InputError(f"{table.path} has the columns {held}: name the labels with --labels-key")
@@ -94,21 +93,22 @@ def _slice_values(columns: Columns, column: int) -> np.ndarray:
     return slice_columns.typed(columns.text(column))
 
 
-def _unused_vectors(columns: Columns) -> list[int]:
-    unused = (i for i in columns.free if i not in columns.by.values())
-    return [i for i in unused if columns.header[i] and not columns.is_list(i)]
+def _unused_samples(columns: Columns) -> dict[str, np.ndarray]:
+    vectors = (i for i in columns.unused() if columns.header[i] and not columns.is_list(i))
+    return {columns.header[i]: np.array(columns.samples[i]) for i in vectors}
 
 
 def _review_unused(columns: Columns, file: RawPredictions) -> None:
-    file.unused = columns.titles([i for i in columns.free if i not in columns.by.values()])
-    unused = {columns.header[i]: i for i in _unused_vectors(columns)}
-    samples = {name: np.array(columns.samples[i]) for name, i in unused.items()}
-    leftovers.review(file, samples, lambda name: columns.text(unused[name]), columns.wanted)
+    def load(name: str) -> np.ndarray:
+        return columns.text(columns.header.index(name))
+
+    titles = columns.titles(columns.unused())
+    leftovers.review(file, titles, _unused_samples(columns), load, columns.wanted)
     if known_names.kind_of(file.title) == "logits" and not columns.wanted.scores:
         lists = {columns.header[i]: [i] for i in columns.free if columns.is_list(i)}
         for name, group in (columns.families() | lists).items():
             if known_names.kind_of(name) == "probs":
-                file.echoes.append(Echo("probs", name, read_numbers(columns, group)))
+                file.echoes.append(Echo("probs", name, read_numbers(columns, group).max(-1)))
 
 
 def _expand_records(table: DataTable) -> DataTable:

@@ -42,7 +42,9 @@ def open_memory(source: InMemory, is_labels: bool) -> DataTable | dict[str, np.n
     arrays = named_arrays(path, value)
     if is_labels and (labels := arrays.get("arr_0")) is not None and labels.dtype.kind == "f":
         arrays["arr_0"] = np.where(np.isnan(labels), UNLABELLED, labels)  # As pandas means NaN.
-    if _are_columns(arrays):
+    families = [parts[0] for name in arrays if (parts := split(name)) and parts[0] != "arr"]
+    shapes = {array.shape for array in arrays.values()}
+    if len(set(families)) < len(families) and [*map(len, shapes)] == [1]:  # prob_0, prob_1, ...
         return _table(path, list(arrays.items()))
     if not arrays:
         raise InputError(
@@ -52,17 +54,17 @@ def open_memory(source: InMemory, is_labels: bool) -> DataTable | dict[str, np.n
     return arrays
 
 
+def pandas_index(source: object) -> Any:
+    """Returns the index of a pandas object, and else None."""
+    if isinstance(source, InMemory) and hasattr(source.value, "iloc"):
+        return source.value.index
+    return None
+
+
 def _table(path: Path, columns: list[tuple[str, Any]]) -> DataTable:
-    from agls_jax.files import arrow_tables
+    from agls_jax.files import arrow_tables  # Slow to import.
 
     return arrow_tables.from_columns(path, columns)
-
-
-def _are_columns(arrays: dict[str, np.ndarray]) -> bool:
-    """Whether these are vectors of one length, with a family such as prob_0, prob_1 among them."""
-    families = [parts[0] for name in arrays if (parts := split(name)) and parts[0] != "arr"]
-    shapes = {array.shape for array in arrays.values()}
-    return len(set(families)) < len(families) and [*map(len, shapes)] == [1]
 
 
 def _columns(value: Any, is_labels: bool) -> list[tuple[str, Any]]:
@@ -78,7 +80,7 @@ def _columns(value: Any, is_labels: bool) -> list[tuple[str, Any]]:
         return [*_index(value), (name if name and isinstance(name, str) else "output", value)]
     if getattr(getattr(value, "dtype", None), "names", None):
         return [(name, value[name].tolist()) for name in value.dtype.names]
-    if isinstance(value, list) and value and value[0] is not None:
+    if isinstance(value, list) and value:
         if all(isinstance(row, Mapping) for row in value) and _is_row(value[0]):
             names = dict.fromkeys(name for row in value for name in row)
             return [(str(name), [row.get(name) for row in value]) for name in names]
@@ -95,7 +97,7 @@ def _is_row(item: Any) -> bool:
 
 
 def _index(value: Any) -> list[tuple[str, Any]]:
-    """Returns a pandas index as columns. Unnamed row numbers are no ids: rows pair in order."""
+    """Returns a pandas index as columns. Unnamed row numbers are no ids (see `row_ids`)."""
     if not hasattr(value, "iloc"):
         return []
     levels = map(value.index.get_level_values, range(value.index.nlevels))

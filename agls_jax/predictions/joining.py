@@ -10,7 +10,7 @@ from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.predictions import class_indices, class_naming, leftovers, plausibility, slice_columns
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import RawLabels, RawPredictions, is_text, map_values
-from agls_jax.predictions.row_ids import label_rows, positions
+from agls_jax.predictions.row_ids import check_indexes, label_rows, positions
 
 
 class Shared(NamedTuple):
@@ -18,7 +18,7 @@ class Shared(NamedTuple):
 
     labels: np.ndarray | None
     num_classes: int
-    class_names: list[str] | None
+    class_names: tuple[str, ...] | None
     ids: np.ndarray | None
     notes: list[str]
     columns: dict[str, np.ndarray]
@@ -51,7 +51,7 @@ def align(files: list[RawPredictions], by: Sequence[str]) -> Shared:
     columns = slice_columns.gather(files, by)
     sources = [each for file in files for each in (file, file.labels) if each]
     unused = tuple(dict.fromkeys(name for each in sources for name in each.sliceable))
-    return Shared(labels, count, class_names, base.ids, notes, columns, unused)
+    return Shared(labels, count, tuple(class_names or ()) or None, base.ids, notes, columns, unused)
 
 
 def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] | None]:
@@ -130,7 +130,10 @@ def _align_rows(file: RawPredictions, first: RawPredictions) -> np.ndarray | sli
             f"{first.path} has {first.shape[1]:,} examples and {file.path} has "
             f"{file.shape[1]:,}: they must be predictions for the same examples"
         )
-    if file.ids is None or first.ids is None or np.array_equal(file.ids, first.ids):
+    if file.ids is None or first.ids is None:
+        check_indexes(first, file)
+        return slice(None)
+    if np.array_equal(file.ids, first.ids):
         return slice(None)
     rows = positions(file, first)
     positions(first, file)  # Refuses a repeated id in the other file too.

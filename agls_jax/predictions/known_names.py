@@ -2,8 +2,7 @@
 
 import dataclasses
 import re
-import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 from agls_jax.files.table_layout import name_key
 
@@ -139,16 +138,6 @@ def numbers_of(names: list[str]) -> list[int] | None:
     if len(matches) < len(names) or len({match[1] for match in matches}) != 1:
         return None
     return [int(match[2]) for match in matches]
-
-
-def spelt_alike(names: Iterable[str]) -> list[str]:
-    """Returns two names that differ only as 'cat' and 'Cat.' do, or none. 'a' and 'A' are two."""
-    seen: dict[str, str] = {}
-    for name in sorted(names):
-        key = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if len(key) > 1 and seen.setdefault(key, name) != name:
-            return [seen[key], name]
-    return []
 
 
 def quoted(names: list[str], most: int = 6) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from agls_jax.errors import InputError
+from agls_jax.files.table_layout import name_key
 from agls_jax.predictions import class_indices, known_names
 from agls_jax.predictions.columns import Columns, Role
-from agls_jax.predictions.feature_columns import could_be_scores, has_binary_score
+from agls_jax.predictions.feature_columns import are_features
 from agls_jax.predictions.known_names import CONFIDENCE, SCORES, kind_of
 from agls_jax.predictions.raw import is_whole
 
@@ -102,25 +103,34 @@ def _probabilities(columns: Columns) -> list[int]:
     return numeric if len(numeric) > 1 and columns.sum_to_one(numeric) else []
 
 
+def _named_by_labels(columns: Columns) -> list[int]:
+    """Only if they sum to 1: a class that no label has would otherwise be left out."""
+    labels = set(map(name_key, class_indices.distinct([columns.label_sample()])))
+    group = [i for i in columns.numeric() if name_key(columns.header[i]) in labels - {""}]
+    return group if len(group) > 1 and columns.sum_to_one(group) else []
+
+
+def _named_list(columns: Columns) -> list[int]:
+    telling = known_names.SCORE_WORDS | known_names.PREDICTED_WORDS
+    named = [i for i in columns.free if columns.is_list(i) and columns.words(i) & telling]
+    return sorted(named, key=lambda i: columns.keys[i] not in SCORES)[:1]
+
+
 def _family_of_most_columns(columns: Columns) -> list[int]:
     numeric = columns.numeric()
     all_whole = not columns.fractional(numeric)
     names = [n for n, group in columns.families().items() if all_whole or columns.fractional(group)]
     group = _only_family(columns, names)
-    return group if 2 * len(group) > len(numeric) and could_be_scores(columns, group) else []
+    return group if 2 * len(group) > len(numeric) and not are_features(columns, group) else []
 
 
-def _lists(columns: Columns) -> list[int]:
-    lists = [i for i in columns.free if columns.is_list(i)]
-    telling = known_names.SCORE_WORDS | known_names.PREDICTED_WORDS
-    named = [i for i in lists if columns.words(i) & telling]
-    named.sort(key=lambda i: columns.keys[i] not in SCORES)
-    return (named or [i for i in lists if could_be_scores(columns, [i])])[:1]
+def _other_list(columns: Columns) -> list[int]:
+    return [i for i in columns.free if columns.is_list(i) and not are_features(columns, [i])][:1]
 
 
 def _named_score(columns: Columns) -> list[int]:
     others = columns.fractional(columns.numeric())
-    alone = columns.roles["predicted"] or len(others) < 2 or has_binary_score(columns, others)
+    alone = columns.roles["predicted"] or len(others) < 2 or are_features(columns, others)
     return columns.named((*CONFIDENCE, *SCORES)) if alone else []
 
 
@@ -139,9 +149,7 @@ def _other_numbers(columns: Columns) -> list[int]:
     """Columns named after their classes, without those that cannot be scores, such as an age."""
     numeric = columns.numeric()
     fractional = columns.fractional(numeric)
-    if columns.roles["predicted"] and (
-        len(fractional) < 2 or not could_be_scores(columns, fractional)
-    ):
+    if columns.roles["predicted"] and (len(fractional) < 2 or are_features(columns, fractional)):
         return []
     if not fractional or not columns.table.header:
         return numeric
@@ -198,7 +206,7 @@ def _is_confidence(columns: Columns, label: int, score: int) -> bool:
     values = columns.table.numbers([score])  # All of them: a sample can miss a rare class.
     if name == "logit" or not values.min() >= 0.5:
         return False
-    likely = columns.wanted.has_labels or columns.has_words(label)
+    likely = columns.wanted.given is not None or columns.has_words(label)
     return likely or name in CONFIDENCE or (name == "score" and len(values) >= 20)
 
 
@@ -221,8 +229,10 @@ LAYOUTS: tuple[tuple[Role, Callable[[Columns], list[int]]], ...] = (
     ("labels", _truth_of_prediction),  # actual_digit,predicted_digit
     ("scores", _family_named_as_scores),  # logit_0,logit_1  P(cat),P(dog)
     ("scores", _probabilities),  # any names, over rows that sum to 1
+    ("scores", _named_list),  # probs: "[0.1, 0.9]"
+    ("scores", _named_by_labels),  # cat,dog,height,label
     ("scores", _family_of_most_columns),  # V1,V2,V3
-    ("scores", _lists),  # "[0.1, 0.9]"
+    ("scores", _other_list),  # "[0.1, 0.9]"
     ("scores", _named_score),  # confidence
     ("scores", _confidence_by_word),  # prediction,Confidence Score  prediction,prob_spam
     ("scores", _lone_column),  # species

@@ -1,5 +1,6 @@
 """The steps that concern one file: load it, give it labels, order its axes, decide its kind."""
 
+import dataclasses
 import zipfile
 from pathlib import Path
 
@@ -8,19 +9,10 @@ from agls_jax.files.data_table import DataTable
 from agls_jax.files.numpy_files import open_npy, open_npz
 from agls_jax.files.table_layout import name_key
 from agls_jax.files.tables import read_table
-from agls_jax.predictions import (
-    class_indices,
-    from_arrays,
-    from_table,
-    known_names,
-    ranked,
-    score_checks,
-    shapes,
-    slice_columns,
-)
-from agls_jax.predictions.class_indices import has_words
-from agls_jax.predictions.in_memory import InMemory, open_memory
-from agls_jax.predictions.raw import RawLabels, RawPredictions, Wanted
+from agls_jax.predictions import class_indices, from_arrays, from_table, score_checks, shapes
+from agls_jax.predictions.in_memory import InMemory, open_memory, pandas_index
+from agls_jax.predictions.known_names import HeaderNames
+from agls_jax.predictions.raw import RawFile, RawLabels, RawPredictions, Wanted
 from agls_jax.predictions.torch_files import HOW_TO_SAVE, open_pt
 
 Source = str | Path | InMemory
@@ -34,20 +26,24 @@ _OTHER_FORMATS = {
 }
 
 
-def load(source: Source, wanted: Wanted) -> RawPredictions:
-    """Loads a file of predictions."""
+def load(source: Source, wanted: Wanted, stated: str | None) -> RawPredictions:
+    """Loads a file of predictions, gives it its labels, and decides its axes and its kind."""
     content = _open(source, wanted, is_labels=False)
     if isinstance(content, DataTable):
-        return from_table.predictions(content, wanted)
-    return from_arrays.predictions(Path(str(source)), content, wanted)
+        file = from_table.predictions(content, wanted)
+        file.index = pandas_index(source)
+    else:
+        file = from_arrays.predictions(Path(str(source)), content, wanted)
+    _prepare(file, wanted.given, stated)
+    return file
 
 
 def load_labels(source: Source, wanted: Wanted) -> RawLabels:
     """Loads a file of labels."""
     content = _open(source, wanted, is_labels=True)
-    if isinstance(content, DataTable):
-        return from_table.labels(content, wanted)
-    return from_arrays.labels(Path(str(source)), content, wanted)
+    if not isinstance(content, DataTable):
+        return from_arrays.labels(Path(str(source)), content, wanted)
+    return dataclasses.replace(from_table.labels(content, wanted), index=pandas_index(source))
 
 
 def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_arrays.Arrays:
@@ -57,7 +53,7 @@ def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_a
     if (path := Path(source)).is_dir():
         raise InputError(f"{path} is a folder: name a file, such as a run's predictions/test.npz")
     keys = (wanted.scores, wanted.labels, *wanted.by)
-    names = known_names.HeaderNames({name_key(key) for key in keys if key})
+    names = HeaderNames({name_key(key) for key in keys if key})
     if not path.is_file():  # It is missing, or a pipe, which can be read only once.
         return read_table(path, names)
     with path.open("rb") as file:
@@ -83,21 +79,13 @@ def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_a
     return read_table(path, names)
 
 
-def prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) -> None:
-    """Gives a file its labels, then puts its axes in order and decides its kind."""
+def _prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) -> None:
     if given:
         own = f", not from its {file.labels.title}" if file.labels else ""
         file.note(f"the labels come from {given.path.name}{own}")
         file.labels = given
     elif file.labels:
         file.note(f"the labels are {file.labels.title}")
-    if file.predicted_names is not None and file.labels and has_words(file.labels.values):
-        if file.predicted is None:
-            file.scores = file.predicted_names
-        else:
-            file.predicted = file.predicted_names
-    if file.is_ranked:
-        ranked.unrank(file)
     rows = file.rows if file.ids is None else len(file.ids)
     if labels := file.labels:
         if len(file.shape) == 3 and labels.values.shape == file.shape[:2] and file.shape[1] > 1:
@@ -108,11 +96,20 @@ def prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) -
         rows = len(labels.values) if file.ids is None else rows
     shapes.arrange(file, rows, stated)
     score_checks.decide_kind(file, stated)
-    for source, size in ((file, file.shape[1]), (labels, labels and len(labels.values))):
-        if source and source.ids is not None and len(source.ids) != size:
-            raise InputError(f"{source.path} has {len(source.ids):,} ids for {size:,} examples")
-        if source and size:
-            slice_columns.check_length(source, size)
+    _check_lengths(file, file.shape[1])
+    if labels:
+        _check_lengths(labels, len(labels.values))
+
+
+def _check_lengths(source: RawFile, examples: int) -> None:
+    if source.ids is not None and len(source.ids) != examples:
+        raise InputError(f"{source.path} has {len(source.ids):,} ids for {examples:,} examples")
+    for name, values in source.slices.items():
+        if values.shape != (examples,):
+            raise InputError(
+                f"{source.path} has '{name}' of shape {values.shape} for {examples:,} examples: "
+                "--by needs one value an example"
+            )
 
 
 def _drop_header(file: RawPredictions, labels: RawLabels) -> None:

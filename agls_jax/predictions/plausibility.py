@@ -93,17 +93,12 @@ def _check_numbering(file: RawPredictions, labels: np.ndarray, count: int) -> No
             f"the labels of {file.path} are -1 and 1, but -1 means no label: write class 0 as 0, "
             "or pass --class-names=-1,1"
         )
-    if len(labels) < _MANY_ROWS or count == 2:
+    said, known = predicted[is_known], labels[is_known]
+    if len(known) < _MANY_ROWS or count == 2:
         return
-    known = labels[is_known]
-    better = 2 * np.mean(predicted[is_known] == known) + 0.25
-    for shift, what in ((-1, "labels"), (1, "predicted classes")):
-        from_one = (known if shift < 0 else predicted[is_known]).min() >= 1
-        if (
-            from_one
-            and len(known) >= _MANY_ROWS
-            and np.mean(predicted[is_known] == known + shift) > better
-        ):
+    better = 2 * np.mean(said == known) + 0.25
+    for what, first, second in (("labels", known, said), ("predicted classes", said, known)):
+        if first.min() >= 1 and np.mean(first - 1 == second) > better:
             raise InputError(f"the {what} of {file.path} count from 1, not 0: subtract 1")
     if not is_known.all() and known.max() < count - 1 and np.mean(predicted == labels + 1) > better:
         raise InputError(
@@ -127,12 +122,14 @@ def _check_accuracy(file: RawPredictions, labels: np.ndarray, count: int) -> Non
         )
     if len(known) >= 100 and (predicted == known).all():
         file.warn("every label equals the predicted class: check that they are the true labels")
-    stray = np.mean(~np.isin(predicted, known))
-    if file.columns and file.scores is not None and len(known) >= 10 * count and stray > 0.2:
-        file.warn(
-            f"{stray:.0%} of the predictions are classes that no label has: if a column is no "
-            "class's score, name the others with --scores-key"
-        )
+    if not file.columns or file.scores is None:
+        return
+    fix = "if a column is no class's score, name the others with --scores-key"
+    absent = np.setdiff1d(np.arange(count), known)
+    if len(known) >= 10 * count and (stray := np.mean(np.isin(predicted, absent))) > 0.2:
+        file.warn(f"{stray:.0%} of the predictions are classes that no label has: {fix}")
+    elif absent.size and file.kind == "logits" and file.columns == file.class_names:
+        file.warn(f"no label is of the class {quoted([file.columns[i] for i in absent])}: {fix}")
 
 
 def _agree_by_chance(first: np.ndarray, second: np.ndarray) -> bool:

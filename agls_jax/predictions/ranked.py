@@ -38,21 +38,18 @@ def index_is_class(name: str, values: np.ndarray, follows_id: bool) -> bool:
     return 4 * distinct <= 3 * len(values)
 
 
-def unrank(file: RawPredictions) -> None:
+def unrank(file: RawPredictions, listed: np.ndarray, scores: np.ndarray) -> None:
     """Leaves a score for every class if each row lists them all, and else each row's best class."""
-    assert file.scores is not None and file.predicted is not None
-    scores, classes = file.scores, class_indices.as_numbers(file.predicted)
+    classes = class_indices.as_numbers(listed)
     order = classes.argsort(1)
     ordered = np.take_along_axis(classes, order, 1)
     if (ordered == ordered[0]).all() and _are_all_classes(scores, ordered[0]):
-        file.scores, file.predicted = np.take_along_axis(scores, order, 1), None
-        file.columns = None
+        file.scores = np.take_along_axis(scores, order, 1)
         _name_columns(file, class_indices.as_names(ordered[0]), is_text(classes))
         file.note("each row lists every class, and the scores were put in the classes' order")
     else:
         best = np.arange(len(scores)), scores.argmax(1)
-        file.scores, file.predicted = scores[best], file.predicted[best]
-        file.kind, file.columns = "top1", None
+        file.kind, file.scores, file.predicted = "top1", scores[best], listed[best]
         file.note(f"kept the best of each row's {scores.shape[1]} classes")
 
 

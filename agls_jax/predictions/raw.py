@@ -22,7 +22,7 @@ class Wanted(NamedTuple):
     scores: str | None
     labels: str | None
     by: Sequence[str]
-    has_labels: bool = False  # Whether the labels come from another file.
+    given: "RawLabels | None" = None  # The labels, if they come from another file.
 
 
 class Echo(NamedTuple):
@@ -30,7 +30,7 @@ class Echo(NamedTuple):
 
     role: str  # 'predicted', 'confidence', 'probs', 'labels' or 'correct'.
     title: str
-    values: np.ndarray
+    values: np.ndarray  # One for each example; of probabilities, the top one.
 
 
 @dataclasses.dataclass
@@ -43,6 +43,7 @@ class RawFile:
     may_have_header: bool = False  # A lone column whose first cell may be its header.
     title: str = ""  # What the scores or the labels are called in the file.
     is_table: bool = False
+    index: Any = None  # That of a pandas object.
     held: list[str] = dataclasses.field(default_factory=list)  # Every array's or column's name.
     slices: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)  # Those of `by`.
     sliceable: list[str] = dataclasses.field(default_factory=list)  # Unused, and of few values.
@@ -75,11 +76,8 @@ class RawPredictions(RawFile):
     columns: list[str] | None = None  # The headers of the score columns.
     class_names: list[str] | None = None
     has_class_order: bool = True  # False if `class_names` were sorted for want of an order.
-    predicted_names: np.ndarray | None = None  # `predicted` again, by name.
-    is_ranked: bool = False  # `predicted` and `scores` list each example's best classes.
     echoes: list[Echo] = dataclasses.field(default_factory=list)
     member_names: list[str] | None = None
-    unused: list[str] = dataclasses.field(default_factory=list)  # Arrays or columns.
     notes: list[str] = dataclasses.field(default_factory=list)
     warnings: list[str] = dataclasses.field(default_factory=list)
 

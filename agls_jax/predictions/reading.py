@@ -90,12 +90,12 @@ def _load(
     if scores not in (None, *_SCORES):
         raise InputError(f"scores cannot be '{scores}': {suggest(scores or '', _SCORES)}")
     given = [loading.load_labels(source, Wanted(None, labels_key, by)) for source in labels]
-    wanted = Wanted(scores_key, None if given else labels_key, by, has_labels=bool(given))
     files = []
     for i, source in enumerate(paths):
-        files.append(loading.load(source, wanted))
+        own = given[i % len(given)] if given else None
+        wanted = Wanted(scores_key, None if own else labels_key, by, own)
+        files.append(loading.load(source, wanted, scores))
         check_size(files[i].path, sum(math.prod(file.shape) for file in files))
-        loading.prepare(files[i], given[i % len(given)] if given else None, scores)
         if class_names is not None and files[i].kind != "outcomes":
             class_naming.state(files[i], class_names)
         if i and len(given) == 1:  # One file of labels vouches for the order of one file only.
@@ -124,7 +124,7 @@ def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Prediction
         confidence=_stack([file.confidence for file in files]),
         labels=shared.labels,
         num_classes=shared.num_classes,
-        class_names=tuple(shared.class_names) if shared.class_names else None,
+        class_names=shared.class_names,
         member_names=tuple(name for file in files for name in file.member_names or ()),
         ids=shared.ids,
         notes=(*(note for file in files for note in file.notes), *shared.notes),

@@ -8,14 +8,32 @@ from agls_jax.predictions.raw import RawFile, RawLabels, RawPredictions, counts_
 
 def label_rows(labels: RawLabels, file: RawPredictions) -> np.ndarray:
     """Returns the row of `labels` for each row of `file`, or -1: by id, or else in order."""
-    if file.ids is not None and labels.ids is not None:
+    if file.ids is not None and labels.ids is not None and not _share_index(file, labels):
         return positions(labels, file)
     if len(labels.values) != file.shape[1]:
         raise InputError(
             f"{file.path} has {file.shape[1]:,} examples (shape {file.shape}) but {labels.path} "
             f"has {len(labels.values):,} labels: is one cut off, transposed, or from another split?"
         )
+    check_indexes(file, labels)
     return np.arange(file.shape[1])
+
+
+def _share_index(first: RawFile, second: RawFile) -> bool:
+    """Whether they are parts of one pandas frame, whose index outranks a column of ids."""
+    a, b = first.index, second.index
+    tells_rows = a is not None and a.is_unique and (a.name is not None or a.dtype.kind not in "iu")
+    return tells_rows and a.identical(b)
+
+
+def check_indexes(first: RawFile, second: RawFile) -> None:
+    """Refuses to pair by position two pandas objects that pandas would pair in another way."""
+    a, b = first.index, second.index
+    if a is not None and b is not None and not a.equals(b) and a.symmetric_difference(b).empty:
+        raise InputError(
+            f"{first.path} and {second.path} have the same index in different orders: pair their "
+            "rows by index with .sort_index() on both, or by position with .reset_index(drop=True)"
+        )
 
 
 def positions(source: RawFile, wanted: RawFile) -> np.ndarray:

@@ -7,12 +7,12 @@ import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.files.table_layout import is_missing, name_key, to_number
-from agls_jax.predictions.known_names import CORRECT, quoted, spelt_alike
-from agls_jax.predictions.raw import RawFile, RawPredictions, is_text
+from agls_jax.predictions.known_names import CONFIDENCE, CORRECT, quoted, says_predicted
+from agls_jax.predictions.raw import RawPredictions, is_text
 
 _FEW = 30
 _CODE = re.compile(r"0\d+|\d{16,}")  # Such as 007, or more digits than a float keeps.
-_RESULTS = (*CORRECT, "agreement", "abstain")
+_RESULTS = (*CONFIDENCE, *CORRECT, "agreement", "abstain")
 
 
 def find(held: Sequence[str], by: Sequence[str]) -> dict[str, int]:
@@ -38,24 +38,19 @@ def typed(values: np.ndarray) -> np.ndarray:
     return values if np.isnan(numbers).all() else np.array(numbers)[inverse]
 
 
-def could_slice(name: str, sample: Sequence[object]) -> bool:
-    """Whether a sample of a column has few values, and so may say what kind each example is."""
-    few = 2 <= len(set(sample)) <= min(_FEW, len(sample) // 2)
-    return few and name_key(name) not in _RESULTS
+def offered(samples: dict[str, np.ndarray]) -> list[str]:
+    """Names the columns whose sample has few values, and so may say what kind each example is."""
+    return [
+        name
+        for name, sample in samples.items()
+        if 2 <= len(set(sample.tolist())) <= min(_FEW, len(sample) // 2)
+        if name_key(name) not in _RESULTS and not says_predicted(name)
+    ]
 
 
 def take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Returns these rows of a `typed` column; row -1 has no value."""
     return np.append(values, "" if is_text(values) else np.nan)[rows]
-
-
-def check_length(source: RawFile, examples: int) -> None:
-    for name, values in source.slices.items():
-        if values.shape != (examples,):
-            raise InputError(
-                f"{source.path} has '{name}' of shape {values.shape} for {examples:,} examples: "
-                "--by needs one value an example"
-            )
 
 
 def gather(files: list[RawPredictions], by: Sequence[str]) -> dict[str, np.ndarray]:
@@ -67,8 +62,4 @@ def gather(files: list[RawPredictions], by: Sequence[str]) -> dict[str, np.ndarr
             held = list(dict.fromkeys(title for each in sources for title in each.held))
             there = f"there are {quoted(held, most=20)}" if held else "the input names none"
             raise InputError(f"there is no column or array '{name}' for --by: {there}")
-        if is_text(found[name]) and (pair := spelt_alike(set(found[name].tolist()))):
-            files[0].warn(
-                f"{quoted(pair)} are two slices of '{name}': if they are one, spell it alike"
-            )
     return {name: found[name] for name in by}

@@ -3,27 +3,27 @@
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.predictions import known_names
+from agls_jax.predictions import class_indices, known_names, ranked
 from agls_jax.predictions.columns import Columns
 from agls_jax.predictions.known_names import quoted
-from agls_jax.predictions.raw import (
-    RawPredictions,
-    is_text,
-)
+from agls_jax.predictions.raw import RawPredictions, is_text
 
 
 def read_scores(columns: Columns, file: RawPredictions) -> None:
     """Sets `file.scores`, to the predicted classes if there are no scores (see `shapes`)."""
-    predicted, scores, names = (columns.roles[role] for role in ("predicted", "scores", "names"))
+    predicted, scores = columns.roles["predicted"], columns.roles["scores"]
+    if columns.roles["names"] and class_indices.has_words(columns.label_sample()):
+        predicted = columns.roles["names"]
     if not (group := scores or predicted):
         held = quoted(columns.titles(range(columns.table.width)))
         raise InputError(
             f"{file.path} has the columns {held}: name the predictions with --scores-key"
         )
-    file.predicted_names = columns.values(names) if names else None
     if predicted in columns.lists:
-        group = _read_ranked(columns, file, predicted, scores)
-    elif len(predicted) > 1 and not scores:
+        _read_ranked(columns, file, predicted, scores)
+        file.title = columns.header[group[0]]
+        return
+    if len(predicted) > 1 and not scores:
         file.kind, file.scores = "classes", columns.values(predicted)
     elif len(group) > 1:
         group, file.class_names = columns.in_class_order(group)
@@ -39,7 +39,7 @@ def read_scores(columns: Columns, file: RawPredictions) -> None:
         file.rows = len(columns.table)
     else:
         file.scores = columns.values(group)
-    if scores and predicted and not file.is_ranked:
+    if scores and predicted:
         _add_predicted(columns, file, predicted)
     if columns.table.header:
         file.columns = [columns.header[i] for i in group]
@@ -48,23 +48,19 @@ def read_scores(columns: Columns, file: RawPredictions) -> None:
 
 def _read_ranked(
     columns: Columns, file: RawPredictions, predicted: list[int], scores: list[int]
-) -> list[int]:
-    """Reads each example's best classes, and returns the columns that name the result."""
+) -> None:
     classes = columns.values(predicted)
     if not scores:
         file.kind, file.scores = "classes", classes[:, 0]
-        if file.predicted_names is not None:
-            file.predicted_names = file.predicted_names[:, 0]
         file.note(f"kept the first of each row's {classes.shape[1]} classes")
-        return predicted[:1]
-    file.is_ranked, file.predicted, file.scores = True, classes, read_numbers(columns, scores)
-    if file.scores.shape != classes.shape or classes.ndim != 2:
+    elif (values := read_numbers(columns, scores)).shape == classes.shape and classes.ndim == 2:
+        ranked.unrank(file, classes, values)
+    else:
         raise InputError(
             f"{file.path} lists {classes.shape[1]} classes a row in "
             f"{quoted(columns.titles(predicted))}, but not as many scores in "
             f"{quoted(columns.titles(scores))}: save one score for each"
         )
-    return scores
 
 
 def _add_predicted(columns: Columns, file: RawPredictions, predicted: list[int]) -> None:

@@ -137,6 +137,41 @@ def test_unnamed_scores_take_the_order_of_names_that_the_labels_bear_out():
         given(PROBS, NAMES[LABELS])
 
 
+def test_the_labels_never_choose_the_order_of_the_classes():
+    in_order = PROBS[:, np.argsort(NAMES)]
+    with pytest.raises(InputError, match="--class-names"):
+        given(in_order, pd.Categorical(NAMES[LABELS], NAMES))
+    found = given(in_order, pl.Series(NAMES[LABELS], dtype=pl.Categorical))
+    assert_array_equal(found.labels, RANK[LABELS])
+
+
+def test_the_order_of_classes_that_are_never_predicted_is_checked_too():
+    probs, names = 0.3 * PROBS + [0.7, 0, 0], np.array(["a", "b", "c"])
+    assert_array_equal(given(probs, names[LABELS]).labels, LABELS)
+    with pytest.raises(InputError, match="--class-names"):
+        given(probs[:, [0, 2, 1]], names[LABELS])
+
+
+def test_rows_that_pandas_would_pair_in_another_way_are_refused():
+    frame, labels = pd.DataFrame(COLUMNS), pd.Series(LABELS)
+    assert_array_equal(given(frame.iloc[SHUFFLE], labels.iloc[SHUFFLE]).labels, LABELS[SHUFFLE])
+    assert_array_equal(given(frame, labels.set_axis(7 * SHUFFLE)).labels, LABELS)
+    with pytest.raises(InputError, match="same index in different orders"):
+        given(frame.sort_values("logit_0"), labels)
+    with pytest.raises(InputError, match="same index in different orders"):
+        read([InMemory("a", frame), InMemory("b", frame.iloc[SHUFFLE])])
+
+
+def test_parts_of_one_frame_stay_paired_whatever_its_ids():
+    frame = pd.DataFrame(COLUMNS | {"id": SHUFFLE, "y": LABELS}).rename_axis("row_id")
+    assert_array_equal(given(frame.drop(columns="y"), frame.y).labels, LABELS)
+
+
+def test_boolean_labels_name_their_columns():
+    found = given(pd.DataFrame({True: PROBS[:, 0], False: 1 - PROBS[:, 0]}), LABELS == 0)
+    assert_array_equal(found.labels, LABELS != 0)
+
+
 def test_an_index_of_names_joins_the_rows():
     found = given(pd.DataFrame(COLUMNS, index=IDS), pd.Series(LABELS, index=IDS).iloc[SHUFFLE])
     assert_array_equal(found.labels, LABELS)

@@ -271,6 +271,16 @@ HALF = np.arange(ROWS) % 2
     ("save", "warning"),
     [
         (lambda: npz(logits=LOGITS, preds=OTHER), "'preds' is not used, and differs in 4 of 60"),
+        (lambda: npz(**numbered("p{}", PROBS), pred=PREDICTED), "'p0' is not used"),
+        (lambda: npz(logits=STACK, preds=OTHER), "'preds' is not used"),
+        (lambda: npz(logits=STACK, conf=CONFIDENCE / 2), "'conf' is not used"),
+        (lambda: npz(logits=3 * STACK, probs=PROBS), "'probs' is not used"),
+        (lambda: npz(logits=LOGITS, confidence=CONFIDENCE[:, None] / 2), "'confidence' is not"),
+        (lambda: table("p0,p1,p2,Model Confidence", PROBS, CONFIDENCE / 2), "the top probability"),
+        (
+            lambda: table("plum,ant,sea lion,blur,y", LOGITS, CONFIDENCE - 9, NAMES[LABELS]),
+            "no label is of the class 'blur'",
+        ),
         (lambda: table("pred,final_pred,y", PREDICTED, OTHER, LABELS), "--scores-key='final_pred'"),
         (lambda: table("p0,p1,p2,confidence", PROBS, CONFIDENCE / 2), "the top probability"),
         (lambda: npz(logits=2 * LOGITS, probs=PROBS), "softmax: .* --scores-key='probs'"),
@@ -338,13 +348,22 @@ def test_what_is_unclear_stops_the_reading(save, message):
 
 
 def test_names_that_differ_only_in_spelling_earn_a_warning():
-    sites = changed(np.where(HALF, "north", "south"), 0, "North.")
-    labels = changed(NAMES[LABELS], 0, "PLUM")
-    first, second = read(
-        [table("y,pred,site", labels, NAMES[PREDICTED], sites)], by=["site"]
+    (warning,) = read(
+        [table("y,pred", changed(NAMES[LABELS], 0, "PLUM"), NAMES[PREDICTED])]
     ).warnings
-    assert "'PLUM', 'plum' count as different classes" in first
-    assert "'North.', 'north' are two slices" in second
+    assert "'PLUM' is also spelt another way" in warning
+
+
+@pytest.mark.parametrize("rows", [4, ROWS])
+def test_scores_are_found_beside_numbered_features(rows):
+    for scores in ({"probs": list(PROBS)}, dict(zip(NAMES, PROBS.T, strict=True))):
+        frame = pd.DataFrame(FEATURES | scores | {"label": NAMES[np.arange(ROWS) % 3]})[:rows]
+        assert_allclose(read([InMemory("p", frame)], class_names=NAMES).scores[0], PROBS[:rows])
+
+
+def test_an_ensembles_own_confidence_is_used_whoever_saved_it():
+    found = read([npz(logits=STACK, confidence=CONFIDENCE / 2, labels=LABELS)])
+    assert_array_equal(found.final_confidence, CONFIDENCE / 2)
 
 
 @pytest.mark.parametrize("labelled", [0, 2])
