@@ -1,6 +1,7 @@
 """Finds what the classes are called: from the user, or from the labels and predicted classes."""
 
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 from scipy import special
@@ -81,8 +82,9 @@ def _without_scores(files: list[RawPredictions], labels: list[np.ndarray]) -> li
             f"the label {quoted(odd)} is never predicted, and counts as a class: if it means no "
             "label, leave those cells empty"
         )
-    loose = {name.casefold().rstrip("."): name for name in sorted(names)}
-    if twice := sorted(names - set(loose.values())) if said != true else []:
+    loose = {normalize("NFKC", name).casefold().rstrip("."): name for name in sorted(names)}
+    twice = sorted(name for name in names - set(loose.values()) if len(name) > 1)
+    if twice and said != true:  # Single letters, as 'a' and 'A', may well be two classes.
         files[0].warn(f"{quoted(twice)} is also spelt another way, which counts as another class")
     if in_words:
         return sorted(names)

@@ -20,7 +20,7 @@ class Shared(NamedTuple):
     num_classes: int
     class_names: tuple[str, ...] | None
     ids: np.ndarray | None
-    notes: list[str]
+    notes: tuple[str, ...]
     columns: dict[str, np.ndarray]
     unused_columns: tuple[str, ...]
 
@@ -51,7 +51,8 @@ def align(files: list[RawPredictions], by: Sequence[str]) -> Shared:
     columns = slice_columns.gather(files, by)
     sources = [each for file in files for each in (file, file.labels) if each]
     unused = tuple(dict.fromkeys(name for each in sources for name in each.sliceable))
-    return Shared(labels, count, tuple(class_names or ()) or None, base.ids, notes, columns, unused)
+    names = tuple(class_names) if class_names else None
+    return Shared(labels, count, names, base.ids, tuple(notes), columns, unused)
 
 
 def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] | None]:

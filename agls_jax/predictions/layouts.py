@@ -23,9 +23,7 @@ def _one_hot_labels(columns: Columns) -> list[int]:
 
 def _ranked_classes(columns: Columns) -> list[int]:
     """Prefers indices to names. Without scores, a name must say that they are classes."""
-    for group in sorted(
-        columns.lists, key=lambda group: class_indices.has_words(columns.sample(group))
-    ):
+    for group in sorted(columns.lists, key=lambda x: class_indices.has_words(columns.sample(x))):
         sure = columns.words(group[0]) & (known_names.RANK_WORDS - known_names.PREDICTED_WORDS)
         if set(group) <= set(columns.free) and (sure or _scores_beside(columns, group)):
             return group

@@ -41,9 +41,9 @@ def load(source: Source, wanted: Wanted, stated: str | None) -> RawPredictions:
 def load_labels(source: Source, wanted: Wanted) -> RawLabels:
     """Loads a file of labels."""
     content = _open(source, wanted, is_labels=True)
-    if not isinstance(content, DataTable):
-        return from_arrays.labels(Path(str(source)), content, wanted)
-    return dataclasses.replace(from_table.labels(content, wanted), index=pandas_index(source))
+    if isinstance(content, DataTable):
+        return dataclasses.replace(from_table.labels(content, wanted), index=pandas_index(source))
+    return from_arrays.labels(Path(str(source)), content, wanted)
 
 
 def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_arrays.Arrays:

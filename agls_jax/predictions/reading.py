@@ -54,7 +54,7 @@ class ReadOptions(TypedDict, total=False):
 
 def read(paths: Files, **options: Unpack[ReadOptions]) -> Predictions:
     """Reads files or values in memory, of one member or several each, as one ensemble."""
-    files = _load(paths, rivals=False, **options)
+    files = _load(paths, options, rivals=False)
     shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or not (_have_ids(files) or all(file.labels for file in files)):
         plausibility.check_related(files)
@@ -63,23 +63,15 @@ def read(paths: Files, **options: Unpack[ReadOptions]) -> Predictions:
 
 def read_rivals(paths: Files, **options: Unpack[ReadOptions]) -> list[Predictions]:
     """Reads each file as a model of its own, with rows and classes aligned."""
-    files = _load(paths, rivals=True, **options)
+    files = _load(paths, options, rivals=True)
     shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or (files[0].kind == "outcomes" and not _have_ids(files)):
         plausibility.check_related(files)
     return [_ensemble([file], shared) for file in files]
 
 
-def _load(
-    paths: Files,
-    rivals: bool,
-    labels: Files = (),
-    scores: str | None = None,
-    scores_key: str | None = None,
-    labels_key: str | None = None,
-    class_names: Sequence[str] | None = None,
-    by: Sequence[str] = (),
-) -> list[RawPredictions]:
+def _load(paths: Files, options: ReadOptions, rivals: bool) -> list[RawPredictions]:
+    labels, scores = options.get("labels", ()), options.get("scores")
     if not paths:
         raise InputError("name at least one file of predictions")
     if len(labels) not in (0, 1, len(paths)):
@@ -89,15 +81,16 @@ def _load(
         )
     if scores not in (None, *_SCORES):
         raise InputError(f"scores cannot be '{scores}': {suggest(scores or '', _SCORES)}")
-    given = [loading.load_labels(source, Wanted(None, labels_key, by)) for source in labels]
+    wanted = Wanted(options.get("scores_key"), options.get("labels_key"), options.get("by", ()))
+    given = [loading.load_labels(source, wanted._replace(scores=None)) for source in labels]
     files = []
     for i, source in enumerate(paths):
-        own = given[i % len(given)] if given else None
-        wanted = Wanted(scores_key, None if own else labels_key, by, own)
+        if given:
+            wanted = wanted._replace(labels=None, given=given[i % len(given)])
         files.append(loading.load(source, wanted, scores))
         check_size(files[i].path, sum(math.prod(file.shape) for file in files))
-        if class_names is not None and files[i].kind != "outcomes":
-            class_naming.state(files[i], class_names)
+        if (names := options.get("class_names")) is not None and files[i].kind != "outcomes":
+            class_naming.state(files[i], names)
         if i and len(given) == 1:  # One file of labels vouches for the order of one file only.
             files[i].labels = None
     outcomes.check_alone(files, rivals)
@@ -117,22 +110,17 @@ def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Prediction
         _reduce(file, kind)
         if not alone and (file.final_probs is not None or file.final_confidence is not None):
             file.note("as one of several members it gives its logits, not its final confidence")
+    notes = (note for file in files for note in file.notes)
     return Predictions(
         kind=kind,
         scores=_stack([file.scores for file in files]),
         predicted=np.stack([member for file in files for member in file.member_predicted]),
         confidence=_stack([file.confidence for file in files]),
-        labels=shared.labels,
-        num_classes=shared.num_classes,
-        class_names=shared.class_names,
         member_names=tuple(name for file in files for name in file.member_names or ()),
-        ids=shared.ids,
-        notes=(*(note for file in files for note in file.notes), *shared.notes),
         warnings=tuple(warning for file in files for warning in file.warnings),
-        columns=shared.columns,
-        unused_columns=shared.unused_columns,
         final_probs=alone.final_probs if alone else None,
         final_confidence=alone.final_confidence if alone else None,
+        **shared._replace(notes=(*notes, *shared.notes))._asdict(),
     )
 
 
