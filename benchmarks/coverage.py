@@ -1,6 +1,6 @@
 """Measures how often the audit's intervals, guarantees and verdicts are right.
 
-    python benchmarks/coverage.py [--trials=400]
+    python -m benchmarks.coverage [--trials=400]
 
 A model's predictions on a large population give the true figures. Each trial draws a sample from
 it. A row of the table is one promise: its lowest rate over the models, at each size of sample.

@@ -134,3 +134,23 @@ def test_a_pair_is_scores_and_labels_and_uneven_parts_are_batches():
     assert agls_jax.audit((LOGITS[0], LABELS)).metrics == expected
     assert agls_jax.audit(np.array_split(LOGITS[0], 7), LABELS).metrics == expected
     assert agls_jax.audit(tuple(LOGITS), LABELS).to_dict()["input"]["members"] == 3
+
+
+def test_values_to_slice_by_whose_order_is_in_doubt_are_refused():
+    frame = pd.DataFrame(COLUMNS)
+    with pytest.raises(InputError, match="same index in different orders"):
+        agls_jax.audit(frame, by=frame["camera"][::-1])
+    frame["id"] = [f"img{i}" for i in range(300)]
+    scores, labels = frame.drop(columns="label"), frame[["id", "label", "camera"]][::-1]
+    with pytest.raises(InputError, match="could follow either"):
+        agls_jax.audit(scores, labels, by=labels["camera"].to_numpy())
+    assert not agls_jax.audit(scores, labels, by="camera").warnings
+    (warning,) = agls_jax.audit(scores.assign(camera="a"), labels, by="camera").warnings
+    assert "'camera' differs from that of labels in 200 rows" in warning
+
+
+def test_dates_in_an_npz_are_slices(tmp_path):
+    days = np.datetime64("2024-01-01") + np.arange(300) % 2
+    np.savez(tmp_path / "a.npz", logits=LOGITS[0], labels=LABELS, day=days)
+    rows = agls_jax.audit(tmp_path / "a.npz", by="day").slices
+    assert [row["value"] for row in rows] == ["2024-01-01", "2024-01-02"]

@@ -67,9 +67,7 @@ def _column(values: Any) -> GivenColumn:
         array = np.array(
             [float(t or "nan") for t in texts] if numeric and not is_category else texts
         )
-    index = values.index if hasattr(values, "iloc") else None
-    has_ids = index is not None and (index.name or index.dtype.kind not in "iu")
-    return GivenColumn(array, list(map(str, index)) if index is not None and has_ids else None)
+    return GivenColumn(array, values.index if hasattr(values, "iloc") else None)
 
 
 def slicing(by: Any) -> tuple[list[str], dict[str, GivenColumn]]:

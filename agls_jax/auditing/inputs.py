@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,22 +11,33 @@ from agls_jax import predictions
 from agls_jax.auditing.sample import Sample, has_final, in_class_order
 from agls_jax.errors import InputError
 from agls_jax.predictions import InMemory, Predictions, ReadOptions
+from agls_jax.predictions.row_ids import check_indexes
 
 Sources = Sequence[str | Path | InMemory]
 
 
 class GivenColumn(NamedTuple):
-    """Values to slice by that come apart from the predictions, with a pandas index's ids."""
+    """Values to slice by that come apart from the predictions, with their pandas index, if any."""
 
     values: np.ndarray
-    ids: list[str] | None
+    pandas_index: Any
 
-    def aligned(self, name: str, found: Predictions) -> np.ndarray:
+    def aligned(self, name: str, found: Predictions, sources: Sources) -> np.ndarray:
         """Row for row with the predictions: by id where both have them, and else in order."""
-        if self.ids and found.ids is not None:
-            rows, wanted = {key: row for row, key in enumerate(self.ids)}, found.ids.tolist()
-            if len(rows) == len(self.ids) and rows.keys() >= set(wanted):
+        index = self.pandas_index
+        has_ids = index is not None and (index.name or index.dtype.kind not in "iu")
+        if has_ids and found.ids is not None:
+            rows, wanted = {str(key): row for row, key in enumerate(index)}, found.ids.tolist()
+            if len(rows) == len(index) and rows.keys() >= set(wanted):
                 return self.values[[rows[key] for key in wanted]]
+        if found.reordered:
+            raise InputError(
+                f"the inputs order their rows differently, and '{name}' could follow either: "
+                "make it a column of one of the tables, and give by= that column's name"
+            )
+        for source in sources:
+            if isinstance(source, InMemory) and hasattr(source.value, "iloc"):
+                check_indexes(source, source.value.index, f"'{name}'", index)
         if len(self.values) != (examples := found.predicted.shape[1]):
             raise InputError(
                 f"by= needs one value for each of {examples:,} examples, and '{name}' has "
@@ -80,7 +91,10 @@ class Inputs:
         return [f"{file} ({place})" for place, file in enumerate(self.files, 1)]
 
     def _sample(self, found: Predictions) -> Sample:
-        given = {name: column.aligned(name, found) for name, column in self.columns.items()}
+        sources = (*self.files, *self.labels)
+        given = {
+            name: column.aligned(name, found, sources) for name, column in self.columns.items()
+        }
         return Sample.of(dataclasses.replace(found, columns=found.columns | given))
 
     @property

@@ -164,10 +164,12 @@ def _add_final(file: RawPredictions, rest: dict[str, Array]) -> None:
 def _load(array: Array) -> np.ndarray:
     if isinstance(array, np.ndarray):
         return array
-    if array.dtype.kind not in "biufUS" and not array.dtype.hasobject:
+    if array.dtype.kind not in "biufUSM" and not array.dtype.hasobject:
         raise InputError(f"{array.path} holds values of type {array.dtype}: save them as float32")
     check_size(array.path, max(math.prod(array.shape), array.nbytes // 8))
     values = array.load()
+    if values.dtype.kind == "M":
+        return np.where(np.isnat(values), "", np.datetime_as_string(values, unit="auto"))
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
 
 

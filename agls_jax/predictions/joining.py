@@ -23,6 +23,7 @@ class Shared(NamedTuple):
     notes: tuple[str, ...]
     columns: dict[str, np.ndarray]
     unused_columns: tuple[str, ...]
+    reordered: bool
 
 
 def align(files: list[RawPredictions], by: Sequence[str]) -> Shared:
@@ -52,7 +53,8 @@ def align(files: list[RawPredictions], by: Sequence[str]) -> Shared:
     sources = [each for file in files for each in (file, file.labels) if each]
     unused = tuple(dict.fromkeys(name for each in sources for name in each.sliceable))
     names = tuple(class_names) if class_names else None
-    return Shared(labels, count, names, base.ids, tuple(notes), columns, unused)
+    reordered = any(file.reordered for file in files)
+    return Shared(labels, count, names, base.ids, tuple(notes), columns, unused, reordered)
 
 
 def _align_classes(files: list[RawPredictions]) -> tuple[int | None, list[str] | None]:
@@ -120,7 +122,10 @@ def _labels_for(
     if file.ids is not None and labels.ids is not None:
         file.note(f"joined the labels of {labels.path.name} by id")
     joined = {name: slice_columns.take(each, rows) for name, each in labels.slices.items()}
+    for name in joined.keys() & file.slices.keys():
+        slice_columns.compare(file, name, labels, joined[name])
     file.slices = joined | file.slices
+    file.reordered = bool((np.diff(rows[rows >= 0]) < 0).any())
     return np.where(rows < 0, UNLABELLED, indices[rows])
 
 
@@ -132,7 +137,7 @@ def _align_rows(file: RawPredictions, first: RawPredictions) -> np.ndarray | sli
             f"{file.shape[1]:,}: they must be predictions for the same examples"
         )
     if file.ids is None or first.ids is None:
-        check_indexes(first, file)
+        check_indexes(first.path, first.index, file.path, file.index)
         return slice(None)
     if np.array_equal(file.ids, first.ids):
         return slice(None)
@@ -148,6 +153,7 @@ def _align_rows(file: RawPredictions, first: RawPredictions) -> np.ndarray | sli
         if getattr(file, name) is not None:
             setattr(file, name, getattr(file, name)[rows])
     file.slices = {name: values[rows] for name, values in file.slices.items()}
+    file.reordered = True
     file.note(f"joined to {first.path.name} by id")
     return rows
 

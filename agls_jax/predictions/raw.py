@@ -76,6 +76,7 @@ class RawPredictions(RawFile):
     columns: list[str] | None = None  # The headers of the score columns.
     class_names: list[str] | None = None
     has_class_order: bool = True  # False if `class_names` were sorted for want of an order.
+    reordered: bool = False  # It, or its labels, had to be put in another order of rows.
     echoes: list[Echo] = dataclasses.field(default_factory=list)
     member_names: list[str] | None = None
     notes: list[str] = dataclasses.field(default_factory=list)

@@ -36,6 +36,7 @@ class Predictions:
     # The columns of `by`, [examples]: float64 with NaN for a missing value, or text with ''.
     columns: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
     unused_columns: tuple[str, ...] = ()  # Those of few values, which `by` could name.
+    reordered: bool = False  # The sources gave their rows in different orders.
     # What a run's model gives its user, where the file has that beside the members' logits.
     final_probs: np.ndarray | None = None  # [examples, classes], after the run's temperature.
     final_confidence: np.ndarray | None = None  # [examples]; it may come from a confidence head.

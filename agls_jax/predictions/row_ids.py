@@ -1,5 +1,7 @@
 """Pairs the rows of two files, by their ids if both have them."""
 
+from typing import Any
+
 import numpy as np
 
 from agls_jax.errors import InputError
@@ -15,7 +17,7 @@ def label_rows(labels: RawLabels, file: RawPredictions) -> np.ndarray:
             f"{file.path} has {file.shape[1]:,} examples (shape {file.shape}) but {labels.path} "
             f"has {len(labels.values):,} labels: is one cut off, transposed, or from another split?"
         )
-    check_indexes(file, labels)
+    check_indexes(file.path, file.index, labels.path, labels.index)
     return np.arange(file.shape[1])
 
 
@@ -26,12 +28,11 @@ def _share_index(first: RawFile, second: RawFile) -> bool:
     return tells_rows and a.identical(b)
 
 
-def check_indexes(first: RawFile, second: RawFile) -> None:
-    """Refuses to pair by position two pandas objects that pandas would pair in another way."""
-    a, b = first.index, second.index
+def check_indexes(first: object, a: Any, second: object, b: Any) -> None:
+    """Refuses to pair by position two things whose pandas indexes would pair them otherwise."""
     if a is not None and b is not None and not a.equals(b) and a.symmetric_difference(b).empty:
         raise InputError(
-            f"{first.path} and {second.path} have the same index in different orders: pair their "
+            f"{first} and {second} have the same index in different orders: pair their "
             "rows by index with .sort_index() on both, or by position with .reset_index(drop=True)"
         )
 

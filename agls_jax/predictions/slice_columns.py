@@ -8,7 +8,7 @@ import numpy as np
 from agls_jax.errors import InputError
 from agls_jax.files.table_layout import is_missing, name_key, to_number
 from agls_jax.predictions.known_names import CONFIDENCE, CORRECT, quoted, says_predicted
-from agls_jax.predictions.raw import RawPredictions, is_text
+from agls_jax.predictions.raw import RawFile, RawPredictions, is_text
 
 _FEW = 30
 _CODE = re.compile(r"0\d+|\d{16,}")  # Such as 007, or more digits than a float keeps.
@@ -27,7 +27,8 @@ def find(held: Sequence[str], by: Sequence[str]) -> dict[str, int]:
 def typed(values: np.ndarray) -> np.ndarray:
     """Returns float64 with NaN if the values are numbers, and else text with '' for none."""
     if not is_text(values):
-        return values.astype(str if values.dtype == bool else np.float64)
+        is_code = values.dtype.kind in "iu" and (abs(values) > 2**53).any()
+        return values.astype(str if values.dtype == bool or is_code else np.float64)
     distinct, inverse = np.unique(values, return_inverse=True)
     numbers = []
     for text in distinct.tolist():
@@ -53,6 +54,15 @@ def take(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return np.append(values, "" if is_text(values) else np.nan)[rows]
 
 
+def compare(file: RawPredictions, name: str, other: RawFile, theirs: np.ndarray) -> None:
+    """Warns if another source has other values, row for row, in a column of `file`."""
+    ours, theirs = file.slices[name].astype(str), theirs.astype(str)
+    if differ := np.count_nonzero((ours != theirs) & ~np.isin(theirs, ("", "nan"))):
+        file.warn(
+            f"'{name}' differs from that of {other.path} in {differ:,} rows, and is the one used"
+        )
+
+
 def gather(files: list[RawPredictions], by: Sequence[str]) -> dict[str, np.ndarray]:
     """Returns each column of `by` from the first of the aligned files that has it."""
     found = {name: values for file in reversed(files) for name, values in file.slices.items()}
@@ -62,4 +72,7 @@ def gather(files: list[RawPredictions], by: Sequence[str]) -> dict[str, np.ndarr
             held = list(dict.fromkeys(title for each in sources for title in each.held))
             there = f"there are {quoted(held, most=20)}" if held else "the input names none"
             raise InputError(f"there is no column or array '{name}' for --by: {there}")
+        first, *others = (file for file in files if name in file.slices)
+        for other in others:
+            compare(first, name, other, other.slices[name])
     return {name: found[name] for name in by}

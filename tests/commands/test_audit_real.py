@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from agls_jax.auditing import intervals, posthoc_trials
+from agls_jax.auditing import posthoc_trials
 from agls_jax.main import main
 
 
