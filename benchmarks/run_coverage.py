@@ -1,6 +1,6 @@
 """Measures how often the intervals, guarantees and estimates of runs and `predict` are right.
 
-    python benchmarks/run_coverage.py [--trials=400]
+    python -m benchmarks.run_coverage [--trials=400]
 
 An ensemble's outputs on a large population give the true figures, and each trial draws a run's
 held-out images from it. A row is one promise: its lowest rate over the ensembles, at each size.
