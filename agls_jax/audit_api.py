@@ -182,6 +182,6 @@ def audit(
         *arguments.slicing(by),
         titles=list(map(str, predictions)) if compare and isinstance(predictions, Mapping) else (),
     )
-    required = [require] if isinstance(require, str) else require
+    required = [require] if isinstance(require, str) else require or ()
     options = Options(risk, coverage, bins, agreement_temperature)
     return audit_inputs(inputs, options, compare, required)

@@ -22,6 +22,7 @@ from agls_jax.metrics.outputs import from_stack, pick
 from agls_jax.metrics.summary import summarise
 
 SIZES = (50, 200, 1000, 5000)
+RIVALS = ("cooled", "pair", "faulty")
 RISK, SET_COVERAGE, SLICES = 0.1, 0.9, 20
 
 
@@ -46,7 +47,7 @@ def _sample(logits: np.ndarray, labels: np.ndarray) -> Sample:
 
 
 class Population:
-    """A model, two rivals (itself cooled, and a noisy pair of members), and their true figures."""
+    """A model, its rivals (cooled, a noisy pair, and rarely nonsense), and their true figures."""
 
     def __init__(self, model: Model, examples: int = 400_000) -> None:
         rng = np.random.default_rng(0)
@@ -54,7 +55,9 @@ class Population:
         labels = (truth + rng.gumbel(size=truth.shape))[0].argmax(-1)
         labels[: int(model.mislabelled * examples)] = 0
         noise = 0.1 * model.signal * rng.standard_normal((2, examples, model.classes))
-        stacks = (truth, 1.3 * truth, truth + noise)
+        faulty = truth + 0.01 * noise[:1]
+        faulty[:, -examples // 200 :] = truth[:, : examples // 200]
+        stacks = (truth, 1.3 * truth, truth + noise, faulty)
         self.model = model
         self.first, *self.rivals = (_sample(model.sharpen * each, labels) for each in stacks)
         self.truth, *self.rival_truths = (
@@ -65,10 +68,10 @@ class Population:
         for name, (low, high) in intervals.intervals(drawn, BINS).items():
             truth = 0.0 if name == "ece" and self.model.sharpen == 1 else self.truth[name]
             yield name, low <= truth <= high
-        for rival, truths in zip(self.rivals, self.rival_truths, strict=True):
+        for kind, rival, truths in zip(RIVALS, self.rivals, self.rival_truths, strict=True):
             changes = intervals.paired_intervals(drawn, rival.take(rows), BINS)
             for name, (low, high) in changes.items():
-                key = f"{name}_change, {rival.outputs.members} member(s)"
+                key = f"{name}_change, {kind}"
                 yield key, low <= round(truths[name] - self.truth[name], 9) <= high
         low, high = intervals.share_interval(self.rivals[1].take(rows).agreement)
         yield "hard_agreement", low <= self.rival_truths[1]["hard_agreement"] <= high

@@ -1,6 +1,5 @@
 """The whole audit of one model or ensemble, as data that is ready for JSON."""
 
-import collections
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -26,7 +25,6 @@ FORMAT_VERSION = 1
 MAX_BINS = 200
 
 _MANY_MISSING = 0.02
-_FEW_MISSING = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,7 +85,7 @@ def missing_labels(sample: Sample) -> str | None:
     examples, labelled, hits = len(sample.labels), sample.is_labelled.sum(), sample.correct.sum()
     missing, errors = examples - labelled, labelled - hits
     if not labelled or (
-        missing < _MANY_MISSING * examples and missing <= max(errors, _FEW_MISSING)
+        missing < _MANY_MISSING * examples and missing <= max(errors, slices.FEW_MISSING)
     ):
         return None
     text = (
@@ -104,13 +102,10 @@ def missing_labels(sample: Sample) -> str | None:
     return text
 
 
-def _copies(sample: Sample) -> float:
-    """How often the average labelled row occurs, by its id and its confidence."""
-    if sample.ids is None:
-        return 1.0
-    rows = zip(sample.ids[sample.is_labelled].tolist(), sample.labelled.rank.tolist(), strict=True)
-    counts = np.array(list(collections.Counter(rows).values()))
-    return float(counts @ counts / counts.sum())
+def slice_warnings(result: Result) -> list[str]:
+    """Labels can be missing from one slice, and still be too few to matter overall."""
+    clauses = [] if result["missing_labels"] else verdict.partly_labelled(result["slices"])
+    return [f"{clause}, so the figures there may mislead" for clause in clauses]
 
 
 def calibration_facts(sample: Sample, bins: int) -> Result | None:
@@ -118,7 +113,7 @@ def calibration_facts(sample: Sample, bins: int) -> Result | None:
         return None
     known = sample.labelled
     floor = metrics.ece_noise_floor(known.confidence, bins=bins)
-    inflation = _copies(sample) ** 0.5  # Copies of a row are no new evidence.
+    inflation = sample.copies**0.5  # Copies of a row are no new evidence.
     return {
         "bins": bins,
         "confidence_gap": known.confidence.mean() - known.correct.mean(),
@@ -194,4 +189,5 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
         **_fitted_parts(target, reference, options),
         "warnings": warnings + estimates.warnings(target, reference),
     }
+    result["warnings"] += slice_warnings(result)
     return to_plain(result | {"verdict": verdict.findings(result)})

@@ -45,7 +45,7 @@ def by_class(sample: Sample) -> list[Result]:
     ]
     sizes, recalls = (np.array([row[key] or 0 for row in rows]) for key in ("examples", "recall"))
     hits = (sizes * recalls).round().astype(int)
-    lags = lagging(hits, sizes, (hits.sum(), sizes.sum()))
+    lags = lagging(hits, sizes, (hits.sum(), sizes.sum()), sample.copies)
     least = known.correct.mean() - _LEAST_CLASS_LAG
     return [
         row | {"lags": bool(lag and row["recall_interval"][1] < least)}

@@ -21,14 +21,15 @@ _COLUMN_PREFIXES = {"probs": "prob_", "sets": "in_set_"}
 _LARGEST_FIT = 2**28
 
 
-def save_fit(path: Path, fitted: Fitted, sample: Sample, on_final: bool) -> None:
+def save_fit(path: Path, fitted: Fitted, sample: Sample, source: Sample) -> None:
     """Records the model's shape too, so that the fit is not applied to another by mistake."""
     model = {"members": sample.outputs.members, "class_names": sample.class_names}
-    write_json(path, fitted.to_dict() | model | ({"on_final": True} if on_final else {}))
+    scale = "final" if source.is_final else source.kind
+    write_json(path, fitted.to_dict() | model | {"fitted_on": scale})
 
 
-def load_fit(path: Path) -> tuple[Fitted, int | None, Sequence[str] | None, bool]:
-    """Returns the fit, and what it was made on: the members, the class names, and `is_final`."""
+def load_fit(path: Path) -> tuple[Fitted, int | None, Sequence[str] | None, str]:
+    """Returns the fit, and what it was made on: the members, the class names, and the scale."""
     try:
         with path.open("rb") as file:
             data: Any = json.loads(file.read(_LARGEST_FIT))
@@ -44,7 +45,12 @@ def load_fit(path: Path) -> tuple[Fitted, int | None, Sequence[str] | None, bool
     names = data.get("class_names")
     if not isinstance(names, list | None):
         raise InputError(f"{path}: 'class_names' must be a list of names, or null")
-    return fitted, data.get("members"), list(map(str, names)) if names else None, "on_final" in data
+    return (
+        fitted,
+        data.get("members"),
+        list(map(str, names)) if names else None,
+        str(data.get("fitted_on", "logits")),
+    )
 
 
 def _write_table(path: Path, sample: Sample, arrays: dict[str, np.ndarray]) -> None:

@@ -25,7 +25,7 @@ def _examples(first: Sample, rival: Sample, chosen: np.ndarray) -> list[Result]:
     ]
 
 
-def _classes_hurt(first: Sample, rival: Sample) -> list[Result]:
+def _classes_hurt(first: Sample, rival: Sample, copies: float) -> list[Result]:
     """The classes whose recall clearly fell, allowing for how many classes are looked at."""
     classes, group, sizes = np.unique(first.labels, return_inverse=True, return_counts=True)
     before, after = first.correct, rival.correct
@@ -35,7 +35,7 @@ def _classes_hurt(first: Sample, rival: Sample) -> list[Result]:
     )
     hurt = [
         {"class": first.class_name(classes[k]), "change": (fixed[k] - broken[k]) / sizes[k]}
-        for k in np.flatnonzero(slices.hurt(fixed, broken))
+        for k in np.flatnonzero(slices.hurt(fixed, broken, copies))
     ]
     return sorted(hurt, key=lambda row: row["change"])
 
@@ -53,7 +53,9 @@ def _against(first: Sample, rival: Sample, old: Result, new: Result, bins: int) 
         "changed": np.count_nonzero(first.outputs.predicted != rival.outputs.predicted),
         "fixed": _examples(first, rival, rival.correct & ~first.correct) if labelled else None,
         "broken": _examples(first, rival, first.correct & ~rival.correct) if labelled else None,
-        "classes_hurt": _classes_hurt(first.labelled, rival.labelled) if by_class else [],
+        "classes_hurt": _classes_hurt(first.labelled, rival.labelled, first.copies)
+        if by_class
+        else [],
     }
 
 
@@ -124,6 +126,7 @@ def compare(names: Sequence[str], samples: Sequence[Sample], bins: int) -> Resul
         changes = to_plain(slices.changes(samples[0], sample, parts))
         model["slices"] = [row | more for row, more in zip(model["slices"], changes, strict=True)]
     warnings = [*analysis.input_warnings(*samples), *filter(None, [models[-1]["missing_labels"]])]
+    warnings += analysis.slice_warnings(models[-1])
     findings = [found for model in models[1:] for found in _findings(models[0], model)]
     return {
         "format_version": analysis.FORMAT_VERSION,

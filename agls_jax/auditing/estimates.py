@@ -11,6 +11,7 @@ from agls_jax.auditing.verdict import ESTIMATORS
 from agls_jax.posthoc.estimators import FEWEST_TO_ESTIMATE, labels_refute, why_no_estimate
 
 _MOST_PAIRED_MEMBERS = 200  # The line reads every pair, so its cost is quadratic.
+_LEAST_CHANCE = 1e-3
 
 
 class Estimate(TypedDict):
@@ -100,7 +101,11 @@ def _refutation(row: Estimate, target: Sample, reference: Sample | None) -> str 
 
 
 def _why_no_agreement(target: Sample, reference: Sample | None) -> str | None:
-    differ = bool(reference and not why_no_estimate(reference.outputs.member_predicted))
+    differ = False
+    if reference and not why_no_estimate(reference.outputs.member_predicted):
+        # Members that differ there are not cleared by that if they agree far too well here.
+        unanimous = np.mean(reference.agreement == 1) ** len(target.labels)
+        differ = bool(unanimous > _LEAST_CHANCE or target.agreement.min() < 1)
     return why_no_estimate(target.outputs.member_predicted, known_to_differ=differ)
 
 
@@ -111,6 +116,8 @@ def estimates(target: Sample, reference: Sample | None) -> list[Estimate]:
     reason = "it takes two or more members, or confidences and a labelled reference"
     if reference and reference.is_labelled.sum() < FEWEST_TO_ESTIMATE:
         reason, reference = f"the reference has under {FEWEST_TO_ESTIMATE} labels", None
+    if reference and target.has_classes and not np.ptp(target.outputs.predicted):
+        raise Unavailable("every prediction is one class, as when a model or its input has failed")
     unsound = _why_no_agreement(target, reference)
     rows = _from_agreement_on_the_line(target, reference) if reference and not unsound else []
     if reference and all(s.outputs.confidence is not None for s in (target, reference)):

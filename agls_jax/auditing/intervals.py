@@ -157,7 +157,9 @@ def _ece_change(before: Spread, after: Spread, paired: bool) -> Interval:
 
 def _change(name: str, before: Spread, after: Spread, many_errors: bool) -> Interval:
     influence = after.influence - before.influence
-    largest = abs(influence).max()
+    # The models may differ on an unseen example by as much as any example moves either figure.
+    everyone = (influence, before.influence, after.influence)
+    largest = max(abs(each).max() for each in everyone) if influence.any() else 0.0
     ends = [0.0, _quantile(influence, -largest, TAIL), _quantile(influence, largest, 1 - TAIL)]
     if name == "ece" and largest:
         ends += _ece_change(before, after, paired=many_errors)

@@ -123,6 +123,7 @@ def calibrators(trial: HeldOutPlan, bins: int) -> Result:
         "protocol": trial.protocol,
         "temperature": temperature,
         "recommended": _recommend(rows, metrics.ece_noise_floor(before.confidence, bins=bins).high),
+        "replaces_confidence": not np.allclose(before.confidence, before.scores.probs.max(-1)),
         "methods": rows,
     }
 

@@ -21,7 +21,7 @@ _ENDS = ("low", "high")
 _ABOVE_ONE = ("nll", "brier", "class_aggregated_ece", "fixed", "broken", "changed")
 _WITHOUT_LABELS = (
     *("mean_confidence", "hard_agreement", "soft_agreement", "self_agreement"),
-    *("changed", "labelled_share", "estimated_accuracy", "abstention_coverage"),
+    *("changed", "labelled_share", "estimated_accuracy"),
 )
 
 

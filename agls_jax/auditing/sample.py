@@ -1,5 +1,6 @@
 """A model's predictions on one set of examples, ready for analysis."""
 
+import collections
 import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
@@ -14,6 +15,11 @@ from agls_jax.predictions import Predictions
 from agls_jax.wording import some
 
 MAX_EXAMPLES = 20_000_000
+
+_FINAL_NOTE = (
+    "The figures are of the file's own 'probabilities' and 'confidence', where it has them, and "
+    "agreement is of its logits. --scores-key=logits uses the logits alone."
+)
 
 
 class Unavailable(Exception):
@@ -80,7 +86,7 @@ class Sample:
             member_names=predictions.member_names,
             class_names=predictions.class_names,
             ids=predictions.ids,
-            notes=predictions.notes,
+            notes=(*predictions.notes, *[_FINAL_NOTE] * has_final(predictions)),
             warnings=predictions.warnings,
             columns=predictions.columns,
             is_final=has_final(predictions),
@@ -129,6 +135,15 @@ class Sample:
     def agreement(self) -> np.ndarray:
         """The share of pairs of members that predict the same class, `[examples]`."""
         return pair_matches(self.outputs.member_predicted)
+
+    @functools.cached_property
+    def copies(self) -> float:
+        """How often the average labelled row occurs, by its id and its confidence."""
+        if self.ids is None or self.outputs.rank is None or not self.has_labels:
+            return 1.0
+        rows = zip(self.ids[self.is_labelled].tolist(), self.labelled.rank.tolist(), strict=True)
+        counts = np.array(list(collections.Counter(rows).values()))
+        return float(counts @ counts / counts.sum())
 
     def class_name(self, index: int) -> str:
         return str(index if self.class_names is None else self.class_names[index])

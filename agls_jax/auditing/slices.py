@@ -15,7 +15,9 @@ from agls_jax.errors import InputError
 
 MAX_SLICES = 10_000
 FEWEST_LABELS = 30  # For a slice to count in a requirement.
+FEW_MISSING = 5  # So few missing labels need no word.
 
+_MANY_MISSING = 0.05
 _QUANTILES = 5
 _MOST_CODES = 30  # Up to this many numbers are codes, and each has a slice of its own.
 _LEAST_LAG = 0.02
@@ -64,7 +66,7 @@ def _cut_column(column: str, values: np.ndarray) -> Iterator[Slice]:
             f"{len(distinct):,}: group them first"
         )
     else:
-        names = _shortest(distinct) if numeric else distinct.tolist()
+        names = [f"{x:z}".removesuffix(".0") if numeric else x for x in distinct.tolist()]
     merges = len(names) < len(distinct) and np.array_equal(distinct, distinct.round())
     for index, rows in value_indices(group).items() if names else ():
         yield Slice(column, names[index], merges, given[rows])
@@ -77,22 +79,26 @@ def cut(columns: Mapping[str, np.ndarray]) -> Slices:
     return [part for name, values in columns.items() for part in _cut_column(name, values)]
 
 
-def lagging(hits: np.ndarray, sizes: np.ndarray, totals: tuple[int, int]) -> np.ndarray:
+def lagging(
+    hits: np.ndarray, sizes: np.ndarray, totals: tuple[int, int], copies: float = 1
+) -> np.ndarray:
     """Which groups are right less often than the other examples, beyond chance.
 
     `totals` are the hits and the size of the whole sample. The tests are Fisher's exact ones, and
-    share their chance of a false alarm as in Bonferroni's correction.
+    share their chance of a false alarm as in Bonferroni's correction. `copies` of a row count once.
     """
     all_hits, everything = totals
     lag = (all_hits - hits) / np.maximum(everything - sizes, 1) - hits / np.maximum(sizes, 1)
-    found = (lag >= _LEAST_LAG) & (sizes > 0)
-    chance = stats.hypergeom.cdf(hits[found], everything, all_hits, sizes[found])
+    found = (lag >= _LEAST_LAG) & (hits < sizes * (all_hits / max(everything, 1) - _LEAST_LAG / 2))
+    counts = (hits[found], everything, all_hits, sizes[found])
+    chance = stats.hypergeom.cdf(*(np.round(each / copies) for each in counts))
     found[found] = chance <= TAIL / max(len(sizes[sizes > 0]), 1)
     return found
 
 
-def hurt(fixed: np.ndarray, broken: np.ndarray) -> np.ndarray:
+def hurt(fixed: np.ndarray, broken: np.ndarray, copies: float = 1) -> np.ndarray:
     """Which groups lost more examples than they gained, by McNemar's exact test and Bonferroni."""
+    fixed, broken = (np.round(each / copies).astype(int) for each in (fixed, broken))
     return special.bdtr(fixed, fixed + broken, 0.5) <= TAIL / max(len(fixed), 1)
 
 
@@ -109,7 +115,7 @@ def by_slice(sample: Sample, slices: Slices) -> list[Result]:
     hits, sizes = (
         np.array(x, int) for x in ([correct[k].sum() for k in known], [*map(len, known)])
     )
-    lags = lagging(hits, sizes, (correct.sum(), is_labelled.sum()))
+    lags = lagging(hits, sizes, (correct.sum(), is_labelled.sum()), sample.copies)
     return [
         {
             "column": column,
@@ -117,6 +123,7 @@ def by_slice(sample: Sample, slices: Slices) -> list[Result]:
             "merges_integers": merges,
             "examples": len(rows),
             "labelled": sizes[index],
+            "lacks_labels": len(rows) - sizes[index] > max(FEW_MISSING, _MANY_MISSING * len(rows)),
             "accuracy": _mean(correct, known[index]),
             "accuracy_interval": wilson(hits[index], sizes[index]) if sizes[index] else None,
             "calibration_gap": _mean(gaps, known[index]),
@@ -140,5 +147,7 @@ def changes(first: Sample, rival: Sample, slices: Slices) -> list[Result]:
             "accuracy_change_interval": change and [change.low, change.high],
             "hurt": is_hurt,
         }
-        for change, is_hurt in zip(found, hurt(*counts.T), strict=True)
+        for change, is_hurt in zip(
+            found, hurt(counts[:, 0], counts[:, 1], first.copies), strict=True
+        )
     ]

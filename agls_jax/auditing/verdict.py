@@ -78,6 +78,10 @@ def _calibrator(result: Result) -> Finding:
     where = "examples" if result["input"]["labelled"] else "reference examples"
     detail = f"On held-out {where}, ECE goes from {before:.3f} to {after:.3f}. "
     detail += "".join(f"{sentence(warning)} " for warning in rows[best]["warnings"])
+    if trial["replaces_confidence"]:
+        detail += (
+            "It calibrates the class probabilities, which then replace the model's own confidence. "
+        )
     detail += f"Fit it with: agls calibrate --method={best}"
     tone: Tone = "bad" if rows[best]["warnings"] else "good"
     return finding("calibrator", tone, f"{name} helps.", detail)
@@ -162,9 +166,22 @@ def slice_name(row: Result) -> str:
     return f"{row['column']} is {'missing' if row['value'] is None else row['value']}"
 
 
+def partly_labelled(rows: list[Result]) -> list[str]:
+    parts = [
+        f"{slice_name(row)} ({row['examples'] - row['labelled']:,} of {row['examples']:,})"
+        for row in sorted(rows, key=lambda row: row["labelled"] / row["examples"])
+        if row["lacks_labels"]
+    ]
+    return (
+        [f"many labels are missing where {some(parts, 3)}"]
+        if parts and any(row["labelled"] for row in rows)
+        else []
+    )
+
+
 def unseen_slices(rows: list[Result], fewest: int = 1) -> list[str]:
     """Clauses on what could hide a failing group from a look at these slices."""
-    found = []
+    found = partly_labelled([row for row in rows if row["labelled"] >= fewest])
     if small := [slice_name(row) for row in rows if row["labelled"] < fewest]:
         lack = f"under {fewest} labels" if fewest > 1 else "no label"
         found.append(f"{count(len(small), 'slice')} with {lack} went unchecked ({some(small, 3)})")

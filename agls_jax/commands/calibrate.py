@@ -75,14 +75,14 @@ def _fit(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample]
 def _load(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample]]:
     if args.reference or args.method:
         raise InputError("--calibrator applies a saved fit: leave out --reference and --method")
-    fitted, members, class_names, on_final = calibrator_files.load_fit(Path(args.calibrator))
+    fitted, members, class_names, scale = calibrator_files.load_fit(Path(args.calibrator))
     target, _ = inputs.read(
-        class_names, None if on_final else "the saved fit was not made on those"
+        class_names, "the saved fit is for logits" if scale == "logits" else None
     )
-    if on_final and target.kind == "logits" and not target.is_final:
-        raise InputError(
-            "this was fitted on the final probabilities that 'agls predict' wrote, and the input "
-            "has only logits: fit it again with --scores-key=logits"
+    if scale == "final" and target.kind == "logits" and not target.is_final:
+        _warn(
+            "this was fitted on a file's 'probabilities' or 'confidence', and the input has "
+            "only logits, so it may not hold: fit it again with --scores-key=logits"
         )
     if members not in (None, target.outputs.members):
         _warn(f"this was fitted on {members} member(s), and there are {target.outputs.members}")
@@ -104,7 +104,7 @@ def run(args: argparse.Namespace) -> int:
         _warn(warning)
     calibrator_files.write_results(results, target, applied.arrays)
     if not args.calibrator:
-        calibrator_files.save_fit(saved, fitted, target, samples[-1].is_final)
+        calibrator_files.save_fit(saved, fitted, target, samples[-1])
 
     rows = [[name, *map(number, values)] for name, values in applied.effects.items()]
     notes = list(dict.fromkeys(note for sample in samples for note in sample.notes))

@@ -89,7 +89,9 @@ def _slice_values(columns: Columns, column: int) -> np.ndarray:
         return columns.text(column)
     if columns.fractional([column]):
         with contextlib.suppress(InputError):  # Some cell is text, and so then is the column.
-            return columns.table.numbers([column])[:, 0]
+            numbers = columns.table.numbers([column])[:, 0]
+            if len(np.unique(numbers)) > slice_columns.FEW:
+                return numbers
     return slice_columns.typed(columns.text(column))
 
 

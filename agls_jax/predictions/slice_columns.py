@@ -10,7 +10,7 @@ from agls_jax.files.table_layout import is_missing, name_key, to_number
 from agls_jax.predictions.known_names import CONFIDENCE, CORRECT, quoted, says_predicted
 from agls_jax.predictions.raw import RawFile, RawPredictions, is_text
 
-_FEW = 30
+FEW = 30
 _CODE = re.compile(r"0\d+|\d{16,}")  # Such as 007, or more digits than a float keeps.
 _RESULTS = (*CONFIDENCE, *CORRECT, "agreement", "abstain")
 
@@ -36,7 +36,9 @@ def typed(values: np.ndarray) -> np.ndarray:
         if number is None or _CODE.fullmatch(text):
             return values
         numbers.append(number)
-    return values if np.isnan(numbers).all() else np.array(numbers)[inverse]
+    known = [number for number in numbers if not np.isnan(number)]
+    spelt_apart = len(set(known)) < len(known) <= FEW  # As the versions 1.1 and 1.10 are.
+    return values if spelt_apart or not known else np.array(numbers)[inverse]
 
 
 def offered(samples: dict[str, np.ndarray]) -> list[str]:
@@ -44,7 +46,7 @@ def offered(samples: dict[str, np.ndarray]) -> list[str]:
     return [
         name
         for name, sample in samples.items()
-        if 2 <= len(set(sample.tolist())) <= min(_FEW, len(sample) // 2)
+        if 2 <= len(set(sample.tolist())) <= min(FEW, len(sample) // 2)
         if name_key(name) not in _RESULTS and not says_predicted(name)
     ]
 

@@ -84,3 +84,29 @@ def test_a_gate_says_which_slice_failed_and_which_codes_were_merged():
     for codes in (site.astype(str), pd.Series(site, dtype="category"), pd.Categorical(site)):
         (check,) = audit(predictions, by={"site": codes}, require=gate)["requirements"]
         assert not check["passed"] and check["note"] == "the worst is where site is 17"
+
+
+def test_labels_that_are_missing_from_one_slice_are_named():
+    predictions = outputs(np.where(CAMERA == "cam7", 0.7, 0.9))
+    labels = np.where((CAMERA == "cam7") & (predictions["predicted"] == 1), -1, 0)
+    result = audit(predictions, labels, by="camera", require="worst_slice_accuracy>0.8")
+    assert result["missing_labels"] is None
+    for text in (result["requirements"][0]["note"], result["warnings"][-1]):
+        assert "missing where camera is cam7" in text
+
+
+def test_neither_the_bulk_of_the_examples_nor_copies_of_rows_lag():
+    assert not slices.lagging(
+        np.array([297, 17_730]), np.array([300, 19_700]), (18_027, 20_000)
+    ).any()
+    counts = np.array([280, 360]), np.array([400, 400]), (640, 800)
+    assert slices.lagging(*counts).any() and not slices.lagging(*counts, copies=20).any()
+
+
+def test_numbers_that_are_spelt_apart_are_two_slices(tmp_path):
+    rows = (
+        f"0,{i % 2},{['1.1', '1.10', '1.2'][i % 3]},{[99.999, 1234.5][i % 2]}" for i in range(60)
+    )
+    (tmp_path / "a.csv").write_text("\n".join(["predicted,label,version,dose", *rows]))
+    found = agls_jax.audit(tmp_path / "a.csv", by=["version", "dose"]).slices
+    assert [row["value"] for row in found] == ["1.1", "1.10", "1.2", "99.999", "1234.5"]

@@ -53,17 +53,19 @@ def test_a_confidence_head_gives_the_runs_figures():
     assert agls_jax.audit("test.npz").metrics == pytest.approx(expected)
 
 
-def test_a_fit_is_applied_on_the_scale_that_it_was_made_on():
+def test_a_fit_is_applied_on_the_scale_that_it_was_made_on(capsys):
     saved, seen = as_predict_writes("new.npz"), as_predict_writes("seen.npz", 1)
     np.savez("raw.npz", logits=seen["logits"], labels=seen["labels"])
-    for reference, temperature in (("seen.npz", 1), ("raw.npz", 0.3)):
+    np.savez("probs.npz", probs=[seen["probabilities"]] * 3, labels=seen["labels"])
+    for reference, temperature in (("seen.npz", 1), ("raw.npz", 0.3), ("probs.npz", 1)):
         assert main(["calibrate", "new.npz", f"--reference={reference}", "--out=a.npz"]) == 0
         fit = json.loads(Path("a.calibrator.json").read_text())
         assert fit["parameters"]["temperature"] == pytest.approx(temperature, rel=0.2)
         again = ["--calibrator=a.calibrator.json", "--out=b.npz"]
         assert main(["calibrate", "new.npz", *again]) == 0
         assert np.load("b.npz")["probs"] == pytest.approx(saved["probabilities"], abs=0.1)
-        assert main(["calibrate", "raw.npz", *again]) == (2 if temperature == 1 else 0)
+        assert main(["calibrate", "raw.npz", *again]) == 0
+        assert ("may not hold" in capsys.readouterr().err) == (reference == "seen.npz")
 
 
 @pytest.mark.parametrize("members", [ensemble()[0][[0, 0]], ensemble()[0] + 99 * np.eye(5)[1]])
@@ -148,3 +150,11 @@ def test_class_names_on_the_command_line(capsys):
     np.savez("a.npz", probs=[[0.2, 0.8], [0.6, 0.4], [0.9, 0.1]], labels=[1, -1, 1])
     assert main(["audit", "a.npz", "--class-names=-1,1", "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["metrics"]["accuracy"] == pytest.approx(2 / 3)
+
+
+def test_a_sound_reference_does_not_vouch_for_a_collapsed_or_copied_model():
+    (logits, _), (seen, labels) = ensemble(examples=1000), ensemble(1, examples=1000)
+    gate = {"reference_labels": labels, "require": "estimated_accuracy>0.99"}
+    collapsed = agls_jax.audit(logits + 99 * np.eye(5)[0], reference=seen, **gate)
+    copies = agls_jax.audit(logits.argmax(-1)[[0, 0]], reference=seen.argmax(-1)[:2], **gate)
+    assert [each.requirements[0]["value"] for each in (collapsed, copies)] == [None, None]
