@@ -9,7 +9,7 @@ it. A row of the table is one promise: its lowest rate over the models, at each 
 import argparse
 import collections
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -128,22 +128,26 @@ class Population:
         }
 
 
-def main() -> None:
+def report(description: str, measure: Callable[[int], Iterator[tuple[int, dict]]]) -> None:
+    """Prints the lowest and the mean of the rates that `measure(trials)` yields with their size."""
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--trials", type=int, default=400)
-    trials = parser.parse_args().trials
     table = collections.defaultdict(lambda: collections.defaultdict(list))
-    for population in map(Population, MODELS):
-        for size in SIZES:
-            for name, rate in population.rates(size, trials).items():
-                table[name][size].append(rate)
-    print(f"{'lowest (mean)':48}" + "".join(f"{size:16,}" for size in SIZES))
+    for size, rates in measure(parser.parse_args().trials):
+        for name, rate in rates.items():
+            table[name][size].append(rate)
+    print(f"{'lowest (mean)':50}" + "".join(f"{size:16,}" for size in SIZES))
     for name, row in table.items():
         cells = (f"{min(r):.3f} ({np.mean(r):.3f})" if (r := row[n]) else "-" for n in SIZES)
-        print(f"{name:48}" + "".join(f"{cell:>16}" for cell in cells))
+        print(f"{name:50}" + "".join(f"{cell:>16}" for cell in cells))
+
+
+def _measure(trials: int) -> Iterator[tuple[int, dict]]:
+    for population in map(Population, MODELS):
+        yield from ((size, population.rates(size, trials)) for size in SIZES)
 
 
 if __name__ == "__main__":
-    main()
+    report(__doc__, _measure)

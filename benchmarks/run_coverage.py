@@ -6,7 +6,6 @@ An ensemble's outputs on a large population give the true figures, and each tria
 held-out images from it. A row is one promise: its lowest rate over the ensembles, at each size.
 """
 
-import argparse
 import collections
 import dataclasses
 import functools
@@ -28,8 +27,8 @@ from agls_jax.runs.model_files import Reference
 from agls_jax.tasks import agls_results, calibration
 from agls_jax.tasks.calibration import Scored
 from agls_jax.tasks.studies import equality
+from benchmarks.coverage import SIZES, report
 
-SIZES = (50, 200, 1000, 5000)
 RISK, BATCHES, PAIRS = 0.1, (50, 2000), 16
 Outcomes = Iterator[tuple[str, bool]]
 
@@ -152,25 +151,13 @@ class Population:
         }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("--trials", type=int, default=400)
-    trials = parser.parse_args().trials
-    table = collections.defaultdict(lambda: collections.defaultdict(list))
+def _measure(trials: int) -> Iterator[tuple[int, dict]]:
     for ensemble in ENSEMBLES:
         population, parts = Population(ensemble), ["estimates", "rounds", "calibrated"]
         if ensemble.sharpen == 1:  # A member's classes do not depend on it.
             parts.append("study")
-        for size in SIZES:
-            for name, rate in population.rates(size, trials, *parts).items():
-                table[name][size].append(rate)
-    print(f"{'lowest (mean)':50}" + "".join(f"{size:16,}" for size in SIZES))
-    for name, row in table.items():
-        cells = (f"{min(r):.3f} ({np.mean(r):.3f})" if (r := row[n]) else "-" for n in SIZES)
-        print(f"{name:50}" + "".join(f"{cell:>16}" for cell in cells))
+        yield from ((size, population.rates(size, trials, *parts)) for size in SIZES)
 
 
 if __name__ == "__main__":
-    main()
+    report(__doc__, _measure)

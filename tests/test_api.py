@@ -60,7 +60,8 @@ def test_a_moved_model_predicts_as_the_run_did_with_or_without_its_module(finish
     assert (answers.labels == expected["labels"]).mean() == summary["accuracy"]
     assert answers.agreement.mean() == pytest.approx(summary["hard_agreement"])
     np.testing.assert_allclose(answers.probabilities.max(axis=1), answers.confidence)
-    np.testing.assert_array_equal(answers.abstain, answers.agreement < 1)
+    cutoff = finished.summary["abstention"]["cutoff"]  # Too few labels for a threshold.
+    np.testing.assert_array_equal(answers.abstain, answers.confidence < cutoff)
 
 
 @pytest.mark.parametrize(
