@@ -38,6 +38,8 @@ def selection(summary: Result) -> Iterator[Finding]:
         if summary.get("cut_short"):
             tone = "plain" if tone == "good" else tone
             details.append("To see what AGLS adds, pre-train for longer (train.epochs).")
+        elif tone == "good" and summary.get("other_train_set"):
+            tone = "plain"
         elif tone == "good":
             epochs = sum(row["epochs"] for row in summary["rounds"][1 : selected + 1])
             details.append(

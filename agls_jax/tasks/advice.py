@@ -48,6 +48,16 @@ def returned_too_soon(folder: RunFolder) -> bool:
         return False
 
 
+def returned_epsilon(folder: RunFolder) -> float:
+    """The smoothing of the round that a finished run returned, as far as its folder tells."""
+    try:
+        summary = folder.read_summary()
+    except InputError:
+        return 0.0
+    selected = summary.get("selected")
+    return float(summary["rounds"][selected["round"]]["epsilon"]) if selected else 0.0
+
+
 def fine_tuning(config: Config, shape: Shape) -> Iterator[str]:
     """Warns where `model.init` is given settings that were made for training from scratch."""
     train, faults = config.train, []

@@ -120,7 +120,8 @@ def log_round(run: Run, name: str, rounds: Rounds, logits: Logits) -> None:
 
 def warn_of_epsilon(run: Run, config: AglsConfig, rounds: Rounds, epsilon: float) -> None:
     """Warns before the first round whose targets are nearly uniform."""
-    if epsilon >= advice.HEAVY_EPSILON > max(row["epsilon"] for row in rounds.rows):
+    so_far = max((row["epsilon"] for row in rounds.rows[1:]), default=0)
+    if epsilon >= advice.HEAVY_EPSILON > so_far:
         remedy = "Choose a lower one."
         if config.epsilon in EPSILON_RULES:
             remedy = "The members agree little more than by chance: raise train.epochs."
@@ -145,8 +146,10 @@ def summarise(run: Run, config: Config, rounds: Rounds, cut_short: bool) -> Summ
     cells = {name: published.cells(config, row) for name, row in rows.items()}
     if any(cells.values()):
         summary["published"] = cells | {"caveat": published.CAVEAT}
-    verdict = _verdict(rounds.selected, change, cut_short)
-    summary["cut_short"] = cut_short
+    earlier = run.earlier.reference.train_fingerprint if run.earlier else run.train_fingerprint
+    other_train_set = earlier != run.train_fingerprint
+    verdict = _verdict(rounds.selected, change, cut_short, other_train_set)
+    summary |= {"cut_short": cut_short, "other_train_set": other_train_set}
     shares = np.array([row["hard_agreement"] for row in rounds.rows])
     summary["tied_rounds"] = tied(shares, rounds.selected, len(run.data.parts()["unlabeled"]))
     return summary | {"verdict": verdict, "rounds": rounds.rows}
@@ -159,7 +162,9 @@ def tied(shares: np.ndarray, selected: int, examples: int) -> list[int]:
     return [int(t) for t in np.flatnonzero(close) if t != selected]
 
 
-def _verdict(selected: int, change: AccuracyDifference | None, cut_short: bool) -> str:
+def _verdict(
+    selected: int, change: AccuracyDifference | None, cut_short: bool, other_train_set: bool
+) -> str:
     """Whether AGLS helped, in plain words."""
     if selected == 0:
         return (
@@ -179,6 +184,11 @@ def _verdict(selected: int, change: AccuracyDifference | None, cut_short: bool) 
         return (
             f"Accuracy rose, but pre-training was cut short: {effect}. The gain includes more "
             "training, which might have done as much without AGLS."
+        )
+    if other_train_set and change.verdict == "helped":
+        return (
+            f"Accuracy rose, but the earlier ensemble had another train set: {effect}. The gain "
+            "includes what this one adds, which might have done as much without AGLS."
         )
     opening = {
         "helped": "AGLS helped",

@@ -41,6 +41,19 @@ def test_a_gain_after_short_pretraining_is_not_credited_to_agls(source, tmp_path
     assert "AGLS helped" not in text and next(run_findings.selection(summary))["tone"] == "plain"
 
 
+@pytest.mark.usefixtures("no_reports")
+def test_a_gain_from_other_train_images_is_not_credited_to_agls(source, tmp_path):
+    earlier = tmp_path / "earlier"
+    tiny.run(source, earlier, {"task": "train", "train.epochs": 1})
+    images, labels = tiny.examples(200, seed=4)
+    other = tiny.write_data(tmp_path / "other.npz", train_images=images, train_labels=labels)
+    changes = {"agls.start_from": earlier / "model", "agls.rounds": 1, "agls.epsilon": 0}
+    summary = tiny.run(other, tmp_path / "run", changes | {"agls.max_epochs": 8})
+    assert summary["comparison"]["verdict"] == "helped" and "another train" in summary["verdict"]
+    assert next(run_findings.selection(summary))["tone"] == "plain"
+    assert not tiny.run(source, tmp_path / "same", changes)["other_train_set"]
+
+
 def test_an_earlier_runs_folder_tells_whether_it_was_cut_short():
     older = Path(__file__).parents[1] / "stored/format1/exported"
     assert advice.returned_too_soon(RunFolder(older))

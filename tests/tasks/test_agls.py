@@ -98,6 +98,19 @@ def test_agls_can_start_from_an_earlier_ensemble(source, finished, tmp_path):
         tiny.run(source, tmp_path / "fourth", other | {"ensemble.size": 3})
 
 
+def test_a_smoothed_start_does_not_raise_epsilon(source, tmp_path):
+    def first_round(name, earlier, changes):
+        changes |= {"agls.start_from": tmp_path / earlier, "agls.rounds": 0}
+        row = tiny.run(source, tmp_path / name, changes)["rounds"][0]
+        return pytest.approx((row["epsilon"], row["next_epsilon"]))
+
+    changes = {"agls.rounds": 1, "agls.keep_baseline": False, "agls.epsilon": 0.2}
+    tiny.run(source, tmp_path / "smoothed", changes)
+    assert first_round("child", "smoothed", {}) == (0.2, 0.2)
+    assert first_round("grandchild", "child", {}) == (0.2, 0.2)
+    assert first_round("fixed", "smoothed", {"agls.epsilon": 0.5}) == (0.2, 0.5)
+
+
 def test_an_empty_unlabelled_set_is_refused(source, tmp_path):
     with pytest.raises(InputError, match="unlabelled set is empty"):
         tiny.run(source, tmp_path, {"data.unlabeled_size": 0})
