@@ -5,9 +5,10 @@ import types
 import numpy as np
 import pytest
 
-from agls_jax import load
+from agls_jax import audit, load
 from agls_jax.datasets.dataset import Split
 from agls_jax.inference.prediction import interpret, score
+from agls_jax.main import main
 from agls_jax.networks.network import Outputs
 from agls_jax.tasks import calibration
 from agls_jax.tasks.calibration import Scored
@@ -87,3 +88,21 @@ def test_the_stored_model_flags_as_its_summary_says(finished):
     answers = load(finished.workdir).predict(tiny.examples(45, seed=1)[0])
     np.testing.assert_array_equal(answers.abstain, answers.confidence < rule["cutoff"])
     assert 0 < rule["test_coverage"] == pytest.approx(1 - answers.abstain.mean())
+
+
+@pytest.mark.usefixtures("no_reports")
+def test_a_runs_own_predictions_are_audited_as_its_user_gets_them(tmp_path):
+    images, labels = tiny.examples(400)
+    source = tiny.write_data(tmp_path / "data.npz", train_images=images, train_labels=labels)
+    changes = {"task": "train", "data.calibration_fraction": 0.4, "calibration.risk": 0.1}
+    summary = tiny.run(source, tmp_path / "run", changes)
+    saved, new = tmp_path / "run/predictions", tmp_path / "new.npz"
+    assert summary["temperature"]["method"] == "labels"
+    assert audit(saved / "test.npz").metrics["ece"] == pytest.approx(summary["calibrated"]["ece"])
+
+    np.save(tmp_path / "new.npy", tiny.examples(50, seed=5)[0])
+    assert main(["predict", str(saved.parent), str(tmp_path / "new.npy"), f"--out={new}"]) == 0
+    result = audit(new, reference=saved / "calibration.npz", risk=0.1)
+    assert not result.warnings
+    threshold = result.to_dict()["abstention"]["threshold"]
+    assert threshold == pytest.approx(summary["abstention"]["threshold"])
