@@ -2,7 +2,8 @@
 
     JAX_TRACEBACK_IN_LOCATIONS_LIMIT=0 JAX_NUM_CPU_DEVICES=4 python -m tests.stored.examples DIR
 
-DIR is tests/stored/formatN. Run it once, when that format is made, and never again for that folder.
+DIR is tests/stored/formatN. Run it once, when that format is made. If the format gains an optional
+part later, add an example that has it: names after DIR write those runs alone. Never replace one.
 """
 
 import contextlib
@@ -49,6 +50,7 @@ class Example(NamedTuple):
 
 
 ALONE = {"task": "train", "ensemble.size": 1}
+TWELVE_BITS = Example({"data.pixel_scale": 4080, "agls.rounds": 1}, data="twelve_bits.npz")
 FINISHED = {
     "finished": Example({}),
     "exported": Example({"task": "train"}),
@@ -60,6 +62,7 @@ FINISHED = {
     "confidnet": Example(
         ALONE | {"train.method": "confidnet", "train.confidnet_epochs": 2}, built_in=True
     ),
+    "twelve_bits": TWELVE_BITS,
 }
 STOPPED = {
     "stopped": Example({}, stop_after=6),
@@ -92,6 +95,7 @@ STOPPED = {
         },
         stop_after=10,
     ),
+    "stopped_twelve_bits": TWELVE_BITS._replace(stop_after=4),
 }
 IDEA = """import jax
 
@@ -117,20 +121,29 @@ def _stop_after(row):
     return progress
 
 
-def _write_runs(here):
-    if not Path("data.npz").exists():
-        tiny.write_data("data.npz")
-    Path("idea.py").write_text(IDEA)
+def _write_inputs():
     images, labels = tiny.examples(400)
-    tiny.write_data("large.npz", train_images=images, train_labels=labels)
-    for name, example in (FINISHED | STOPPED).items():
+    deep = {"train_images": tiny.examples(70)[0], "test_images": tiny.examples(45, seed=1)[0]}
+    for name, changes in {
+        "data.npz": {},
+        "large.npz": {"train_images": images, "train_labels": labels},
+        "twelve_bits.npz": {key: 16 * each.astype(np.uint16) for key, each in deep.items()},
+    }.items():
+        if not Path(name).exists():
+            tiny.write_data(name, **changes)
+    Path("idea.py").write_text(IDEA)
+
+
+def _write_runs(here, names):
+    finished, stopped = ({k: each[k] for k in names if k in each} for each in (FINISHED, STOPPED))
+    for name, example in (finished | stopped).items():
         if not Path(name).exists():
             with contextlib.suppress(Stopped):
                 example.run(here, name, _stop_after(example.stop_after))
-    for name, example in FINISHED.items():
+    for name, example in finished.items():
         prediction = load(name, example.module).predict(np.load("data.npz")["test_images"])
         np.savez(f"{name}.predicted.npz", **vars(prediction))
-    for name, example in STOPPED.items():
+    for name, example in stopped.items():
         summary = example.run(here, "unbroken")
         ending = {"history": tiny.history(Path("unbroken")), "summary": summary}
         Path(f"{name}.unbroken.json").write_text(json.dumps(ending) + "\n")
@@ -163,5 +176,7 @@ def _write_calibrators():
 if __name__ == "__main__":
     os.makedirs(sys.argv[1], exist_ok=True)
     os.chdir(sys.argv[1])  # So that no path of this machine is stored.
-    _write_runs(Path())
-    _write_calibrators()
+    _write_inputs()
+    _write_runs(Path(), sys.argv[2:] or [*FINISHED, *STOPPED])
+    if not sys.argv[2:]:
+        _write_calibrators()

@@ -1,6 +1,7 @@
 """What each format version wrote must keep opening, and resume to the numbers that it gave then."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,11 +12,14 @@ import pytest
 
 import agls_jax
 from agls_jax import posthoc
+from agls_jax.datasets.dataset import Split
 from agls_jax.main import main
+from agls_jax.runs import model_files
 from tests import tiny
 from tests.stored.examples import CALIBRATORS, FINISHED, STOPPED
 
 FORMATS = sorted(Path(__file__).parent.glob("format*"))
+LATER_WARNINGS = "gives an epsilon of|gives no estimate of accuracy|Pre-training was cut short"
 
 
 def in_each_format(names, pattern="{}"):
@@ -68,14 +72,39 @@ def test_a_finished_run_is_found_finished_by_its_command(stored, name, tmp_path)
     assert summary == json.loads((stored / name / "summary.json").read_text())
 
 
+@in_each_format(["twelve_bits"])
+def test_a_model_keeps_its_pixel_scale_and_knows_its_train_images(stored, name):
+    data = np.load(stored / "twelve_bits.npz")
+    prediction = agls_jax.load(stored / name, tiny.Net()).predict(data["test_images"])
+    assert_same_arrays(vars(prediction), np.load(stored / f"{name}.predicted.npz"))
+    digests = Split.from_arrays(tiny.examples(70)[0]).digests()
+    assert np.isin(digests, model_files.load(stored / name).train_digests).sum() == 40
+
+
+def layout(run):
+    """The names of what a later release must read in a finished run."""
+    model = jax.tree.leaves_with_path(json.loads((run / "model/model.json").read_text()))
+    return {
+        *(tuple(part.key for part in path if hasattr(part, "key")) for path, _ in model),
+        *json.loads((run / "config.json").read_text()),
+        *(path.name for path in (run / "model").iterdir()),
+        *np.load(run / "predictions/test.npz"),
+    }
+
+
+def test_the_newest_examples_have_all_that_a_run_writes_today(finished):
+    assert layout(finished.workdir) <= set().union(*(layout(FORMATS[-1] / n) for n in FINISHED))
+
+
 def assert_ends_as_it_did_unbroken(stored, name, workdir, resumed):
     events = []
     summary = STOPPED[name].run(stored, workdir, events.append)
-    assert ("resumed" in events[0].text) == resumed
+    assert any("resumed" in getattr(event, "text", "") for event in events) == resumed
     expected = json.loads((stored / f"{name}.unbroken.json").read_text())
-    # A run may have more to warn of now, and its new model abstains by confidence.
-    assert set(expected["summary"].pop("warnings")) <= set(summary["warnings"])
-    if rule := expected["summary"].get("abstention"):
+    if not expected["summary"]["warnings"]:  # The first examples predate these.
+        summary["warnings"] = [w for w in summary["warnings"] if not re.search(LATER_WARNINGS, w)]
+    rule = expected["summary"].get("abstention")
+    if rule and rule["threshold"] is None and "cutoff" not in rule:  # It went by disagreement.
         del rule["test_coverage"], rule["test_risk"]
     assert_holds({"history": tiny.history(workdir), "summary": summary}, expected)
     if name == "stopped":
