@@ -6,14 +6,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from agls_jax import predictions
 from agls_jax.auditing.sample import Sample, has_final, in_class_order
 from agls_jax.errors import InputError
+from agls_jax.metrics.outputs import from_stack
 from agls_jax.predictions import InMemory, Predictions, ReadOptions
 from agls_jax.predictions.row_ids import check_indexes
 
 Sources = Sequence[str | Path | InMemory]
+
+_PROBES, _CLOSE = 1000, 1e-5  # Rows from which a temperature is recovered, and to what error.
 
 
 class GivenColumn(NamedTuple):
@@ -53,6 +57,31 @@ def without_final(found: Predictions, why: str) -> Predictions:
     warning = f"the raw logits were used, not the file's final probabilities or confidence: {why}"
     return dataclasses.replace(
         found, final_probs=None, final_confidence=None, warnings=(*found.warnings, warning)
+    )
+
+
+def _tempered_like(target: Predictions, reference: Predictions) -> Predictions:
+    """Gives a reference's logits the temperature that made the target's final probabilities."""
+    final, logits = target.final_probs, target.scores
+    if final is None or logits is None or reference.scores is None or reference.kind != "logits":
+        return reference
+    own = target.final_confidence
+    has_head = own is not None and not np.allclose(own, final.max(-1), atol=_CLOSE)
+    if reference.final_probs is not None or has_head != (reference.final_confidence is not None):
+        return reference
+    final, logs = final[:_PROBES], from_stack(logits[:, :_PROBES], are_logits=True).log_probs
+    exact = final > 1e-30  # Smaller ones lost digits when they were saved.
+    before = (logs - logs.max(-1, keepdims=True))[exact].sum()
+    after = np.log((final / final.max(-1, keepdims=True))[exact]).sum()
+    temperature = before / after if before and after else 1.0
+    if not np.allclose(special.softmax(logs / temperature, -1), final, atol=_CLOSE):
+        return reference
+    seen = from_stack(reference.scores, are_logits=True).log_probs
+    note = f"Its logits were given the predictions' own temperature, {temperature:.4g}."
+    return dataclasses.replace(
+        reference,
+        final_probs=special.softmax(seen / temperature, -1),
+        notes=(*reference.notes, note),
     )
 
 
@@ -117,6 +146,7 @@ class Inputs:
             return self._sample(target), None
         options: ReadOptions = {**self.options, "labels": self.reference_labels}
         reference = in_class_order(predictions.read(self.reference, **options), target.class_names)
+        reference = _tempered_like(target, reference)
         raw = [each.kind == "logits" and not has_final(each) for each in (target, reference)]
         if any(raw):  # A fit on the one scale does not hold on the other.
             why = "of the predictions and the reference, one has only logits"

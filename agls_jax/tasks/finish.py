@@ -75,15 +75,10 @@ def finish(
     return figures, summary
 
 
-def write_predictions(
-    run: Run, name: str, split: Split, outputs: Outputs, temperature: float | None = None
-) -> None:
-    """With the saved model's `temperature`, the file also holds what that model's user gets."""
-    final = None if temperature is None else interpret(outputs, temperature, None).probabilities
+def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> None:
     run.folder.write_predictions(
         name,
         logits=outputs.logits,
-        probabilities=final,
         confidence=learnt_confidence(outputs),
         labels=split.labels,
         class_names=np.array(run.data.class_names),
@@ -163,7 +158,7 @@ def _store(run: Run, model: StoredModel, outputs: BySplit) -> None:
         if name == "calibration":  # It serves audits as their reference.
             split, each = split.take(fresh), Scored(each, None).take(fresh).outputs
         if len(split):
-            write_predictions(run, name, split, each, model.temperature)
+            write_predictions(run, name, split, each)
     if (classifier := run.trainer.classifier).user_module is not None:
         model = dataclasses.replace(model, program=exported.serialise(classifier, model.variables))
         if model.program is None:

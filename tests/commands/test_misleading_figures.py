@@ -43,6 +43,14 @@ def test_predicts_file_is_audited_as_its_user_gets_it():
     assert agls_jax.audit("new.npz", scores_key="logits").metrics["ece"] > 0.2
 
 
+def test_a_reference_of_logits_gets_the_predictions_temperature():
+    _, seen = as_predict_writes("new.npz"), as_predict_writes("seen.npz", 1)
+    raw = {"logits": seen["logits"], "labels": seen["labels"]}
+    given, found = (agls_jax.audit("new.npz", reference=x, risk=0.2) for x in ("seen.npz", raw))
+    assert found.metrics == given.metrics and not found.warnings
+    assert found.to_dict()["abstention"] == pytest.approx(given.to_dict()["abstention"])
+
+
 def test_a_confidence_head_gives_the_runs_figures():
     logits, labels = ensemble()
     confidence = np.random.default_rng(0).random(200)
@@ -57,15 +65,18 @@ def test_a_fit_is_applied_on_the_scale_that_it_was_made_on(capsys):
     saved, seen = as_predict_writes("new.npz"), as_predict_writes("seen.npz", 1)
     np.savez("raw.npz", logits=seen["logits"], labels=seen["labels"])
     np.savez("probs.npz", probs=[seen["probabilities"]] * 3, labels=seen["labels"])
-    for reference, temperature in (("seen.npz", 1), ("raw.npz", 0.3), ("probs.npz", 1)):
-        assert main(["calibrate", "new.npz", f"--reference={reference}", "--out=a.npz"]) == 0
+    for target, reference, temperature in [
+        *(("new.npz", name, 1) for name in ("seen.npz", "raw.npz", "probs.npz")),
+        ("raw.npz", "seen.npz", 0.3),
+    ]:
+        assert main(["calibrate", target, f"--reference={reference}", "--out=a.npz"]) == 0
         fit = json.loads(Path("a.calibrator.json").read_text())
         assert fit["parameters"]["temperature"] == pytest.approx(temperature, rel=0.2)
         again = ["--calibrator=a.calibrator.json", "--out=b.npz"]
         assert main(["calibrate", "new.npz", *again]) == 0
         assert np.load("b.npz")["probs"] == pytest.approx(saved["probabilities"], abs=0.1)
         assert main(["calibrate", "raw.npz", *again]) == 0
-        assert ("may not hold" in capsys.readouterr().err) == (reference == "seen.npz")
+        assert ("may not hold" in capsys.readouterr().err) == (fit["fitted_on"] == "final")
 
 
 @pytest.mark.parametrize("members", [ensemble()[0][[0, 0]], ensemble()[0] + 99 * np.eye(5)[1]])

@@ -91,14 +91,13 @@ def test_the_stored_model_flags_as_its_summary_says(finished):
 
 
 @pytest.mark.usefixtures("no_reports")
-def test_a_runs_own_predictions_are_audited_as_its_user_gets_them(tmp_path):
+def test_an_audit_of_predictions_finds_the_runs_own_threshold(tmp_path):
     images, labels = tiny.examples(400)
     source = tiny.write_data(tmp_path / "data.npz", train_images=images, train_labels=labels)
     changes = {"task": "train", "data.calibration_fraction": 0.4, "calibration.risk": 0.1}
     summary = tiny.run(source, tmp_path / "run", changes)
     saved, new = tmp_path / "run/predictions", tmp_path / "new.npz"
     assert summary["temperature"]["method"] == "labels"
-    assert audit(saved / "test.npz").metrics["ece"] == pytest.approx(summary["calibrated"]["ece"])
 
     np.save(tmp_path / "new.npy", tiny.examples(50, seed=5)[0])
     assert main(["predict", str(saved.parent), str(tmp_path / "new.npy"), f"--out={new}"]) == 0
