@@ -159,7 +159,8 @@ def _change(name: str, before: Spread, after: Spread, many_errors: bool) -> Inte
     influence = after.influence - before.influence
     # The models may differ on an unseen example by as much as any example moves either figure.
     everyone = (influence, before.influence, after.influence)
-    largest = max(abs(each).max() for each in everyone) if influence.any() else 0.0
+    same = not influence.any() and name not in ("auroc", "aurc")  # Equal ranks come by chance.
+    largest = 0.0 if same else max(abs(each).max() for each in everyone)
     ends = [0.0, _quantile(influence, -largest, TAIL), _quantile(influence, largest, 1 - TAIL)]
     if name == "ece" and largest:
         ends += _ece_change(before, after, paired=many_errors)

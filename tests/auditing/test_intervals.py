@@ -52,3 +52,9 @@ def test_a_sample_without_an_error_leaves_room_for_some():
     assert found["ece"][1] > 0.05 and found["brier"][1] > 0.1
     assert set(found) == {"accuracy", "ece", "aurc", "brier"}
     assert set(intervals.paired_intervals(sample, sample, 15)) == {"accuracy", "ece"}
+
+
+def test_rivals_that_rank_a_sample_alike_may_still_differ():
+    logits, labels = ensemble(members=1, classes=2)
+    found = intervals.paired_intervals(sample_of(logits, labels), sample_of(2 * logits, labels), 15)
+    assert all(found[name][0] < 0 < found[name][1] for name in ("auroc", "aurc"))
