@@ -107,10 +107,6 @@ class Population:
         yield f"none of {SLICES} random slices lags", not lags.any()
 
     def rates(self, size: int, trials: int) -> dict[str, float]:
-        """The share of trials in which each promise held, of those in which it was made.
-
-        A promise that was made in under a quarter of the trials has too few for a rate.
-        """
         rng, held = np.random.default_rng(size), collections.defaultdict(list)
         for _ in range(trials):
             rows = rng.integers(len(self.first.labels), size=size)
@@ -121,11 +117,15 @@ class Population:
                 self._verdicts(drawn, rng),
             ):
                 held[name].append(kept)
-        return {
-            name: float(np.mean(outcomes))
-            for name, outcomes in held.items()
-            if 4 * len(outcomes) >= trials
-        }
+        return rates_of(held, trials)
+
+
+def rates_of(held: dict[str, list], trials: int) -> dict[str, float]:
+    """The share of trials in which each promise held, of those in which it was made.
+
+    A promise that was made in under a quarter of the trials has too few for a rate.
+    """
+    return {name: float(np.mean(kept)) for name, kept in held.items() if 4 * len(kept) >= trials}
 
 
 def report(description: str, measure: Callable[[int], Iterator[tuple[int, dict]]]) -> None:

@@ -27,7 +27,7 @@ from agls_jax.runs.model_files import Reference
 from agls_jax.tasks import agls_results, calibration
 from agls_jax.tasks.calibration import Scored
 from agls_jax.tasks.studies import equality
-from benchmarks.coverage import SIZES, report
+from benchmarks.coverage import SIZES, rates_of, report
 
 RISK, BATCHES, PAIRS = 0.1, (50, 2000), 16
 Outcomes = Iterator[tuple[str, bool]]
@@ -138,17 +138,11 @@ class Population:
             yield "ggde's ratio", row["ratio_low"] <= truth <= row["ratio_high"]
 
     def rates(self, size: int, trials: int, *parts: str) -> dict[str, float]:
-        """The share of trials in which each promise held, of those in which it was made.
-
-        A promise that was made in under a quarter of the trials has too few for a rate.
-        """
         rng, held = np.random.default_rng(size), collections.defaultdict(list)
         for _, part in itertools.product(range(trials), parts):
             for name, kept in getattr(self, part)(rng.integers(len(self.correct), size=size), rng):
                 held[name].append(kept)
-        return {
-            name: float(np.mean(kept)) for name, kept in held.items() if 4 * len(kept) >= trials
-        }
+        return rates_of(held, trials)
 
 
 def _measure(trials: int) -> Iterator[tuple[int, dict]]:

@@ -168,26 +168,27 @@ def _fitted_parts(target: Sample, reference: Sample | None, options: Options) ->
 def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
     """Audits `target`. A labelled `reference` is what everything is fitted on, where given."""
     parts, warnings = slices.cut(target.columns), input_warnings(target, reference)
-    warnings += filter(None, [missing_labels(target)])
+    of_reference = []
     if reference:
         check_same_model(target, reference)
         if not reference.has_labels:
             raise InputError("the reference has no labels: give them with --reference-labels")
         if target.has_labels and same_examples(target, reference):
-            warnings.append("the reference is the audited data itself, so it was not used")
+            of_reference.append("the reference is the audited data itself, so it was not used")
             reference = None
         elif missing_labels(reference):
             known, examples = reference.is_labelled.sum(), len(reference.labels)
-            warnings.append(
+            of_reference.append(
                 f"only {known:,} of the reference's {examples:,} examples have a label: what is "
                 "fitted on them holds only if they were drawn at random"
             )
+    measured = measure(target, options.bins, parts)
+    warnings += [*filter(None, [measured["missing_labels"]]), *of_reference]
     result = {
         "format_version": FORMAT_VERSION,
-        **measure(target, options.bins, parts),
+        **measured,
         "reference": _describe(reference) if reference else None,
         **_fitted_parts(target, reference, options),
-        "warnings": warnings + estimates.warnings(target, reference),
+        "warnings": warnings + estimates.warnings(target, reference) + slice_warnings(measured),
     }
-    result["warnings"] += slice_warnings(result)
     return to_plain(result | {"verdict": verdict.findings(result)})

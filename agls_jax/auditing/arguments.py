@@ -8,9 +8,9 @@ import numpy as np
 
 from agls_jax.auditing.inputs import GivenColumn, Sources
 from agls_jax.predictions import InMemory
+from agls_jax.predictions.containers import has_no_value
 
 _SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".csv", ".tsv", ".txt", ".parquet", ".jsonl", ".gz")
-_NO_VALUE = ("None", "nan", "<NA>", "NaT")
 _MOST_COLUMNS = 10  # A longer list holds a value for each example.
 
 
@@ -45,28 +45,31 @@ def sources(name: str, value: Any, rivals: bool = False) -> Sources:
 def _text(value: Any) -> str:
     if isinstance(value, str | bytes):
         return value.decode(errors="replace") if isinstance(value, bytes) else value
-    return "" if str(value) in _NO_VALUE else str(value).removesuffix(" 00:00:00")
+    return "" if has_no_value(value) else str(value).removesuffix(" 00:00:00")
+
+
+def _values(items: Any) -> np.ndarray:
+    """Floats if the items are numbers that floats can hold, and else text."""
+    array = np.ravel(items.tolist() if hasattr(items, "detach") else items)
+    kind = array.dtype.kind
+    if kind == "U":
+        return array
+    if kind == "M":
+        return np.where(np.isnat(array), "", np.datetime_as_string(array, unit="auto"))
+    if kind == "f" or (kind in "iu" and not (abs(array) > 2**53).any()):
+        return array.astype(float)
+    texts = list(map(_text, array.tolist()))
+    given = (value for value, text in zip(array.tolist(), texts, strict=True) if text)
+    if kind == "O" and all(type(value) in (int, float) for value in given):
+        return np.array([float(text or "nan") for text in texts])
+    return np.array(texts)
 
 
 def _column(values: Any) -> GivenColumn:
     """Text and categories name slices as they are; only numbers may be cut into ranges."""
-    is_category = "categor" in str(getattr(values, "dtype", "")).lower()
     items = values.to_list() if hasattr(values, "to_list") else values
-    array = np.ravel(items.tolist() if hasattr(items, "detach") else items)
-    if array.dtype.kind == "M":
-        array = np.datetime_as_string(array, unit="auto").astype(object)
-        array[array == "NaT"] = None
-    if is_category:
-        array = np.array(list(items), object)
-    if array.dtype.kind in "iuf" and not (array.dtype.kind != "f" and (abs(array) > 2**53).any()):
-        array = array.astype(float)
-    elif array.dtype.kind != "U":
-        texts = list(map(_text, array.tolist()))
-        given = (value for value, text in zip(array.tolist(), texts, strict=True) if text)
-        numeric = array.dtype == object and all(type(value) in (int, float) for value in given)
-        array = np.array(
-            [float(t or "nan") for t in texts] if numeric and not is_category else texts
-        )
+    is_category = "categor" in str(getattr(values, "dtype", "")).lower()
+    array = np.array(list(map(_text, items))) if is_category else _values(items)
     return GivenColumn(array, values.index if hasattr(values, "iloc") else None)
 
 

@@ -13,6 +13,7 @@ from agls_jax.auditing.sample import Sample, has_final, in_class_order
 from agls_jax.errors import InputError
 from agls_jax.metrics.outputs import from_stack
 from agls_jax.predictions import InMemory, Predictions, ReadOptions
+from agls_jax.predictions.in_memory import pandas_index
 from agls_jax.predictions.row_ids import check_indexes
 
 Sources = Sequence[str | Path | InMemory]
@@ -40,8 +41,7 @@ class GivenColumn(NamedTuple):
                 "make it a column of one of the tables, and give by= that column's name"
             )
         for source in sources:
-            if isinstance(source, InMemory) and hasattr(source.value, "iloc"):
-                check_indexes(source, source.value.index, f"'{name}'", index)
+            check_indexes(source, pandas_index(source), f"'{name}'", index)
         if len(self.values) != (examples := found.predicted.shape[1]):
             raise InputError(
                 f"by= needs one value for each of {examples:,} examples, and '{name}' has "

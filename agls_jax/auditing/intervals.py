@@ -104,8 +104,8 @@ def _auroc(group: np.ndarray, correct: np.ndarray) -> Spread:
     value, accuracy = float(wrong @ right_above), correct.mean()
     of_right, of_wrong = (wrong_below - value) / accuracy, (right_above - value) / (1 - accuracy)
     rarer = min(accuracy, 1 - accuracy)
-    # Unseen: an example of the rarer kind that is ranked at random, and one ranked perfectly.
     influence = np.where(correct, of_right[group], of_wrong[group])
+    # Unseen: an example of the rarer kind that is ranked at random, and one ranked perfectly.
     return _spread(value, influence, [(0.5 - value) / rarer, (1 - value) / rarer])
 
 

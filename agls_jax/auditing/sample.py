@@ -30,7 +30,7 @@ def has_final(predictions: Predictions) -> bool:
     return predictions.final_probs is not None or predictions.final_confidence is not None
 
 
-def _finish(raw: Scores, probs: np.ndarray | None, confidence: np.ndarray | None) -> Scores:
+def with_final(raw: Scores, probs: np.ndarray | None, confidence: np.ndarray | None) -> Scores:
     """Puts a run's final outputs in place of its members' mean. The members keep their votes."""
     if probs is not None:
         members: dict = {name: getattr(raw, name) for name in ("member_predicted", "pair_products")}
@@ -47,8 +47,8 @@ class Sample:
 
     Attributes:
         columns: `[examples]` values to slice by.
-        is_final: the outputs are what a run's model gives its user, not its members' raw mean.
         unused_columns: the names of others in the input that could serve so.
+        is_final: the outputs are what a run's model gives its user, not its members' raw mean.
     """
 
     kind: str
@@ -77,7 +77,7 @@ class Sample:
             )
         else:
             raw = from_stack(predictions.scores, are_logits=predictions.kind == "logits")
-            outputs = _finish(raw, predictions.final_probs, predictions.final_confidence)
+            outputs = with_final(raw, predictions.final_probs, predictions.final_confidence)
         labels = predictions.labels
         return cls(
             kind=predictions.kind,

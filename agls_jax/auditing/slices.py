@@ -12,6 +12,7 @@ from agls_jax.auditing.intervals import TAIL, wilson
 from agls_jax.auditing.sample import Sample
 from agls_jax.auditing.verdict import Result
 from agls_jax.errors import InputError
+from agls_jax.predictions import slice_columns
 
 MAX_SLICES = 10_000
 FEWEST_LABELS = 30  # For a slice to count in a requirement.
@@ -19,7 +20,6 @@ FEW_MISSING = 5  # So few missing labels need no word.
 
 _MANY_MISSING = 0.05
 _QUANTILES = 5
-_MOST_CODES = 30  # Up to this many numbers are codes, and each has a slice of its own.
 _LEAST_LAG = 0.02
 
 
@@ -57,7 +57,7 @@ def _cut_column(column: str, values: np.ndarray) -> Iterator[Slice]:
     missing = np.isnan(values) if numeric else values == ""
     given = np.flatnonzero(~missing)
     distinct, group, counts = np.unique(values[given], return_inverse=True, return_counts=True)
-    if numeric and len(distinct) > _MOST_CODES:
+    if numeric and len(distinct) > slice_columns.FEW:
         quantile, names = _quantiles(distinct, counts)
         group = quantile[group]
     elif len(distinct) > MAX_SLICES:

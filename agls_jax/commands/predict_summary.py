@@ -9,6 +9,7 @@ from agls_jax.auditing.verdict import threshold_text
 from agls_jax.datasets.dataset import Split, first_of_each
 from agls_jax.inference.accuracy_estimate import AccuracyEstimate, Figure, estimate_accuracy
 from agls_jax.inference.prediction import Prediction
+from agls_jax.report.page import span
 from agls_jax.runs.model_files import Reference, StoredModel
 
 
@@ -56,14 +57,14 @@ def _estimate(estimate: AccuracyEstimate, reference: Reference) -> Iterator[str]
     if isinstance(member, Figure):
         yield (
             f"Estimated accuracy of a member, from agreement: {member.value:.3f} "
-            f"(sampling error alone: {_span(member.interval)})."
+            f"(sampling error alone: {span(member.interval, 3)})."
         )
     else:
         yield f"Agreement alone gives no estimate of accuracy: {member}."
     if isinstance(ensemble, Figure):
         yield (
             f"Estimated accuracy of the ensemble: {ensemble.value:.3f} (95% interval "
-            f"{_span(ensemble.interval)}), if these images are like the run's "
+            f"{span(ensemble.interval, 3)}), if these images are like the run's "
             f"{reference.examples:,} {reference.data} images. There, agreement was "
             f"{reference.hard_agreement:.3f} where a member scored "
             f"{reference.member_accuracy:.3f} and the ensemble {reference.accuracy:.3f}."
@@ -79,8 +80,4 @@ def _accuracy(correct: np.ndarray, known: np.ndarray, fresh: np.ndarray) -> str:
         return f"{text}."
     if (known != fresh).any():
         text += f"; on the {fresh.sum():,} new ones: {correct[fresh].mean():.3f}"
-    return f"{text} (95% interval {_span(wilson(correct[fresh].sum(), fresh.sum()))})."
-
-
-def _span(interval: list[float]) -> str:
-    return " to ".join(f"{end:.3f}" for end in interval)
+    return f"{text} (95% interval {span(wilson(correct[fresh].sum(), fresh.sum()), 3)})."

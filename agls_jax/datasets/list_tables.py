@@ -2,8 +2,6 @@
 
 import dataclasses
 import re
-import tempfile
-from collections.abc import Collection
 from pathlib import Path
 
 from agls_jax.datasets import list_columns
@@ -12,7 +10,7 @@ from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
 from agls_jax.files.table_layout import is_comment, name_key
-from agls_jax.files.tables import read_table
+from agls_jax.files.tables import parse_table, read_table
 
 _PATH_THEN_CELLS = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.I)
 
@@ -22,29 +20,18 @@ def read(path: Path, reading: Reading, need_labels: bool, data: bytes | None = N
     names = list_columns.header_names(reading)
     try:
         table = (
-            read_table(path, names) if data is None else _read_bytes(path, data, path.suffix, names)
+            read_table(path, names) if data is None else parse_table(path, data, names, path.name)
         )
     except InputError:
         if path.suffix.lower() not in (".txt", ".tsv") or not path.is_file():
             raise
         # Some paths may hold spaces, at which a .csv is not split.
-        table = _read_bytes(path, path.read_bytes(), ".csv", names)
+        table = parse_table(path, path.read_bytes(), names, "list.csv")
     if list_columns.is_typed(table) or table.lines is None:
         return table
     if _is_spaced(table, need_labels):
-        table = _read_bytes(path, _with_tabs(table), ".tsv", names)
+        table = parse_table(path, _with_tabs(table), names, "list.tsv")
     return table if table.header and reading.legacy else _with_true_header(table)
-
-
-def _read_bytes(path: Path, data: bytes, suffix: str, names: Collection[str]) -> DataTable:
-    """Reads `data` as a file with this suffix, which messages call `path`."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, f"list{suffix}")
-        copy.write_bytes(data)
-        try:
-            return dataclasses.replace(read_table(copy, names), path=path)
-        except InputError as error:
-            raise InputError(str(error).replace(str(copy), str(path))) from None
 
 
 def _is_spaced(table: DataTable, need_labels: bool) -> bool:

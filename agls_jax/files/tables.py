@@ -59,7 +59,16 @@ def read_table(path: str | Path, names: Container[str] = ()) -> DataTable:
         header. Without one of them, a header is known by being text above numbers.
     """
     path = Path(path)
-    data, suffix = _read_bytes(path), Path(path.name.lower().removesuffix(".gz")).suffix
+    if not path.exists() or path.is_dir():
+        raise InputError(f"there is no file {path}")
+    _check_size(path, path.stat().st_size)
+    return parse_table(path, path.read_bytes(), names, path.name)
+
+
+def parse_table(path: Path, data: bytes, names: Container[str], file_name: str) -> DataTable:
+    """Reads `data` as `read_table` would a file called `file_name`. Messages call it `path`."""
+    data, file_name = _unpack(path, data), file_name.lower()
+    suffix = Path(file_name.removesuffix(".gz")).suffix
     if data.startswith(b"PAR1\x15") or suffix in PARQUET_SUFFIXES:
         return _arrow().read_parquet(path, data)
     text = _open_text(path, data)
@@ -72,7 +81,7 @@ def read_table(path: str | Path, names: Container[str] = ()) -> DataTable:
             f"{path} is JSON, but not JSON Lines: save one object a line, as pandas does with "
             "to_json(path, orient='records', lines=True)"
         )
-    return _read_delimited(path, text, names)
+    return _read_delimited(path, text, names, Path(file_name).suffix)
 
 
 def _arrow() -> ModuleType:
@@ -82,9 +91,11 @@ def _arrow() -> ModuleType:
     return arrow_tables
 
 
-def _read_delimited(path: Path, text: io.TextIOWrapper, names: Container[str]) -> DataTable:
+def _read_delimited(
+    path: Path, text: io.TextIOWrapper, names: Container[str], suffix: str
+) -> DataTable:
     sample = list(itertools.islice(filter(str.strip, text), table_layout.SAMPLE_ROWS))
-    delimiter = table_layout.find_delimiter(sample, path.suffix.lower())
+    delimiter = table_layout.find_delimiter(sample, suffix)
     text.seek(0)
     rows = _split(path, text, delimiter)
     head = list(itertools.islice(rows, table_layout.SAMPLE_ROWS))
@@ -154,18 +165,16 @@ def _encoding(data: bytes) -> str:
     return match.encoding.replace("utf_8", "utf_8_sig") if match else "cp1252"
 
 
-def _read_bytes(path: Path) -> bytes:
-    too_large = InputError(f"{path} holds more than {MAX_BYTES / 1e9:g} GB: use an .npz")
-    if not path.exists() or path.is_dir():
-        raise InputError(f"there is no file {path}")
-    if path.stat().st_size > MAX_BYTES:
-        raise too_large
-    data = path.read_bytes()
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{path} holds more than {MAX_BYTES / 1e9:g} GB: use an .npz")
+
+
+def _unpack(path: Path, data: bytes) -> bytes:
     if data.startswith(b"\x1f\x8b"):
         try:
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_BYTES + 1)
         except (OSError, EOFError, zlib.error) as error:
             raise InputError(f"{path} is cut off or damaged ({error}): copy it again") from None
-    if len(data) > MAX_BYTES:
-        raise too_large
+    _check_size(path, len(data))
     return data

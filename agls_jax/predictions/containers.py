@@ -82,8 +82,9 @@ def _from_list(path: Path, items: Any) -> np.ndarray:
     array = np.asarray(items)
     if array.dtype.kind in "biuf":
         return array
-    return np.array(["" if _is_missing(item) else str(item) for item in items])
+    return np.array(["" if has_no_value(item) else str(item) for item in items])
 
 
-def _is_missing(item: Any) -> bool:
+def has_no_value(item: Any) -> bool:
+    """Whether this is how Python, NumPy or pandas marks a missing value. Text never is."""
     return item is None or (not isinstance(item, str) and str(item) in ("nan", "<NA>", "NaT"))

@@ -62,7 +62,7 @@ class RawLabels(RawFile):
 
 @dataclasses.dataclass
 class RawPredictions(RawFile):
-    """One file of predictions. `loading.prepare` gives the arrays the shapes of `Predictions`."""
+    """One file of predictions. `loading.load` gives the arrays the shapes of `Predictions`."""
 
     kind: str = ""  # A reader sets it where the names in the file leave no doubt.
     rows: int | None = None  # The number of examples, if another array tells.

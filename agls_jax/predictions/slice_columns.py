@@ -10,7 +10,7 @@ from agls_jax.files.table_layout import is_missing, name_key, to_number
 from agls_jax.predictions.known_names import CONFIDENCE, CORRECT, quoted, says_predicted
 from agls_jax.predictions.raw import RawFile, RawPredictions, is_text
 
-FEW = 30
+FEW = 30  # Up to this many numbers are codes, and each has a slice of its own.
 _CODE = re.compile(r"0\d+|\d{16,}")  # Such as 007, or more digits than a float keeps.
 _RESULTS = (*CONFIDENCE, *CORRECT, "agreement", "abstain")
 
@@ -67,14 +67,15 @@ def compare(file: RawPredictions, name: str, other: RawFile, theirs: np.ndarray)
 
 def gather(files: list[RawPredictions], by: Sequence[str]) -> dict[str, np.ndarray]:
     """Returns each column of `by` from the first of the aligned files that has it."""
-    found = {name: values for file in reversed(files) for name, values in file.slices.items()}
+    found = {}
     for name in by:
-        if name not in found:
+        if not (having := [file for file in files if name in file.slices]):
             sources = [each for file in files for each in (file, file.labels) if each]
             held = list(dict.fromkeys(title for each in sources for title in each.held))
             there = f"there are {quoted(held, most=20)}" if held else "the input names none"
             raise InputError(f"there is no column or array '{name}' for --by: {there}")
-        first, *others = (file for file in files if name in file.slices)
+        first, *others = having
+        found[name] = first.slices[name]
         for other in others:
             compare(first, name, other, other.slices[name])
-    return {name: found[name] for name in by}
+    return found

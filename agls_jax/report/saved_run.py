@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.auditing.sample import Sample
+from agls_jax.auditing.sample import Sample, with_final
 from agls_jax.config.validation import flatten
 from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
@@ -64,12 +64,9 @@ class SavedRun:
         except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
             path = self.folder.predictions / f"{name}.npz"
             raise InputError(f"{path} is damaged ({error}): restore it, or run again") from None
-        if "confidence" in arrays:
-            own = arrays["confidence"].astype(np.float64)
-            scores = dataclasses.replace(scores, confidence=own, rank=own)
         return Sample(
             kind="logits",
-            outputs=scores,
+            outputs=with_final(scores, None, arrays.get("confidence")),
             labels=arrays.get("labels", np.full(len(scores), UNLABELLED)).astype(np.int64),
             member_names=[f"member {index}" for index in range(scores.members)],
             class_names=self.summary.get("class_names"),

@@ -47,6 +47,10 @@ class Scored(NamedTuple):
         return self.outputs.logits.argmax(axis=-1)
 
     @property
+    def member_accuracy(self) -> float:
+        return float((self.member_predicted == self.labels).mean())
+
+    @property
     def agreement(self) -> np.ndarray:
         """The share of member pairs that name one class, `[examples]`."""
         return pair_matches(self.member_predicted)
@@ -78,17 +82,13 @@ class AbstentionRule(NamedTuple):
     declined: str | None = "there is no calibration set"
     cutoff: float | None = None
 
-    @property
-    def least_confidence(self) -> float | None:
-        return self.cutoff if self.threshold is None else self.threshold
-
 
 def measured_on(part: Scored, name: str, reference: Reference) -> Reference:
     """Adds to `reference` the figures that the split `name` can give."""
     figures = {}
     if part.labels is not None:
         figures["accuracy"] = part.correct.mean()
-        figures["member_accuracy"] = (part.member_predicted == part.labels).mean()
+        figures["member_accuracy"] = part.member_accuracy
     if len(part.member_predicted) > 1:
         figures["hard_agreement"] = part.agreement.mean()
         if part.labels is not None:
@@ -136,8 +136,8 @@ def _unlike_the_rest(held_out: HeldOut) -> str | None:
     if test := held_out.get("test"):
         evidence.append((test.agreement.mean(), test, "on {:.1%} of the test images"))
     if part := held_out.get("calibration"):
-        accuracy = (part.member_predicted == part.labels).mean()
-        evidence.append((accuracy, part, "a member gets {:.1%} of the calibration images right"))
+        words = "a member gets {:.1%} of the calibration images right"
+        evidence.append((part.member_accuracy, part, words))
     for share, part, words in evidence:
         if labels_refute(agreement, unlabeled.examples, share, part.examples):
             opening = f"the members agree on {agreement:.1%} of the unlabelled set"

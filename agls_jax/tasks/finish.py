@@ -19,7 +19,7 @@ from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import hosts
 from agls_jax.tasks import calibration
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.calibration import AbstentionRule, HeldOut, Scored
+from agls_jax.tasks.calibration import HeldOut, Scored
 
 BySplit = Mapping[str, Outputs]
 
@@ -42,6 +42,15 @@ def finish(
     temperature, tried = calibration.choose_temperature(run, variables, held_out)
     rule = calibration.abstention_rule(held_out, temperature.value, risk, count_members(variables))
     reference = _reference(run, held_out, risk)
+    model = StoredModel(
+        run.trainer.classifier.architecture,
+        variables,
+        temperature.value,
+        rule.threshold,
+        reference,
+        cutoff=rule.cutoff,
+        train_digests=run.overlap.learnt,
+    )
     summary: Summary = {"temperature": temperature._asdict(), "calibrated": None}
     summary["abstention"] = rule._asdict() | {"test_coverage": None, "test_risk": None}
     if tried:
@@ -52,7 +61,7 @@ def finish(
         figures = score(*test)
         of_members = {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
         summary["calibrated"] = score(*test, temperature.value) | of_members
-        summary["abstention"] |= _abstention_on(test, temperature.value, rule)
+        summary["abstention"] |= _abstention_on(test, model)
         summary |= {"undefined": figures.reasons} | _by_class(data, test.outputs)
         if tried:
             effect = {"ece_without": figures["ece"], "ece_with": score(*test, tried.value)["ece"]}
@@ -62,15 +71,6 @@ def finish(
     if "unlabeled" in outputs:
         summary |= _estimate(run, held_out.get("unlabeled"), reference)
 
-    model = StoredModel(
-        run.trainer.classifier.architecture,
-        variables,
-        temperature.value,
-        rule.threshold,
-        reference,
-        cutoff=rule.cutoff,
-        train_digests=run.overlap.learnt,
-    )
     hosts.on_writer(lambda: _store(run, model, outputs))
     return figures, summary
 
@@ -95,8 +95,9 @@ def _held_out(run: Run, outputs: BySplit) -> HeldOut:
     return found
 
 
-def _abstention_on(test: Scored, temperature: float, rule: AbstentionRule) -> Summary:
-    wrong = ~test.correct[~interpret(test.outputs, temperature, rule.least_confidence).abstain]
+def _abstention_on(test: Scored, model: StoredModel) -> Summary:
+    answers = interpret(test.outputs, model.temperature, model.least_confidence)
+    wrong = ~test.correct[~answers.abstain]
     risk = wrong.mean() if len(wrong) else None
     return {"test_coverage": len(wrong) / test.examples, "test_risk": risk}
 
@@ -109,7 +110,7 @@ def _headlines(test: Scored, temperature: float) -> Summary:
         "examples": test.examples,
         "accuracy": test.correct.mean(),
         "accuracy_interval": wilson(test.correct.sum(), test.examples),
-        "member_accuracy": (test.member_predicted == test.labels).mean(),
+        "member_accuracy": test.member_accuracy,
         "ece": score(*test, temperature)["ece"],
     }
 

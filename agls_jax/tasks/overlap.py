@@ -59,7 +59,7 @@ def without_learnt(data: Splits, earlier: StoredModel) -> tuple[Splits, list[str
     is the test set follows it.
     """
     warnings = []
-    for name, unseen in _unseen(data, _digests_of(earlier)).items():
+    for name, unseen in _unseen(_held_out_digests(data), _digests_of(earlier)).items():
         needed = name == "unlabeled" and (not unseen.any() or data.unlabeled is data.test)
         if unseen.all() or needed:
             continue
@@ -84,10 +84,13 @@ def find(
         comparable = _read_alike(earlier.architecture.inputs, inputs)
         recognised = earlier.train_digests is not None and comparable
         complete = (same_train or recognised) and earlier.reference.digests_complete
-    unseen = _unseen(data, learnt)
-    firsts = {name: first_of_each(data.parts()[name].digests()) for name in unseen}
+    digests = _held_out_digests(data)
+    unseen = _unseen(digests, learnt)
+    firsts = {name: first_of_each(each) for name, each in digests.items()}
     fresh = {name: unseen[name] & firsts[name] for name in unseen}
-    warnings = [*_copies(data, unseen), *_repeats(firsts), *([] if complete else [_UNKNOWN_PAST])]
+    warnings = [*_copies(data, digests, unseen), *_repeats(firsts)]
+    if not complete:
+        warnings.append(_UNKNOWN_PAST)
     return Overlap(learnt, complete, unseen, fresh, tuple(warnings))
 
 
@@ -102,9 +105,12 @@ def _digests_of(earlier: StoredModel | None) -> np.ndarray:
     return np.zeros(0, np.uint64) if known is None else known
 
 
-def _unseen(data: Splits, learnt: np.ndarray) -> dict[str, np.ndarray]:
-    held_out = {name: split for name, split in data.parts().items() if name != "train"}
-    return {name: ~np.isin(split.digests(), learnt) for name, split in held_out.items()}
+def _held_out_digests(data: Splits) -> dict[str, np.ndarray]:
+    return {name: split.digests() for name, split in data.parts().items() if name != "train"}
+
+
+def _unseen(digests: dict[str, np.ndarray], learnt: np.ndarray) -> dict[str, np.ndarray]:
+    return {name: ~np.isin(each, learnt) for name, each in digests.items()}
 
 
 def _share(unseen: np.ndarray, name: str) -> str:
@@ -120,7 +126,9 @@ def _repeats(firsts: dict[str, np.ndarray]) -> Iterator[str]:
             )
 
 
-def _copies(data: Splits, unseen: dict[str, np.ndarray]) -> Iterator[str]:
+def _copies(
+    data: Splits, digests: dict[str, np.ndarray], unseen: dict[str, np.ndarray]
+) -> Iterator[str]:
     for name, mask in unseen.items():
         if mask.all() or (name == "unlabeled" and data.unlabeled is data.test):
             continue
@@ -132,7 +140,7 @@ def _copies(data: Splits, unseen: dict[str, np.ndarray]) -> Iterator[str]:
             )
         yield f"{_share(mask, name)} are also train images. {_EFFECTS[name]}. {remedy}"
     if data.test is not None and data.calibration is not None:
-        apart = ~np.isin(data.test.digests(), data.calibration.digests())
+        apart = ~np.isin(digests["test"], digests["calibration"])
         if not apart.all():
             yield (
                 f"{_share(apart, 'test')} are also calibration images, so the temperature and the "
