@@ -15,7 +15,7 @@ from agls_jax.datasets.dataset import Split
 from agls_jax.inference.predictor import Predictor
 from agls_jax.networks.architecture import Architecture, InputSpec
 from agls_jax.networks.classifier import Classifier
-from agls_jax.networks.conv import default_lowering
+from agls_jax.networks.lowerings import default_lowering
 from agls_jax.runtime import compiler_options, mesh
 from agls_jax.runtime.allocator import keep_freed_memory
 from agls_jax.runtime.mesh import MEMBERS, Layout

@@ -15,8 +15,8 @@ from agls_jax.inference.predictor import Predictor
 from agls_jax.networks import user_module
 from agls_jax.networks.architecture import USER_MODULE, InputSpec
 from agls_jax.networks.classifier import Classifier
-from agls_jax.networks.conv import default_lowering
 from agls_jax.networks.exported import Exported
+from agls_jax.networks.lowerings import default_lowering
 from agls_jax.networks.network import Network, member_shapes
 from agls_jax.progress import Progress, silent
 from agls_jax.runs.model_files import StoredModel

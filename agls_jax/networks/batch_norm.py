@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from agls_jax.networks.pooling import max_pool
+from agls_jax.networks.lowerings import LOWERINGS
 
 _MOMENTUM, _EPSILON = 0.9, 1e-5
 
@@ -13,6 +13,7 @@ _MOMENTUM, _EPSILON = 0.9, 1e-5
 class BatchNorm(nn.Module):
     """Normalises the last axis, then max-pools with windows of size `pool` unless that is 0."""
 
+    lowering: str
     axis_name: str | None
     pool: int
 
@@ -32,7 +33,7 @@ class BatchNorm(nn.Module):
         if self.pool:
             # Normalising only keeps or reverses a channel's order, so pooling can come first.
             sign = jnp.where(scale < 0, -1, 1).astype(dtype)
-            x = sign * max_pool(sign * x, self.pool)
+            x = sign * LOWERINGS[self.lowering].max_pool(sign * x, self.pool)
         gain = scale * lax.rsqrt(var + _EPSILON)
         return (x * gain + (bias - mean * gain)).astype(dtype)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from agls_jax.networks.batch_norm import BatchNorm
-from agls_jax.networks.conv import conv
+from agls_jax.networks.lowerings import LOWERINGS
 
 Scaling = tuple[float, Any, Any]  # The arguments of `variance_scaling`.
 
@@ -25,7 +25,7 @@ class Conv(nn.Module):
     def __call__(self, x: jax.Array) -> jax.Array:
         draw = nn.initializers.variance_scaling(*self.scaling)
         kernel = self.param("kernel", draw, (self.size, self.size, x.shape[-1], self.features))
-        x = conv(x, kernel.astype(x.dtype), self.stride, self.lowering)
+        x = LOWERINGS[self.lowering].conv(x, kernel.astype(x.dtype), self.stride)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
         return x
@@ -67,11 +67,11 @@ class BuiltInNetwork(nn.Module):
     @nn.compact
     def features(self, images: jax.Array, train: bool = False) -> jax.Array:
         """Returns what the head reads: float32 `[batch, features]`."""
-        return self.body(jnp.moveaxis(images.astype(self.dtype), 0, 2), train)
+        return self.body(LOWERINGS[self.lowering].lay_out(images.astype(self.dtype)), train)
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:
-        """Maps `[height, width, batch, channels]` to float32 `[batch, features]`."""
+        """Maps images in the lowering's layout to float32 `[batch, features]`."""
         raise NotImplementedError
 
     @nn.nowrap
@@ -89,17 +89,22 @@ class BuiltInNetwork(nn.Module):
     @nn.nowrap
     def norm(self, name: str, x: jax.Array, train: bool, pool: int = 0) -> jax.Array:
         """Batch norm, then a max-pool of size `pool`. A ReLU after that equals one before it."""
-        return BatchNorm(self.axis_name, pool, name=name)(x, train)
+        return BatchNorm(self.lowering, self.axis_name, pool, name=name)(x, train)
+
+    @nn.nowrap
+    def global_mean(self, x: jax.Array) -> jax.Array:
+        return jnp.mean(x, LOWERINGS[self.lowering].space, dtype=jnp.float32)
 
     @nn.nowrap
     def drop(self, x: jax.Array, train: bool) -> jax.Array:
-        """Dropout. A share of a split batch takes its own rows of the whole batch's mask."""
+        """Dropout. Each layout, and each share of a split batch, takes its part of one mask."""
         if not train or not self.dropout:
             return x
-        *space, batch, channels = x.shape
+        batch_axis = LOWERINGS[self.lowering].batch_axis if x.ndim == 4 else 0
+        *space, batch, channels = jnp.moveaxis(x, batch_axis, -2).shape
         shares = lax.axis_size(self.axis_name) if self.axis_name else 1
         whole = (*space, shares * batch, channels)
         keep = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.dropout, whole)
         if self.axis_name:
             keep = lax.dynamic_slice_in_dim(keep, lax.axis_index(self.axis_name) * batch, batch, -2)
-        return jnp.where(keep, x / (1 - self.dropout), 0)
+        return jnp.where(jnp.moveaxis(keep, -2, batch_axis), x / (1 - self.dropout), 0)

@@ -1,19 +1,22 @@
-"""Pooling of maps laid out as `[height, width, batch, channels]`."""
+"""Max-pooling at stride 2: windows of 2 without padding, or of 3 with a padding of 1."""
 
 import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
 from agls_jax.networks.windows import taps
 
 
-def global_mean(x: jax.Array) -> jax.Array:
-    return jnp.mean(x, (0, 1), dtype=jnp.float32)
+def by_windows(x: jax.Array, size: int) -> jax.Array:
+    """XLA's own pooling, of `[batch, height, width, channels]`."""
+    pad = (size - 1) // 2
+    return nn.max_pool(x, (size, size), (2, 2), [(pad, pad)] * 2)
 
 
-def max_pool(x: jax.Array, size: int) -> jax.Array:
-    """Max-pools at stride 2: windows of 2 without padding, or of 3 with a padding of 1.
+def by_slices(x: jax.Array, size: int) -> jax.Array:
+    """Pools `[height, width, batch, channels]`.
 
     The gradient of XLA's own pooling costs more on a CPU than the convolution before it.
     """

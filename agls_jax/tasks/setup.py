@@ -14,7 +14,7 @@ from agls_jax.datasets import sources, splits
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.errors import InputError, choose
-from agls_jax.networks import conv, user_module
+from agls_jax.networks import lowerings, user_module
 from agls_jax.networks import pretrained as pretrained_weights
 from agls_jax.networks.architecture import USER_MODULE, Architecture, InputSpec
 from agls_jax.networks.classifier import Classifier
@@ -136,8 +136,8 @@ def _classifier(config: Config, data: splits.Splits, scale: PixelScale, module: 
         module = user_module.build(module, len(data.class_names))
         if model.init:
             raise InputError("model.init holds weights for a built-in network: leave it empty")
-    lowering = model.lowering or conv.default_lowering(jax.default_backend())
-    choose("model.lowering", lowering, conv.LOWERINGS)
+    lowering = model.lowering or lowerings.default_lowering(jax.default_backend())
+    choose("model.lowering", lowering, lowerings.LOWERINGS)
     imagenet = (pretrained_weights.MEAN, pretrained_weights.STD)
     statistics = imagenet if model.init else splits.channel_statistics(data.train)
     mean, std = (tuple(map(float, each)) for each in statistics)

@@ -4,10 +4,11 @@ from unittest import mock
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from agls_jax.networks import batch_norm
+from agls_jax.networks.lowerings import LOWERINGS
 
 
 def normal(*shape):
@@ -57,25 +58,28 @@ def variables_of(network):
 
 
 @contextlib.contextmanager
-def recorded_decisions():
+def recorded_decisions(lowering):
     """Yields a list that gains, for each of our ReLUs, where it is open and what was pooled for it.
 
     What was pooled is None for a ReLU that follows no max-pool.
     """
     decisions, pooled = [], []
-    relu, max_pool = nn.relu, batch_norm.max_pool
+    relu, real = nn.relu, LOWERINGS[lowering]
+
+    def as_torch(x):
+        return jnp.moveaxis(x, (real.batch_axis, 3), (0, 1)) if x.ndim == 4 else x
 
     def recording_pool(x, size):
-        pooled.append(x)
-        return max_pool(x, size)
+        pooled.append(as_torch(x))
+        return real.max_pool(x, size)
 
     def recording_relu(x):
-        decisions.append((x > 0, pooled.pop() if pooled else None))
+        decisions.append((as_torch(x > 0), pooled.pop() if pooled else None))
         return relu(x)
 
     with (
         mock.patch.object(nn, "relu", recording_relu),
-        mock.patch.object(batch_norm, "max_pool", recording_pool),
+        mock.patch.dict(LOWERINGS, {lowering: real._replace(max_pool=recording_pool)}),
     ):
         yield decisions
 
@@ -90,8 +94,7 @@ def forward_with_decisions(reference, images, decisions):
     decisions = collections.deque(decisions)
 
     def tensor(x):
-        x = torch.tensor(np.asarray(x))
-        return x.permute(2, 3, 0, 1) if x.ndim == 4 else x
+        return torch.tensor(np.asarray(x))
 
     def gate(x, own_result):
         result = x * tensor(decisions.popleft()[0])

@@ -6,8 +6,15 @@ import numpy as np
 import pytest
 from jax import lax
 
-from agls_jax.networks.conv import LOWERINGS, conv, default_lowering
+from agls_jax.networks.lowerings import LOWERINGS, default_lowering
 from tests.networks.helpers import assert_close, normal
+
+
+def conv(x, kernel, stride, lowering):
+    """Takes and gives `[height, width, batch, channels]`, whatever the lowering's layout."""
+    lowering = LOWERINGS[lowering]
+    y = lowering.conv(jnp.moveaxis(x, 2, lowering.batch_axis), kernel, stride)
+    return jnp.moveaxis(y, lowering.batch_axis, 2)
 
 
 def reference(x, kernel, stride):

@@ -13,8 +13,7 @@ from jax.sharding import PartitionSpec as P
 from agls_jax import networks
 from agls_jax.errors import InputError
 from agls_jax.networks.built_in import BuiltInNetwork, Conv
-from agls_jax.networks.conv import LOWERINGS
-from agls_jax.networks.pooling import global_mean
+from agls_jax.networks.lowerings import LOWERINGS
 from tests.networks.helpers import (
     assert_close,
     forward_with_decisions,
@@ -55,7 +54,7 @@ def recorded_pass(network, variables, images, labels):
     """Returns a training pass's gradient, and its logits, batch statistics and decisions."""
 
     def loss(params):
-        with recorded_decisions() as decisions:
+        with recorded_decisions(network.lowering) as decisions:
             logits, state = network.apply(
                 {**variables, "params": params}, images, train=True, mutable="batch_stats"
             )
@@ -224,7 +223,15 @@ class Tiny(BuiltInNetwork):
     @nn.nowrap
     def body(self, x, train):
         x = self.norm("bn", self.conv("conv", x, 4), train, pool=2)
-        return self.drop(global_mean(self.drop(nn.relu(x), train)), train)
+        return self.drop(self.global_mean(self.drop(nn.relu(x), train)), train)
+
+
+def test_every_layout_drops_the_same_units():
+    batch = normal(6, 8, 10, 3), np.arange(6) % 5
+    cpu, grouped = (Tiny(5, "float32", lowering, None, 0.3) for lowering in ("cpu", "grouped"))
+    variables = jax.jit(cpu.init)(jax.random.key(0), batch[0])
+    step = jax.jit(train_pass, static_argnums=0)
+    assert_close(step(grouped, variables, *batch), step(cpu, variables, *batch))
 
 
 def test_a_split_batch_equals_a_whole_one_with_dropout():

@@ -1,8 +1,9 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from agls_jax.networks.pooling import max_pool
+from agls_jax.networks.lowerings import LOWERINGS
 from tests.networks.helpers import assert_close, normal
 
 torch = pytest.importorskip("torch")
@@ -11,9 +12,15 @@ torch = pytest.importorskip("torch")
 @pytest.mark.parametrize(
     ("height", "width", "size"), [(4, 6, 2), (5, 3, 2), (4, 6, 3), (5, 3, 3), (1, 2, 3)]
 )
-def test_max_pool_equals_pytorch_even_on_ties(height, width, size):
+@pytest.mark.parametrize("lowering", ["cpu", "grouped"])
+def test_max_pool_equals_pytorch_even_on_ties(height, width, size, lowering):
+    batch_axis, _, max_pool = LOWERINGS[lowering]
+
+    def pool(x):
+        return jnp.moveaxis(max_pool(jnp.moveaxis(x, 2, batch_axis), size), batch_axis, 2)
+
     x = normal(height, width, 3, 7).round()
-    y, pullback = jax.vjp(jax.jit(lambda x: max_pool(x, size)), x)
+    y, pullback = jax.vjp(jax.jit(pool), x)
     g = normal(*y.shape)
 
     leaf = torch.tensor(x, requires_grad=True)

@@ -1,4 +1,7 @@
-"""XLA's own convolution, which is cuDNN's on a GPU, in the two forms that `vmap` can give it."""
+"""XLA's own convolution, which is cuDNN's on a GPU, in the two forms that `vmap` can give it.
+
+Maps are `[batch, height, width, channels]`, as cuDNN's tensor-core kernels read them.
+"""
 
 import functools
 from collections.abc import Callable
@@ -13,7 +16,7 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Under `vmap` this becomes one grouped convolution, with a group for each member."""
     pad = len(kernel) // 2
     return lax.conv_general_dilated(
-        x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=("HWNC", "HWIO", "HWNC")
+        x, kernel, (stride, stride), [(pad, pad)] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
 
 
