@@ -61,6 +61,12 @@ def no_reports(monkeypatch):
     monkeypatch.setattr("agls_jax.tasks.runner.report", nothing)
 
 
+@pytest.fixture
+def grouped(monkeypatch):
+    """Makes CPU devices run several steps or batches in a dispatch, as an accelerator does."""
+    monkeypatch.setattr("agls_jax.runtime.dispatch._UNGROUPED_PLATFORMS", ())
+
+
 @pytest.fixture(scope="session")
 def source(tmp_path_factory):
     from tests import tiny

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from agls_jax.errors import InputError
 from agls_jax.networks.architecture import Architecture
 from agls_jax.networks.classifier import Classifier
+from agls_jax.networks.conv.stock import _member_by_member
 from agls_jax.networks.network import Outputs, Variables
 
 NEEDS_MODULE = (
@@ -59,8 +60,9 @@ class Exported:
         key: jax.Array | None = None,
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
-        call = jax.custom_batching.sequential_vmap(lambda *arguments: self._logits(*arguments))
-        return Outputs(call(jax.tree.leaves(variables), inputs)), {}
+        # An exported program has no rule for `vmap`.
+        call = _member_by_member(lambda inputs, *leaves: self._logits(list(leaves), inputs))
+        return Outputs(call(inputs, *jax.tree.leaves(variables))), {}
 
     def _logits(self, leaves: list[jax.Array], inputs: jax.Array) -> jax.Array:
         shape = self.program.in_avals[-1].shape

@@ -65,8 +65,16 @@ class Layout:
         devices = np.array(jax.devices()[: self.devices])
         return Mesh(devices.reshape(self.member_devices, self.batch_devices), ("member", "batch"))
 
+    @property
+    def platform(self) -> str:
+        return self.mesh.devices.flat[0].platform
+
+    def fill(self, members: np.ndarray) -> np.ndarray:
+        """Repeats a short slice's member indices up to the height."""
+        return np.resize(members, self.height)
+
     def slices(self, members: np.ndarray) -> list[np.ndarray]:
-        """Cuts member indices into slices. The last may be short; `place_members` pads it."""
+        """Cuts member indices into slices. The last may be short."""
         return [members[at : at + self.height] for at in range(0, len(members), self.height)]
 
     def lift(
@@ -88,11 +96,12 @@ class Layout:
             out_specs=outputs,
             check_vma=False,
         )
+        options = compiler_options.for_devices(len(self.mesh.local_devices))
         return jax.jit(
             sharded,
             out_shardings=NamedSharding(self.mesh, outputs),
             donate_argnums=(0,) if donate_first else (),
-            compiler_options=compiler_options.for_devices(len(self.mesh.local_devices)),
+            compiler_options=options if self.platform == "cpu" else {},
         )
 
     def place(self, tree: Any, spec: PartitionSpec) -> Any:
@@ -105,7 +114,7 @@ class Layout:
 
     def place_members(self, tree: Any, members: np.ndarray) -> Any:
         """Puts copies of these members on the devices, repeating them to fill a slice."""
-        return self.place(take(tree, np.resize(members, self.height)), MEMBERS)
+        return self.place(take(tree, self.fill(members)), MEMBERS)
 
 
 def take(tree: Any, members: Any) -> Any:

@@ -12,7 +12,7 @@ from agls_jax.tasks.base import Run, Summary, Task
 from agls_jax.training import epsilon_rules
 from agls_jax.training.members import Member
 from agls_jax.training.methods import Method
-from agls_jax.training.trainer import Fit, Stage
+from agls_jax.training.stage import Fit, Stage
 
 
 @dataclasses.dataclass(frozen=True)

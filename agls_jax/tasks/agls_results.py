@@ -19,7 +19,7 @@ from agls_jax.tasks import advice
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.finish import finish, write_predictions
 from agls_jax.training.epsilon_rules import EPSILON_RULES, EpsilonRule
-from agls_jax.training.trainer import Fit
+from agls_jax.training.stage import Fit
 from agls_jax.wording import count
 
 Logits = dict[str, np.ndarray]  # [members, examples, classes], for `unlabeled` and `test`.

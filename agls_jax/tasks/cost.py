@@ -16,7 +16,7 @@ from agls_jax.tasks.studies.base import STACK_BYTES
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep
 
-_WARM_UP_STEPS = 3
+_WARM_UP_DISPATCHES = 3
 _TIMED_SECONDS = 2.0
 _EVALUATIONS_IN_A_STEP = 3  # A backward pass costs about two forward ones.
 
@@ -47,10 +47,7 @@ def estimate(setup: Setup) -> Cost:
     timed, shapes = min(height, layout.height), setup.classifier.abstract_variables
     zeros = jax.tree.map(lambda leaf: np.zeros((timed, *leaf.shape), leaf.dtype), shapes)
     stack = Stack(CompiledStep(recipe, layout), setup.train_set, zeros, [endless] * timed, 0)
-    step_seconds = _time_step(stack)
-
-    steps = math.ceil(len(data.train) / recipe.batch_size)
-    per_epoch = step_seconds * steps * math.ceil(height / timed) / height
+    per_epoch = _time_epoch(stack) * math.ceil(height / timed) / height
     epochs = task.member_epochs()
     read = sum(len(split) for split in {data.unlabeled, data.test} if split is not None)
     readings = height + config.ensemble.size * config.agls.rounds * task.needs_unlabeled
@@ -70,19 +67,18 @@ def estimate(setup: Setup) -> Cost:
     )
 
 
-def _time_step(stack: Stack) -> float:
-    def steps() -> Iterator[float]:
-        while True:
-            yield from stack.train_epoch()
+def _time_epoch(stack: Stack) -> float:
+    def epochs_done() -> Iterator[float]:
+        for epoch in itertools.count():
+            yield from (epoch + share for share in stack.train_epoch())
             stack.standing.stopped[:] = False  # A member that diverged takes as long a step.
 
-    running = itertools.islice(steps(), _WARM_UP_STEPS - 1, None)
-    next(running)
-    start, count = time.monotonic(), 0
+    running = itertools.islice(epochs_done(), _WARM_UP_DISPATCHES - 1, None)
+    first = next(running)
+    start, count, last = time.monotonic(), 0, first
     while count < 2 or time.monotonic() - start < _TIMED_SECONDS:
-        next(running)
-        count += 1
-    return (time.monotonic() - start) / count
+        count, last = count + 1, next(running)
+    return (time.monotonic() - start) / (last - first)
 
 
 def _peak_host_bytes() -> int:

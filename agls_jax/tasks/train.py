@@ -2,7 +2,7 @@
 
 from agls_jax.tasks.base import Run, Summary, Task
 from agls_jax.tasks.finish import finish
-from agls_jax.training.trainer import Fit, Stage
+from agls_jax.training.stage import Fit, Stage
 
 
 class Train(Task):

@@ -1,4 +1,4 @@
-"""What the step is given: one member's plan for an epoch, and a batch drawn by it."""
+"""What the step is given: one member's plan for an epoch, its steps, and the batch of one."""
 
 from typing import Any, NamedTuple
 
@@ -6,30 +6,40 @@ import jax
 
 
 class Plan(NamedTuple):
-    """One member's epoch, as arrays: nothing in it makes the step compile again.
+    """What holds through one member's epoch, as arrays: nothing in it makes the step compile again.
 
     Attributes:
-      order: rows of the train set, repeated from their start to fill whole batches.
-      weights: each of those rows' weight in the loss.
-      examples: how many of those rows count; 0 once the member has stopped.
       epoch: counted from 1.
-      learning_rates: `[steps]`, already scheduled.
       epsilon: label smoothing.
       method: an index into the recipe's methods.
-      draws: `[steps]`, that method's random numbers.
     """
 
-    order: Any
-    weights: Any
-    examples: Any
     epoch: Any
     key: Any
-    learning_rates: Any
     weight_decay: Any
     epsilon: Any
     augment: Any
     method: Any
-    draws: Any
+
+
+class Steps(NamedTuple):
+    """Consecutive steps of one member. Inside a step, the arrays have lost their first axis.
+
+    Attributes:
+      rows: of the train set, `[steps, batch]`. The epoch's first rows fill its last batch.
+      weights: each of those rows' weight in the loss.
+      examples: `[steps]`, how many of a batch's rows count. A step with none changes nothing.
+      learning_rate: `[steps]`, already scheduled.
+      draw: `[steps]`, the method's random number.
+      inputs: those rows' own, `[steps, batch, features]`, if the train set streams.
+    """
+
+    rows: Any
+    weights: Any
+    examples: Any
+    learning_rate: Any
+    draw: Any
+    inputs: Any = None
 
 
 class Batch(NamedTuple):

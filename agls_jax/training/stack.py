@@ -8,18 +8,20 @@ from collections.abc import Iterator, Sequence
 import jax
 import numpy as np
 
+from agls_jax.inference.predictor import forward_flops
 from agls_jax.networks.network import Variables
-from agls_jax.runtime import mesh
-from agls_jax.runtime.allocator import tidy_heap
+from agls_jax.runtime import dispatch, mesh
 from agls_jax.runtime.mesh import MEMBERS
-from agls_jax.training import randomness
-from agls_jax.training.batch import Plan
+from agls_jax.training.batch import Plan, Steps
 from agls_jax.training.members import Member
 from agls_jax.training.optimizers.base import Hyperparameters
-from agls_jax.training.schedules import Schedule
+from agls_jax.training.planner import Planner, cut
 from agls_jax.training.step import CompiledStep, State
 from agls_jax.training.train_set import TrainSet
 from agls_jax.wording import count
+
+_MOST_STEPS_A_DISPATCH = 32
+_PASSES_IN_A_STEP = 3  # A backward pass costs about two forward ones.
 
 
 @dataclasses.dataclass
@@ -34,8 +36,17 @@ class Standing:
 
 @dataclasses.dataclass
 class _Slice:
+    """Members on the devices.
+
+    Attributes:
+      done: the host's copy of `state.step`.
+      epoch: its plan, on the devices, and its steps, on the host, once they are drawn.
+    """
+
     members: np.ndarray
     state: State
+    done: np.ndarray
+    epoch: tuple[Plan, Steps] | None = None
 
 
 class Stack:
@@ -43,6 +54,9 @@ class Stack:
 
     The host holds every member's state, as of the last call of `state`. Those still training are
     on the devices too, in slices of the layout's height.
+
+    Attributes:
+      steps_per_dispatch: how the steps are grouped, which changes no result.
     """
 
     def __init__(
@@ -54,11 +68,11 @@ class Stack:
         round_index: int,
     ):
         self._step, self._train_set, self._layout = step, train_set, step.layout
-        self._members, self._round = members, round_index
-        self._weights = np.broadcast_to(train_set.weights, (len(members), len(train_set)))
+        self._members, self._queue = members, dispatch.Queue()
+        self._planner = Planner(step.recipe, train_set, members, round_index)
         self._state = _fresh_state(step, len(train_set), variables, members)
         self._slices: list[_Slice] = []
-        self._factors = functools.lru_cache(maxsize=8)(Schedule.factors)  # Members share schedules.
+        self.steps_per_dispatch = _steps_per_dispatch(step, train_set, variables, members)
         zeros = functools.partial(np.zeros, len(members))
         self.standing = Standing(zeros(np.int32), zeros(float), zeros(float), zeros(bool))
 
@@ -81,19 +95,25 @@ class Stack:
         )
 
     def train_epoch(self) -> Iterator[float]:
-        """Trains to the end of the epoch, yielding after each step the share of it that is done."""
+        """Trains to the end of the epoch, yielding after each dispatch the share that is done."""
         self._arrange()
-        plans = [self._plan(part) for part in self._slices]
-        for done, (part, plan) in enumerate(zip(self._slices, plans, strict=True)):
-            for share in self._train_slice(part, plan):
+        following = []
+        for done, part in enumerate(self._slices):
+            plan, steps = part.epoch = part.epoch or self._draw(part, ahead=1)
+            for share in self._train_slice(part, plan, steps):
                 yield (done + share) / len(self._slices)
-        for part, plan in zip(self._slices, plans, strict=True):
-            self._close_epoch(part, plan)
+            # The devices are still at work while this is drawn.
+            following.append(None if self._is_last_epoch(part) else self._draw(part, ahead=2))
+        self._close_epoch()
+        for part, epoch in zip(self._slices, following, strict=True):
+            part.epoch = epoch
 
     def state(self) -> State:
         """Every member's state, on the host. It is the same for any layout."""
         for part in self._slices:
-            fetched = jax.tree.leaves(mesh.fetch(part.state))
+            methods = zip(self._step.recipe.methods, part.state.method_states, strict=True)
+            state = part.state.replace(method_states=[m.checkpointed(kept) for m, kept in methods])
+            fetched = jax.tree.leaves(mesh.fetch(state))
             for whole, array in zip(jax.tree.leaves(self._state), fetched, strict=True):
                 whole[part.members] = array[: len(part.members)]
         return self._state
@@ -123,73 +143,91 @@ class Stack:
         wanted = self._layout.slices(np.flatnonzero(~self.standing.stopped))
         if len(wanted) != len(self._slices):
             state, self._slices = self.state(), []
-            self._slices = [_Slice(m, self._layout.place_members(state, m)) for m in wanted]
+            self._slices = [
+                _Slice(m, self._layout.place_members(state, m), state.step[self._layout.fill(m)])
+                for m in wanted
+            ]
 
-    def _train_slice(self, part: _Slice, plan: Plan) -> Iterator[float]:
-        placed, data = self._layout.place(plan, MEMBERS), self._train_set.on_devices(self._layout)
+    def _draw(self, part: _Slice, ahead: int) -> tuple[Plan, Steps]:
+        """The epoch that is `ahead` of the last one that ended."""
+        members = self._layout.fill(part.members)
+        plan, steps = self._planner.draw(members, self.standing.epochs[members] + ahead)
+        return self._layout.place(plan, MEMBERS), steps
+
+    def _is_last_epoch(self, part: _Slice) -> bool:
+        epochs, stopped = self.standing.epochs, self.standing.stopped
+        return all(stopped[i] or self._members[i].stops(epochs[i] + 1, False) for i in part.members)
+
+    def _train_slice(self, part: _Slice, plan: Plan, steps: Steps) -> Iterator[float]:
+        layout, data = self._layout, self._train_set.on_devices(self._layout)
+        going = ~self.standing.stopped[layout.fill(part.members)]
+        steps = steps._replace(examples=steps.examples * going[:, None])
+        total = np.count_nonzero(steps.examples, axis=1)
+        self._start_methods(part, steps)
         # After a resume on another layout, a slice's members may be at different steps.
-        first = np.array(mesh.fetch(part.state.step))
-        total = -(-plan.examples // self._step.recipe.batch_size)
-        steps, running = int((total - first).max()), None
-        for step in range(steps):
-            streamed = self._read_batch(plan, first + step) if self._train_set.streams else None
-            part.state, loss = self._step.run(part.state, placed, streamed, *data)
-            # One step stays queued: the devices never wait, and a signal never waits long.
-            jax.block_until_ready(running)
-            running = loss
-            tidy_heap()
-            yield 1 - (steps - step - 1) / total.max()
+        while (part.done < total).any():
+            group = cut(steps, part.done, self.steps_per_dispatch)
+            if self._train_set.streams:
+                inputs = self._train_set.split.inputs(group.rows)
+                group = group._replace(inputs=inputs.reshape(*group.rows.shape, -1))
+            placed = layout.place(group, MEMBERS)
+            part.state, losses = self._step.run(part.state, plan, placed, *data)
+            part.done = part.done + np.count_nonzero(group.examples, axis=1)
+            self._queue.add(losses)
+            yield 1 - (total - part.done).max() / total.max()
 
-    def _plan(self, part: _Slice) -> Plan:
-        members = np.resize(part.members, self._layout.height)
-        return mesh.stack([self._member_plan(index) for index in members])
-
-    def _member_plan(self, index: int) -> Plan:
-        member, recipe, weights = self._members[index], self._step.recipe, self._weights[index]
-        epoch, size = int(self.standing.epochs[index]) + 1, recipe.batch_size
-        order = randomness.order(member, len(weights), self._round, epoch)
-        order = order[weights[order] > 0]
-        # Every member's arrays have the length that the whole train set would take.
-        steps, most_steps = math.ceil(len(order) / size), math.ceil(len(weights) / size)
-        learning_rates = member.learning_rate * self._factors(member.schedule, epoch, steps)
-        weights = weights[order]
-        if member.balance_classes:
-            weights = self._train_set.balanced(order, weights)
-        return Plan(
-            order=np.resize(order, most_steps * size).astype(np.int32),
-            weights=np.resize(weights, most_steps * size).astype(np.float32),
-            examples=np.int32(0 if self.standing.stopped[index] else len(order)),
-            epoch=np.int32(epoch),
-            key=randomness.epoch_key(member, self._round, epoch),
-            learning_rates=np.resize(learning_rates, most_steps).astype(np.float32),
-            weight_decay=np.float32(member.weight_decay),
-            epsilon=np.float32(member.epsilon),
-            augment=np.bool_(member.augment),
-            method=np.int32(recipe.methods.index(member.method)),
-            draws=np.float32(randomness.method_draws(member, most_steps, self._round, epoch)),
-        )
-
-    def _read_batch(self, plan: Plan, steps: np.ndarray) -> jax.Array:
-        batches = plan.order.reshape(len(steps), -1, self._step.recipe.batch_size)
-        rows = batches[np.arange(len(steps)), steps % batches.shape[1]]
-        return self._layout.place(self._train_set.split.inputs(rows), MEMBERS)
-
-    def _close_epoch(self, part: _Slice, plan: Plan) -> None:
-        """Reads a slice's counts, applies the stop rule, and zeroes the counts."""
-        counts = {name: getattr(part.state, name) for name in ("step", "loss_sum", "correct")}
-        counts, standing = mesh.fetch(counts), self.standing
-        for slot, index in enumerate(part.members):
-            if standing.stopped[index]:
-                continue
-            standing.epochs[index] += 1
-            standing.loss[index] = counts["loss_sum"][slot] / plan.examples[slot]
-            standing.accuracy[index] = counts["correct"][slot] / plan.examples[slot]
-            stops = self._members[index].stops(
-                standing.epochs[index], standing.accuracy[index] == 1
+    def _start_methods(self, part: _Slice, steps: Steps) -> None:
+        """Nothing is moved unless a method keeps arrays."""
+        states = mesh.fetch(part.state.method_states)
+        started = [
+            mesh.stack(
+                [
+                    method.start_epoch(mesh.take(kept, slot), rows.ravel())
+                    for slot, rows in enumerate(steps.rows)
+                ]
             )
-            standing.stopped[index] = stops or not np.isfinite(standing.loss[index])
-        zeros = self._layout.place(jax.tree.map(np.zeros_like, counts), MEMBERS)
-        part.state = part.state.replace(**zeros)
+            for method, kept in zip(self._step.recipe.methods, states, strict=True)
+        ]
+        part.state = part.state.replace(method_states=self._layout.place(started, MEMBERS))
+
+    def _close_epoch(self) -> None:
+        """Zeroes the slices' counts, and then waits for the old ones to apply the stop rule."""
+        counts, standing = [], self.standing
+        for part in self._slices:
+            old = {name: getattr(part.state, name) for name in ("step", "loss_sum", "correct")}
+            zeros = {name: np.zeros(array.shape, array.dtype) for name, array in old.items()}
+            part.state = part.state.replace(**self._layout.place(zeros, MEMBERS))
+            part.done = zeros["step"]
+            counts.append((old["loss_sum"], old["correct"]))
+        for part, (loss_sum, correct) in zip(self._slices, mesh.fetch(counts), strict=True):
+            assert part.epoch is not None
+            examples = part.epoch[1].examples.sum(axis=1, dtype=np.int32)
+            for slot, index in enumerate(part.members):
+                if standing.stopped[index]:
+                    continue
+                standing.epochs[index] += 1
+                standing.loss[index] = loss_sum[slot] / examples[slot]
+                standing.accuracy[index] = correct[slot] / examples[slot]
+                stops = self._members[index].stops(
+                    standing.epochs[index], standing.accuracy[index] == 1
+                )
+                standing.stopped[index] = stops or not np.isfinite(standing.loss[index])
+
+
+def _steps_per_dispatch(
+    step: CompiledStep, train_set: TrainSet, variables: Variables, members: Sequence[Member]
+) -> int:
+    """Evened out over an epoch, so that few are padding. Weights have no say, so never compile."""
+    layout, size = step.layout, step.recipe.batch_size
+    passes = _PASSES_IN_A_STEP * layout.members_per_device * size // layout.batch_devices
+    most = dispatch.group_size(
+        layout.platform,
+        _MOST_STEPS_A_DISPATCH,
+        lambda: passes * forward_flops(step.recipe.network, variables),
+        layout.height * size * train_set.split.array[:1].nbytes if train_set.streams else 0,
+    )
+    steps = math.ceil(len(train_set) // min(member.shares for member in members) / size)
+    return math.ceil(steps / math.ceil(steps / most))
 
 
 def _fresh_state(

@@ -12,10 +12,10 @@ from flax import struct
 
 from agls_jax.errors import InputError
 from agls_jax.networks.network import Network, Outputs, Variables
-from agls_jax.runtime import compiler_options
+from agls_jax.runtime import compiler_options, dispatch
 from agls_jax.runtime.mesh import EVERYWHERE, MEMBERS, Layout
 from agls_jax.training import augmentation, randomness
-from agls_jax.training.batch import Batch, Plan
+from agls_jax.training.batch import Batch, Plan, Steps
 from agls_jax.training.members import Member
 from agls_jax.training.methods.base import Method
 from agls_jax.training.optimizers.base import Hyperparameters, Optimizer
@@ -53,7 +53,7 @@ class State(struct.PyTreeNode):
 
 
 class CompiledStep:
-    """A recipe's step for one layout. It holds no data."""
+    """A recipe's `train_steps` for one layout. It holds no data."""
 
     def __init__(self, recipe: Recipe, layout: Layout):
         self.recipe, self.layout = recipe, layout
@@ -61,34 +61,49 @@ class CompiledStep:
             recipe.optimizer.init, compiler_options=compiler_options.for_few_calls()
         )
         self.run = layout.lift(
-            functools.partial(train_step, recipe, layout.batch_axis),
+            functools.partial(train_steps, recipe, layout.batch_axis),
             inputs=(MEMBERS, MEMBERS, MEMBERS, EVERYWHERE, EVERYWHERE),
             outputs=MEMBERS,
             donate_first=True,
         )
 
 
-def train_step(
+def train_steps(
     recipe: Recipe,
     axis_name: str | None,
     state: State,
     plan: Plan,
-    streamed: jax.Array | None,
+    steps: Steps,
     inputs: jax.Array | None,
     targets: jax.Array,
 ) -> tuple[State, jax.Array]:
-    """Returns the state after one batch, and that batch's loss.
+    """Returns the state after `steps`, and their losses `[steps]`.
 
     Args:
-      axis_name: the mesh axis over which the network's work on the batch is split, if it is.
-      streamed: this batch's inputs, if the train set's are not on the device.
-      inputs: the train set's, if they are.
+      axis_name: the mesh axis over which the network's work on a batch is split, if it is.
+      inputs: the train set's, `[examples, features]`, unless it streams.
       targets: the train set's, `[examples]` or `[examples, classes]`.
     """
+
+    def one(state: State, step: Steps) -> tuple[State, jax.Array]:
+        return _train_step(recipe, axis_name, state, plan, step, inputs, targets)
+
+    return dispatch.scan(one, state, steps)
+
+
+def _train_step(
+    recipe: Recipe,
+    axis_name: str | None,
+    state: State,
+    plan: Plan,
+    step: Steps,
+    inputs: jax.Array | None,
+    targets: jax.Array,
+) -> tuple[State, jax.Array]:
     key = jax.random.fold_in(randomness.as_key(plan.key), state.step)
     batch_key, network_key = jax.random.split(key)
-    batch = _draw_batch(recipe, batch_key, state.step, plan, streamed, inputs, targets)
-    count = batch.real.sum()
+    batch = _draw_batch(recipe, batch_key, plan, step, inputs, targets)
+    count = step.examples
     methods = list(zip(recipe.methods, state.method_states, strict=True))
 
     def mean_loss(params: Any) -> tuple[jax.Array, tuple[Outputs, Variables]]:
@@ -104,7 +119,7 @@ def train_step(
     (loss, (outputs, changed)), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
     if axis_name:
         gradients = jax.lax.pmean(gradients, axis_name)
-    hyperparameters = Hyperparameters(plan.learning_rates[state.step], plan.weight_decay)
+    hyperparameters = Hyperparameters(step.learning_rate, plan.weight_decay)
     params, optimizer_state = recipe.optimizer.update(
         gradients, state.optimizer_state, params, hyperparameters, active
     )
@@ -123,36 +138,28 @@ def train_step(
 
 
 def _draw_batch(
-    recipe: Recipe,
-    key: jax.Array,
-    step: jax.Array,
-    plan: Plan,
-    streamed: jax.Array | None,
-    inputs: Any,
-    targets: jax.Array,
+    recipe: Recipe, key: jax.Array, plan: Plan, step: Steps, inputs: Any, targets: jax.Array
 ) -> Batch:
     """Every device draws the whole batch, so the draws do not depend on how it is then split."""
     size, architecture = recipe.batch_size, recipe.network.architecture
     augment_key, method_key = jax.random.split(key)
-    rows, weights = (
-        jax.lax.dynamic_slice_in_dim(each, step * size, size) for each in (plan.order, plan.weights)
-    )
-    inputs, targets = inputs[rows] if streamed is None else streamed, targets[rows]
+    inputs, targets = inputs[step.rows] if step.inputs is None else step.inputs, targets[step.rows]
+    inputs = inputs.reshape(size, *architecture.inputs.shape)
     if architecture.inputs.kind == "images":
         draws = augmentation.draw(augment_key, inputs.shape, plan.augment, recipe.flip)
         inputs = augmentation.apply(inputs, draws)
     if targets.ndim == 1:
         targets = jax.nn.one_hot(targets, len(architecture.class_names))
     batch = Batch(
-        rows=rows,
+        rows=step.rows,
         inputs=inputs.astype(jnp.float32),
         labels=targets.argmax(axis=-1),
         targets=optax.smooth_labels(targets, plan.epsilon),
-        weights=weights,
-        real=step * size + jnp.arange(size) < plan.examples,
+        weights=step.weights,
+        real=jnp.arange(size) < step.examples,
     )
     changes = [method.change_batch for method in recipe.methods]
-    return jax.lax.switch(plan.method, changes, batch, plan.draws[step], method_key)
+    return jax.lax.switch(plan.method, changes, batch, step.draw, method_key)
 
 
 def _forward(

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import math
 from typing import Any
 
 import jax
@@ -45,16 +44,20 @@ class TrainSet:
     def streams(self) -> bool:
         if self.stream is not None:
             return self.stream
-        size = len(self) * math.prod(self.split.shape) * self.split.array.itemsize
+        size = len(self) * self.split.array[:1].nbytes
         memory = jax.local_devices()[0].memory_stats() or {}
         if "bytes_limit" in memory:
             return size > memory["bytes_limit"] // 4
         return size * jax.local_device_count() > _CPU_DATA_BYTES
 
     def on_devices(self, layout: Layout) -> tuple[jax.Array | None, jax.Array]:
-        """The inputs, unless they stream, and the targets. Only the last layout's are kept."""
+        """The inputs, unless they stream, and the targets. Only the last layout's are kept.
+
+        The inputs are flat, `[examples, features]`: to gather images, a TPU would lay the whole
+        set out anew in every step.
+        """
         if layout not in self._placed:
             self._placed.clear()
-            inputs = None if self.streams else self.split.inputs()
+            inputs = None if self.streams else self.split.inputs().reshape(len(self), -1)
             self._placed[layout] = layout.place((inputs, self.targets), EVERYWHERE)
         return self._placed[layout]

@@ -19,33 +19,9 @@ from agls_jax.runtime.placement import Placement
 from agls_jax.training import randomness
 from agls_jax.training.members import Member
 from agls_jax.training.stack import Stack, Standing
+from agls_jax.training.stage import Fit, Stage
 from agls_jax.training.step import CompiledStep, Recipe, State
 from agls_jax.training.train_set import TrainSet
-
-
-@dataclasses.dataclass(frozen=True)
-class Stage:
-    """One stack's training from start to stop. Its name and round are unique within a run.
-
-    Attributes:
-      name: what the history and the progress call it.
-      round: 0 unless it carries on from trained weights; each round has its own random draws.
-      of_rounds: how many rounds there are, if it is one of AGLS's.
-      grid: a member that diverges keeps its non-finite weights, and does not end the run.
-    """
-
-    name: str
-    round: int = 0
-    of_rounds: int = 0
-    grid: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class Fit:
-    """Trained members' variables, and how many epochs each one took."""
-
-    variables: Variables
-    epochs: list[int]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -42,6 +42,23 @@ def test_correctness_is_scaled_and_never_divides_by_zero(fewest, epoch, expected
     np.testing.assert_allclose(crl.correctness(np.array([1, 3, 5]), fewest, epoch), expected)
 
 
+def test_the_fewest_of_a_members_own_counts_is_followed_exactly():
+    method, random, own = tiny.method("crl"), np.random.default_rng(0), np.arange(2, 11)
+    record, seen = method.init_state(12), set()
+    for _ in range(40):
+        batches = random.permutation(own).reshape(3, 3)
+        starts = (0, random.integers(3))  # The second is a resume.
+        for step, rows in enumerate(batches):
+            if step in starts:
+                record = method.start_epoch(method.checkpointed(record), np.resize(batches, 12))
+            correct = jnp.array(random.random(3) < 0.6)
+            record = jax.tree.map(jnp.array, record)
+            record = jax.device_get(method.update_state(record, Batch(rows, *[None] * 5), correct))
+            assert record.fewest + (record.holders == 0) == record.counts[own].min()
+            seen.add((step, bool(record.holders == 0)))
+    assert {(1, True), (2, False)} <= seen
+
+
 def test_correctness_ranking():
     # Confidences are 0.7 and 0.6.
     partners = np.array([1, 0])

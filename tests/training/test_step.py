@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from scipy import special
 
-from agls_jax.training.batch import Plan
+from agls_jax.runtime import mesh
+from agls_jax.training.batch import Plan, Steps
+from agls_jax.training.methods import crl
 from agls_jax.training.optimizers.base import Hyperparameters
-from agls_jax.training.step import State, train_step
+from agls_jax.training.step import State, train_steps
 from tests import tiny
 
 IMAGES, LABELS = tiny.examples(6)
@@ -27,26 +29,19 @@ def step(method, *, at=0, epsilon=0.0, counts=(0,) * 6, weights=(1,) * 6, steps=
     recipe = tiny.recipe(network, 4, METHODS)
     variables = network.init(jax.random.key(0))
     optimizer = recipe.optimizer.init(variables["params"], Hyperparameters(0, 0))
-    state = State(variables, optimizer, [np.int32(counts), *[None] * 5], at, 0.0, np.int32(0))
-    plan = Plan(
-        order=ORDER,
-        weights=np.float32(weights)[ORDER],
-        examples=6,
-        epoch=5,
-        key=np.uint32([1, 2]),
-        learning_rates=np.float32([0.1] * 2),
-        weight_decay=0.01,
-        epsilon=epsilon,
-        augment=False,
-        method=METHODS.index(method),
-        draws=np.float32([0.7] * 2),
+    record = recipe.methods[0].start_epoch(crl.Record(np.int32(counts)), ORDER)
+    state = State(variables, optimizer, [record, *[None] * 5], at, 0.0, np.int32(0))
+    plan = Plan(5, np.uint32([1, 2]), 0.01, epsilon, augment=False, method=METHODS.index(method))
+    rows, taken = np.resize(ORDER, (3, 4)), np.s_[at : at + steps]
+    epoch = Steps(
+        rows, np.float32(weights)[rows], np.int32([4, 2, 0]), np.full(3, 0.1), np.full(3, 0.7)
     )
-    for _ in range(steps):
-        state, loss = compiled(recipe, None, state, plan, None, IMAGES, LABELS)
-    return kernel(variables), state, float(loss)
+    flat = IMAGES.reshape(len(IMAGES), -1)
+    state, losses = compiled(recipe, None, state, plan, mesh.take(epoch, taken), flat, LABELS)
+    return kernel(variables), state, float(losses[-1])
 
 
-compiled = jax.jit(train_step, static_argnums=(0, 1))
+compiled = jax.jit(train_steps, static_argnums=(0, 1))
 
 
 def kernel(variables):
@@ -69,7 +64,7 @@ def test_two_updates_add_decay_before_momentum_and_ignore_fillers():
         weights = weights - 0.1 * velocity
         correct += (probs.argmax(1) == LABELS[rows]).sum()
     np.testing.assert_allclose(kernel(state.variables), weights, atol=1e-6)
-    assert state.correct == correct == state.method_states[0].sum()
+    assert state.correct == correct == state.method_states[0].counts.sum()
 
 
 def test_entropy_and_focal_members_use_their_own_loss():

@@ -16,7 +16,7 @@ from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.studies import equality
 from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, run_part
 from agls_jax.training.members import Member, ensemble
-from agls_jax.training.trainer import Stage
+from agls_jax.training.stage import Stage
 
 SOURCES: tuple[Diversity, ...] = ("diff_init", "diff_order", "diff_data", "all_diff")
 _COMPLEMENTS = {

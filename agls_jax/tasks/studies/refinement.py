@@ -23,7 +23,7 @@ from agls_jax.tasks.studies.base import (
 from agls_jax.training import methods
 from agls_jax.training.members import Member, ensemble
 from agls_jax.training.methods import Method
-from agls_jax.training.trainer import Fit, Stage
+from agls_jax.training.stage import Fit, Stage
 
 METRICS = (
     *("accuracy", "ece", "auroc", "aupr_success", "aupr_error", "fpr95"),

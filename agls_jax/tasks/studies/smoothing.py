@@ -24,7 +24,7 @@ from agls_jax.tasks.studies.base import (
     unseen_accuracy,
 )
 from agls_jax.training.members import Member, ensemble
-from agls_jax.training.trainer import Fit, Stage
+from agls_jax.training.stage import Fit, Stage
 
 CONTROLS = {"restarts": 0.0, "fixed_epsilon": 0.1}
 _ORACLES = ("opt_ls", "best_agls")

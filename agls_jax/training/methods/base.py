@@ -54,6 +54,17 @@ class Method:
     def init_state(self, examples: int) -> Any:
         """Arrays that one member keeps through a stage. They are checkpointed."""
 
+    def start_epoch(self, state: Any, rows: np.ndarray) -> Any:
+        """Adds to the state, on the host, what a step would have to read all of `rows` for.
+
+        These are the member's, with repeats. It is called again on resuming within an epoch.
+        """
+        return state
+
+    def checkpointed(self, state: Any) -> Any:
+        """The state less whatever `start_epoch` added."""
+        return state
+
     def update_state(self, state: Any, batch: Batch, correct: jax.Array) -> Any:
         """The state after a step that predicted the `correct` examples, `[batch]`."""
         return state

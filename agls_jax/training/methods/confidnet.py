@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import jax
 import optax
@@ -15,7 +16,10 @@ from agls_jax.training.members import Member
 from agls_jax.training.methods.base import Method
 from agls_jax.training.optimizers.adam import Adam
 from agls_jax.training.schedules import Schedule
-from agls_jax.training.trainer import Fit, Stage, Trainer
+from agls_jax.training.stage import Fit, Stage
+
+if TYPE_CHECKING:
+    from agls_jax.training.trainer import Trainer
 
 _HEAD_LEARNING_RATE = 1e-4
 _ENCODER_LEARNING_RATE = 1e-6
@@ -45,7 +49,7 @@ class ConfidNet(Method):
 
     def train_later_stages(
         self,
-        trainer: Trainer,
+        trainer: "Trainer",
         members: Sequence[Member],
         variables: Variables,
         prefix: str = "",

@@ -3,6 +3,8 @@
 Confidence should rank two examples as does the number of times that each was predicted correctly.
 """
 
+from typing import Any, NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,17 +14,43 @@ from agls_jax.training.batch import Batch, Plan
 from agls_jax.training.methods.base import Method
 
 
+class Record(NamedTuple):
+    """How often each example was predicted correctly.
+
+    An epoch adds at most 1 to a count, so the least count rises by 1 once all that had it have.
+
+    Attributes:
+      counts: `[examples]`.
+      fewest: the least count among the member's examples, at the start of the epoch.
+      holders: how many of them have that count still.
+    """
+
+    counts: Any
+    fewest: Any = None
+    holders: Any = None
+
+
 class CorrectnessRanking(Method):
-    def init_state(self, examples: int) -> np.ndarray:
-        return np.zeros(examples, np.int32)
+    def init_state(self, examples: int) -> Record:
+        return Record(np.zeros(examples, np.int32))
 
-    def update_state(self, counts: jax.Array, batch: Batch, correct: jax.Array) -> jax.Array:
-        return counts.at[batch.rows].add(correct.astype(counts.dtype))
+    def start_epoch(self, record: Record, rows: np.ndarray) -> Record:
+        own = record.counts[np.bincount(rows, minlength=len(record.counts)) > 0]
+        return Record(record.counts, own.min(), np.int32((own == own.min()).sum()))
 
-    def batch_loss(
-        self, outputs: Outputs, batch: Batch, counts: jax.Array, plan: Plan
-    ) -> jax.Array:
-        scaled = correctness(counts[batch.rows], counts[plan.order].min(), plan.epoch)
+    def checkpointed(self, record: Record) -> Record:
+        return Record(record.counts)
+
+    def update_state(self, record: Record, batch: Batch, correct: jax.Array) -> Record:
+        counts, fewest, holders = record
+        risen = (correct & (counts[batch.rows] == fewest)).sum(dtype=holders.dtype)
+        return Record(
+            counts.at[batch.rows].add(correct.astype(counts.dtype)), fewest, holders - risen
+        )
+
+    def batch_loss(self, outputs: Outputs, batch: Batch, record: Record, plan: Plan) -> jax.Array:
+        fewest = record.fewest + (record.holders == 0)
+        scaled = correctness(record.counts[batch.rows], fewest, plan.epoch)
         following = (jnp.arange(len(scaled)) + 1) % jnp.maximum(batch.real.sum(), 1)
         ranking = ranking_loss(outputs.logits, scaled, following)
         return self.loss(outputs.logits, batch.targets) + ranking
