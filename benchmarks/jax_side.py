@@ -21,6 +21,7 @@ from agls_jax.runtime.allocator import keep_freed_memory
 from agls_jax.runtime.mesh import MEMBERS, Layout
 from agls_jax.runtime.placement import Placement
 from agls_jax.tasks.train import Train
+from agls_jax.training.members import Member
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep, Recipe
 from agls_jax.training.train_set import TrainSet
@@ -74,29 +75,42 @@ def _start(cpu_devices: int) -> None:
     jax.config.update("jax_enable_compilation_cache", False)
 
 
-def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> Result:
+def training(
+    work: Workload, lowering: str, method: str = "cross_entropy"
+) -> tuple[Recipe, list[Member]]:
+    """The workload's recipe, and members that never stop."""
     train = TrainConfig(
         epochs=sys.maxsize,
         stop_when_fit=False,
         learning_rate=RATE,
         momentum=MOMENTUM,
         weight_decay=DECAY,
+        method=method,
     )
     config = Config(
         data=DataConfig(augment=True), ensemble=EnsembleConfig(size=work.members), train=train
     )
-    data, network = Split.from_arrays(*work.data()), _classifier(work, lowering)
-    task = Train(config)
+    task, network = Train(config), classifier(work, lowering)
     recipe = Recipe(network, task.optimizer, work.batch, flip=True, methods=(task.method,))
-    init = jax.jit(network.init, compiler_options=compiler_options.for_few_calls())
-    variables = mesh.stack([jax.device_get(init(jax.random.key(m))) for m in range(work.members)])
-    stack = Stack(
-        CompiledStep(recipe, layout), TrainSet(data, data.labels), variables, task.members, 0
-    )
+    return recipe, [dataclasses.replace(member, method=task.method) for member in task.members]
 
+
+def time_epochs(work: Workload, stack: Stack) -> tuple[float, float]:
+    """Returns the seconds of a step, and those of compiling."""
     seconds, to_compile = work.time(lambda: list(stack.train_epoch()))
     if stack.standing.stopped.any():
         raise RuntimeError("a member diverged and stopped, so the timing would be too good")
+    return seconds / work.steps, to_compile
+
+
+def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> Result:
+    recipe, members = training(work, lowering)
+    data, network = Split.from_arrays(*work.data()), classifier(work, lowering)
+    init = jax.jit(network.init, compiler_options=compiler_options.for_few_calls())
+    variables = mesh.stack([jax.device_get(init(jax.random.key(m))) for m in range(work.members)])
+    stack = Stack(CompiledStep(recipe, layout), TrainSet(data, data.labels), variables, members, 0)
+
+    seconds, to_compile = time_epochs(work, stack)
     images_per_second = None
     if evaluate:
         # Every call copies the weights to the devices, which a tiny set of images would overstate.
@@ -105,10 +119,10 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
             data.take(np.tile(data.rows, 4)),
         )
         images_per_second = len(test) / work.time(lambda: predictor(variables, test))[0]
-    return Result(seconds / work.steps, to_compile, images_per_second, _peak_bytes())
+    return Result(seconds, to_compile, images_per_second, _peak_bytes())
 
 
-def _classifier(work: Workload, lowering: str) -> Classifier:
+def classifier(work: Workload, lowering: str) -> Classifier:
     inputs = InputSpec("images", (work.size, work.size, 3), 255, (MEAN,) * 3, (STD,) * 3)
     names = tuple(map(str, range(CLASSES)))
     architecture = Architecture(work.network, inputs, names, work.dtype, dropout=0.0)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from benchmarks.workload import Result, Workload, cores
+from benchmarks.workload import Result, Workload, cores, positive, table_row
 
 # Steps in an epoch, which then takes about a second on a CPU core.
 _CPU_STEPS = {"resnet18": 6, "resnet18_cifar": 2, "vgg16_bn": 2, "wrn22_2": 2, "convnet": 40}
@@ -35,12 +35,12 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add, networks = parser.add_argument, ["resnet18", "vgg16_bn", "wrn22_2", "convnet"]
     add("--networks", nargs="+", choices=list(_CPU_STEPS), default=networks)
-    add("--members", nargs="+", type=_positive, default=[2])
-    add("--batch", nargs="+", type=_positive, default=[64])
-    add("--size", type=_positive, default=32, help="the images' height and width")
+    add("--members", nargs="+", type=positive, default=[2])
+    add("--batch", nargs="+", type=positive, default=[64])
+    add("--size", type=positive, default=32, help="the images' height and width")
     add("--dtype", choices=["float32", "bfloat16"], default="float32")
-    add("--steps", type=_positive, help="steps in an epoch")
-    add("--repeats", type=_positive, default=3, help="timed epochs, of which the median counts")
+    add("--steps", type=positive, help="steps in an epoch")
+    add("--repeats", type=positive, default=3, help="timed epochs, of which the median counts")
     add("--lowerings", nargs="+", default=[], help="also time our loop with these")
     add(
         "--rivals",
@@ -50,12 +50,6 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
         help="(default: vmap torch)",
     )
     return parser.parse_args(argv)
-
-
-def _positive(text: str) -> int:
-    if int(text) < 1:
-        raise argparse.ArgumentTypeError("must be at least 1")
-    return int(text)
 
 
 def _apart(module: str, function: str, *args: Any) -> Any:
@@ -82,7 +76,7 @@ def _results(work: Workload, platform: str, args: Any) -> Iterator[tuple[str, Re
 
 
 def _print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
+    print(table_row(*cells), flush=True)
 
 
 def main(argv: list[str] | None = None) -> None:

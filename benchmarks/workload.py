@@ -1,5 +1,6 @@
 """What both sides of the training benchmark are asked to do, and how it is timed."""
 
+import argparse
 import dataclasses
 import os
 import statistics
@@ -57,3 +58,13 @@ class Result:
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def table_row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"

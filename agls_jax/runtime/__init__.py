@@ -1,1 +1,1 @@
-"""The machine: devices, the mesh, hosts, signals, compiler options and the allocator."""
+"""The machine: devices, the mesh, hosts, signals, dispatch, compiler options and the allocator."""

@@ -72,7 +72,7 @@ class Stack:
         self._planner = Planner(step.recipe, train_set, members, round_index)
         self._state = _fresh_state(step, len(train_set), variables, members)
         self._slices: list[_Slice] = []
-        self.steps_per_dispatch = _steps_per_dispatch(step, train_set, variables, members)
+        self.steps_per_dispatch = steps_per_dispatch(step, train_set, variables, members)
         zeros = functools.partial(np.zeros, len(members))
         self.standing = Standing(zeros(np.int32), zeros(float), zeros(float), zeros(bool))
 
@@ -214,7 +214,7 @@ class Stack:
                 standing.stopped[index] = stops or not np.isfinite(standing.loss[index])
 
 
-def _steps_per_dispatch(
+def steps_per_dispatch(
     step: CompiledStep, train_set: TrainSet, variables: Variables, members: Sequence[Member]
 ) -> int:
     """Evened out over an epoch, so that few are padding. Weights have no say, so never compile."""
