@@ -1,8 +1,8 @@
 """PyTorch's side of the training benchmark, with every advantage that we know to give it."""
 
 import multiprocessing
+import threading
 from concurrent.futures import ProcessPoolExecutor
-from multiprocessing.synchronize import Barrier
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +11,9 @@ from agls_jax.runtime.allocator import keep_freed_memory
 from benchmarks import torch_networks
 from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
 
-_barrier: Barrier  # keeps the worker processes in step, so that all are timed under full load
+_barrier: (
+    threading.Barrier
+)  # keeps the worker processes in step, so that all are timed under full load
 
 
 def can_use(platform: str) -> bool:
@@ -29,7 +31,13 @@ def measure(work: Workload, platform: str, processes: int, compiled: bool) -> Re
         return max((job.result() for job in jobs), key=lambda result: result.step_seconds)
 
 
-def _join(barrier: Barrier) -> None:
+def measure_here(work: Workload, platform: str) -> Result:
+    """Trains one member after another, in this process."""
+    _join(threading.Barrier(1))
+    return _work(work, platform, 0, 1, compiled=False)
+
+
+def _join(barrier: threading.Barrier) -> None:
     global _barrier
     _barrier = barrier
     keep_freed_memory()
