@@ -67,11 +67,11 @@ class BuiltInNetwork(nn.Module):
     @nn.compact
     def features(self, images: jax.Array, train: bool = False) -> jax.Array:
         """Returns what the head reads: float32 `[batch, features]`."""
-        return self.body(LOWERINGS[self.lowering].lay_out(images.astype(self.dtype)), train)
+        return self.body(images.astype(self.dtype), train)
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:
-        """Maps images in the lowering's layout to float32 `[batch, features]`."""
+        """Maps `[batch, height, width, channels]` to float32 `[batch, features]`."""
         raise NotImplementedError
 
     @nn.nowrap
@@ -92,19 +92,13 @@ class BuiltInNetwork(nn.Module):
         return BatchNorm(self.lowering, self.axis_name, pool, name=name)(x, train)
 
     @nn.nowrap
-    def global_mean(self, x: jax.Array) -> jax.Array:
-        return jnp.mean(x, LOWERINGS[self.lowering].space, dtype=jnp.float32)
-
-    @nn.nowrap
     def drop(self, x: jax.Array, train: bool) -> jax.Array:
-        """Dropout. Each layout, and each share of a split batch, takes its part of one mask."""
+        """Dropout. A share of a split batch takes its own rows of the whole batch's mask."""
         if not train or not self.dropout:
             return x
-        batch_axis = LOWERINGS[self.lowering].batch_axis if x.ndim == 4 else 0
-        *space, batch, channels = jnp.moveaxis(x, batch_axis, -2).shape
         shares = lax.axis_size(self.axis_name) if self.axis_name else 1
-        whole = (*space, shares * batch, channels)
+        whole = (shares * len(x), *x.shape[1:])
         keep = jax.random.bernoulli(self.make_rng("dropout"), 1 - self.dropout, whole)
         if self.axis_name:
-            keep = lax.dynamic_slice_in_dim(keep, lax.axis_index(self.axis_name) * batch, batch, -2)
-        return jnp.where(jnp.moveaxis(keep, -2, batch_axis), x / (1 - self.dropout), 0)
+            keep = lax.dynamic_slice_in_dim(keep, lax.axis_index(self.axis_name) * len(x), len(x))
+        return jnp.where(keep, x / (1 - self.dropout), 0)

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 
 from agls_jax.networks.built_in import BuiltInNetwork
+from agls_jax.networks.pooling import global_mean
 
 
 class ConvNet(BuiltInNetwork):
@@ -15,4 +16,4 @@ class ConvNet(BuiltInNetwork):
         for i, width in enumerate((16, 32, 64, 128), 1):
             x = self.conv(f"conv{i}", x, width)
             x = nn.relu(self.norm(f"bn{i}", x, train, pool=2 if i < 4 else 0))
-        return self.drop(self.global_mean(x), train)
+        return self.drop(global_mean(x), train)

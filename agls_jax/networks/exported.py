@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from agls_jax.errors import InputError
 from agls_jax.networks.architecture import Architecture
 from agls_jax.networks.classifier import Classifier
-from agls_jax.networks.conv.stock import _member_by_member
+from agls_jax.networks.conv.stock import member_by_member
 from agls_jax.networks.network import Outputs, Variables
 
 NEEDS_MODULE = (
@@ -61,7 +61,7 @@ class Exported:
         axis_name: str | None = None,
     ) -> tuple[Outputs, Variables]:
         # An exported program has no rule for `vmap`.
-        call = _member_by_member(lambda inputs, *leaves: self._logits(list(leaves), inputs))
+        call = member_by_member(lambda inputs, *leaves: self._logits(list(leaves), inputs))
         return Outputs(call(inputs, *jax.tree.leaves(variables))), {}
 
     def _logits(self, leaves: list[jax.Array], inputs: jax.Array) -> jax.Array:

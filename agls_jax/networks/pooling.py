@@ -1,4 +1,7 @@
-"""Max-pooling at stride 2: windows of 2 without padding, or of 3 with a padding of 1."""
+"""Pooling of maps `[batch, height, width, channels]`.
+
+Max-pools have stride 2: windows of 2 without padding, or of 3 with a padding of 1.
+"""
 
 import functools
 
@@ -9,19 +12,20 @@ import jax.numpy as jnp
 from agls_jax.networks.windows import taps
 
 
+def global_mean(x: jax.Array) -> jax.Array:
+    return jnp.mean(x, (1, 2), dtype=jnp.float32)
+
+
 def by_windows(x: jax.Array, size: int) -> jax.Array:
-    """XLA's own pooling, of `[batch, height, width, channels]`."""
+    """XLA's own max-pool."""
     pad = (size - 1) // 2
     return nn.max_pool(x, (size, size), (2, 2), [(pad, pad)] * 2)
 
 
 def by_slices(x: jax.Array, size: int) -> jax.Array:
-    """Pools `[height, width, batch, channels]`.
-
-    The gradient of XLA's own pooling costs more on a CPU than the convolution before it.
-    """
+    """A max-pool for a CPU, where the gradient of XLA's costs more than a convolution."""
     pad = (size - 1) // 2
-    for axis in (1, 0):  # in this order, ties go to the first value in reading order
+    for axis in (2, 1):  # in this order, ties go to the first value in reading order
         count = (x.shape[axis] + pad) // 2
         x = _largest(taps(x, axis, range(-pad, size - pad), 2, count, fill=-jnp.inf))
     return x

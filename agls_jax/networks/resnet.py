@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 
 from agls_jax.networks.built_in import BuiltInNetwork
+from agls_jax.networks.pooling import global_mean
 
 
 class ResNet18(BuiltInNetwork):
@@ -15,7 +16,7 @@ class ResNet18(BuiltInNetwork):
         for stage, width in enumerate((64, 128, 256, 512), 1):
             x = self.block(f"layer{stage}_0", x, width, 1 if stage == 1 else 2, train)
             x = self.block(f"layer{stage}_1", x, width, 1, train)
-        return self.drop(self.global_mean(x), train)
+        return self.drop(global_mean(x), train)
 
     @nn.nowrap
     def stem(self, x: jax.Array, train: bool) -> jax.Array:

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 
 from agls_jax.networks.built_in import BuiltInNetwork, Dense
+from agls_jax.networks.pooling import global_mean
 
 
 class VGG16(BuiltInNetwork):
@@ -17,5 +18,5 @@ class VGG16(BuiltInNetwork):
             for i in range(1, depth + 1):
                 x = self.conv(f"conv{group}_{i}", x, width, bias=True)
                 x = nn.relu(self.norm(f"bn{group}_{i}", x, train, pool=2 if i == depth else 0))
-        x = Dense(512, name="dense")(self.global_mean(x))
+        x = Dense(512, name="dense")(global_mean(x))
         return self.drop(nn.relu(self.norm("dense_bn", x, train)), train)

@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 
 from agls_jax.networks.built_in import BuiltInNetwork
+from agls_jax.networks.pooling import global_mean
 
 
 class WideResNet22(BuiltInNetwork):
@@ -15,7 +16,7 @@ class WideResNet22(BuiltInNetwork):
         for stage, (width, stride) in enumerate([(32, 1), (64, 2), (128, 2)], 1):
             for i in range(3):
                 x = self.block(f"layer{stage}_{i}", x, width, stride if i == 0 else 1, train)
-        return self.global_mean(nn.relu(self.norm("bn", x, train)))
+        return global_mean(nn.relu(self.norm("bn", x, train)))
 
     @nn.nowrap
     def block(self, name: str, x: jax.Array, width: int, stride: int, train: bool) -> jax.Array:

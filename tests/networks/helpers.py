@@ -67,7 +67,7 @@ def recorded_decisions(lowering):
     relu, real = nn.relu, LOWERINGS[lowering]
 
     def as_torch(x):
-        return jnp.moveaxis(x, (real.batch_axis, 3), (0, 1)) if x.ndim == 4 else x
+        return jnp.moveaxis(x, -1, 1)
 
     def recording_pool(x, size):
         pooled.append(as_torch(x))

@@ -11,19 +11,14 @@ from tests.networks.helpers import assert_close, normal
 
 
 def conv(x, kernel, stride, lowering):
-    """Takes and gives `[height, width, batch, channels]`, whatever the lowering's layout."""
-    lowering = LOWERINGS[lowering]
-    y = lowering.conv(jnp.moveaxis(x, 2, lowering.batch_axis), kernel, stride)
-    return jnp.moveaxis(y, lowering.batch_axis, 2)
+    return LOWERINGS[lowering].conv(x, kernel, stride)
 
 
 def reference(x, kernel, stride):
     pad = [(len(kernel) // 2,) * 2] * 2
-    images = jnp.moveaxis(x, 2, 0)
-    y = lax.conv_general_dilated(
-        images, kernel, (stride, stride), pad, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    return lax.conv_general_dilated(
+        x, kernel, (stride, stride), pad, dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
-    return jnp.moveaxis(y, 0, 2)
 
 
 def value_and_gradients(function, x, kernel):
@@ -46,20 +41,33 @@ def value_and_gradients(function, x, kernel):
         (2, 1, 8, 3, 2),
         (9, 2, 3, 7, 2),
         (5, 4, 8, 1, 2),
+        (3, 8, 3, 3, 1),  # blocks of four columns
+        (5, 15, 3, 7, 2),
     ],
 )
 def test_cpu_lowering_equals_lax_conv(height, width, channels, size, stride):
-    operands = normal(height, width, 3, channels), normal(size, size, channels, 5)
+    operands = normal(3, height, width, channels), normal(size, size, channels, 5)
     ours = functools.partial(conv, stride=stride, lowering="cpu")
     theirs = functools.partial(reference, stride=stride)
     evaluate = jax.jit(value_and_gradients, static_argnums=0)
     assert_close(evaluate(ours, *operands), evaluate(theirs, *operands))
 
 
+@pytest.mark.parametrize("batch", [32, 37])
+def test_a_batch_in_chunks_equals_lax_conv(batch):
+    x, kernels = normal(batch, 30, 28, 8), normal(2, 3, 3, 8, 32)
+    ours, theirs = (
+        jax.jit(jax.vmap(functools.partial(value_and_gradients, function), (None, 0)))
+        for function in (lambda *a: conv(*a, 1, "cpu"), lambda *a: reference(*a, 1))
+    )
+    assert "stablehlo.while" in ours.lower(x, kernels).as_text()
+    assert_close(ours(x, kernels), theirs(x, kernels))
+
+
 @pytest.mark.parametrize("lowering", LOWERINGS)
 @pytest.mark.parametrize(("stride", "shared_input"), [(1, False), (2, True)])
 def test_a_stack_equals_its_members_alone(lowering, stride, shared_input):
-    x, kernels = normal(2, 5, 3, 4, 8), normal(2, 3, 3, 8, 6)
+    x, kernels = normal(2, 4, 5, 3, 8), normal(2, 3, 3, 8, 6)
     ours = functools.partial(conv, stride=stride, lowering=lowering)
     theirs = functools.partial(reference, stride=stride)
     stack = jax.vmap(functools.partial(value_and_gradients, ours), (None if shared_input else 0, 0))
@@ -78,7 +86,7 @@ def test_only_the_grouped_lowering_groups_the_members(lowering, grouped):
 
 @pytest.mark.parametrize("lowering", LOWERINGS)
 def test_bfloat16_is_rounded_only_once(lowering):
-    x, kernel = (a.astype(jnp.bfloat16) for a in (normal(4, 4, 3, 32), normal(3, 3, 32, 5)))
+    x, kernel = (a.astype(jnp.bfloat16) for a in (normal(3, 4, 4, 32), normal(3, 3, 32, 5)))
     y = conv(x, kernel, 1, lowering)
     assert y.dtype == jnp.bfloat16
     assert_close(np.float32(y), reference(np.float32(x), np.float32(kernel), 1), 2**-8)
@@ -86,7 +94,7 @@ def test_bfloat16_is_rounded_only_once(lowering):
 
 @pytest.mark.parametrize("lowering", LOWERINGS)
 def test_stride_two_pads_both_ends(lowering):
-    x = np.arange(1, 5, dtype=np.float32).reshape(1, 4, 1, 1)
+    x = np.arange(1, 5, dtype=np.float32).reshape(1, 1, 4, 1)
     assert conv(x, np.ones((3, 3, 1, 1), np.float32), 2, lowering).ravel().tolist() == [3, 9]
 
 

@@ -14,6 +14,7 @@ from agls_jax import networks
 from agls_jax.errors import InputError
 from agls_jax.networks.built_in import BuiltInNetwork, Conv
 from agls_jax.networks.lowerings import LOWERINGS
+from agls_jax.networks.pooling import global_mean
 from tests.networks.helpers import (
     assert_close,
     forward_with_decisions,
@@ -155,7 +156,7 @@ def test_initial_weights_are_drawn_as_pytorch_draws_them(convnet_variables):
     params = convnet_variables["params"]
     assert 0.99 < abs(params["conv4"]["kernel"]).max() * np.sqrt(9 * 64) <= 1
     layer = Conv(128, 3, 1, "grouped", False, BuiltInNetwork.kernel_scaling)
-    kernel = layer.init(jax.random.key(0), normal(4, 4, 1, 64))["params"]["kernel"]
+    kernel = layer.init(jax.random.key(0), normal(1, 4, 4, 64))["params"]["kernel"]
     kernel /= np.sqrt(2 / (9 * 128))
     assert kernel.std() == pytest.approx(1, abs=0.01)
     assert abs(kernel).max() > 3.5  # not truncated
@@ -223,15 +224,7 @@ class Tiny(BuiltInNetwork):
     @nn.nowrap
     def body(self, x, train):
         x = self.norm("bn", self.conv("conv", x, 4), train, pool=2)
-        return self.drop(self.global_mean(self.drop(nn.relu(x), train)), train)
-
-
-def test_every_layout_drops_the_same_units():
-    batch = normal(6, 8, 10, 3), np.arange(6) % 5
-    cpu, grouped = (Tiny(5, "float32", lowering, None, 0.3) for lowering in ("cpu", "grouped"))
-    variables = jax.jit(cpu.init)(jax.random.key(0), batch[0])
-    step = jax.jit(train_pass, static_argnums=0)
-    assert_close(step(grouped, variables, *batch), step(cpu, variables, *batch))
+        return self.drop(global_mean(self.drop(nn.relu(x), train)), train)
 
 
 def test_a_split_batch_equals_a_whole_one_with_dropout():

@@ -1,5 +1,4 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -14,17 +13,12 @@ torch = pytest.importorskip("torch")
 )
 @pytest.mark.parametrize("lowering", ["cpu", "grouped"])
 def test_max_pool_equals_pytorch_even_on_ties(height, width, size, lowering):
-    batch_axis, _, max_pool = LOWERINGS[lowering]
-
-    def pool(x):
-        return jnp.moveaxis(max_pool(jnp.moveaxis(x, 2, batch_axis), size), batch_axis, 2)
-
-    x = normal(height, width, 3, 7).round()
-    y, pullback = jax.vjp(jax.jit(pool), x)
+    x = normal(3, height, width, 7).round()
+    y, pullback = jax.vjp(jax.jit(lambda x: LOWERINGS[lowering].max_pool(x, size)), x)
     g = normal(*y.shape)
 
     leaf = torch.tensor(x, requires_grad=True)
-    expected = torch.max_pool2d(leaf.permute(2, 3, 0, 1), size, 2, size - 2).permute(2, 3, 0, 1)
+    expected = torch.max_pool2d(leaf.movedim(3, 1), size, 2, size - 2).movedim(1, 3)
     expected.backward(torch.tensor(g))
     np.testing.assert_array_equal(y, expected.detach())
     assert_close(pullback(g)[0], leaf.grad.numpy(), 1e-6)

@@ -1,8 +1,4 @@
-"""Convolution: XLA's own in `stock`, and here the CPU's, which is made of matrix products.
-
-The CPU's maps are `[height, width, batch, channels]`. A shift or a tile then moves whole blocks
-of `batch * channels` numbers, which it copies and adds as vectors whatever the layer's width.
-"""
+"""Convolution: XLA's own in `stock`, and here the CPU's, which is made of matrix products."""
 
 import functools
 
@@ -17,7 +13,7 @@ _FEWEST_WINOGRAD_CHANNELS = 8  # below this, the transforms cost more than the p
 @functools.partial(jax.jit, static_argnums=2)  # traced once for each shape
 def by_products(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Works in float32, since Winograd's transforms would magnify bfloat16's rounding."""
-    height, width, _, channels = x.shape
+    _, height, width, channels = x.shape
     operands = x.astype(jnp.float32), kernel.astype(jnp.float32)
     tileable = stride == 1 and len(kernel) == 3 and min(height, width) > 1
     if tileable and channels >= _FEWEST_WINOGRAD_CHANNELS:

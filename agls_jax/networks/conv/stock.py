@@ -1,7 +1,4 @@
-"""XLA's own convolution, which is cuDNN's on a GPU, in the two forms that `vmap` can give it.
-
-Maps are `[batch, height, width, channels]`, as cuDNN's tensor-core kernels read them.
-"""
+"""XLA's own convolution, which is cuDNN's on a GPU, in the two forms that `vmap` can give it."""
 
 import functools
 from collections.abc import Callable
@@ -23,7 +20,7 @@ def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2,))
 def conv_per_member(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Under `vmap` this and its gradients become an ordinary convolution for each member."""
-    return _member_by_member(functools.partial(conv, stride=stride))(x, kernel)
+    return member_by_member(functools.partial(conv, stride=stride))(x, kernel)
 
 
 def _forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, Any]:
@@ -34,13 +31,13 @@ def _backward(stride: int, saved: Any, g: jax.Array) -> Any:
     def gradients(x: jax.Array, kernel: jax.Array, g: jax.Array) -> Any:
         return jax.vjp(functools.partial(conv, stride=stride), x, kernel)[1](g)
 
-    return _member_by_member(gradients)(*saved, g)
+    return member_by_member(gradients)(*saved, g)
 
 
 conv_per_member.defvjp(_forward, _backward)
 
 
-def _member_by_member(function: Callable[..., Any]) -> Callable[..., Any]:
+def member_by_member(function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes `vmap` unroll `function`, where a loop would wait for one member before the next."""
     unrolled = jax.custom_batching.custom_vmap(function)
 

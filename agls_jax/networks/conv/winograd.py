@@ -12,6 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from agls_jax.networks.conv.chunks import in_chunks
 from agls_jax.networks.conv.matmul import matmul
 from agls_jax.networks.windows import interleave, taps, total
 
@@ -78,20 +79,20 @@ _WHOLE_PAIR = _Algorithm(
 
 
 def conv(x: jax.Array, kernel: jax.Array) -> jax.Array:
-    height, width, _, channels = x.shape
+    _, height, width, channels = x.shape
     down, across = _cheapest(height), _cheapest(width)
-
-    x = _transform_input(x, down, axis=0, to=0)
-    x = _transform_input(x, across, axis=2, to=1)  # [points, points, tiles, tiles, batch, in]
     transform = jnp.asarray(np.kron(down.kernel, across.kernel), kernel.dtype)
-    kernel = matmul(transform, kernel.reshape(9, -1))
+    points, tiles = len(transform), down.tiles(height) * across.tiles(width)
 
-    points = x.shape[0] * x.shape[1]
-    y = matmul(x.reshape(points, -1, channels), kernel.reshape(points, channels, -1))
-    y = y.reshape(*x.shape[:-1], -1)
+    def convolve(x: jax.Array, weights: jax.Array) -> jax.Array:
+        x = _transform_input(x, down, axis=1, to=0)
+        x = _transform_input(x, across, axis=3, to=1)  # [points, points, batch, tiles, tiles, in]
+        y = matmul(x.reshape(points, -1, channels), weights).reshape(*x.shape[:-1], -1)
+        y = interleave(_combine(across.output, jnp.unstack(y, axis=1)), 3, width)
+        return interleave(_combine(down.output, jnp.unstack(y)), 1, height)
 
-    y = interleave(_combine(across.output, jnp.unstack(y, axis=1)), 2, width)
-    return interleave(_combine(down.output, jnp.unstack(y)), 0, height)
+    weights = matmul(transform, kernel.reshape(9, -1)).reshape(points, channels, -1)
+    return in_chunks(convolve, x, weights, points * tiles * max(kernel.shape[2:]))
 
 
 def _cheapest(length: int) -> _Algorithm:
