@@ -6,7 +6,7 @@ import platform
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
-_GROWTH_TO_TIDY = 2**26
+_MOST_GROWTH = 2**30
 _STATM = Path("/proc/self/statm")
 
 _libc: ctypes.CDLL | None = None  # once its settings have been changed
@@ -31,10 +31,11 @@ def keep_freed_memory() -> None:
 
 
 def tidy_heap() -> None:
-    """Hands free blocks back if the process has grown. Call it after each step.
+    """Hands free blocks back once the process has doubled, or grown by 1 GB. Call it after a step.
 
     The hole that an aligned block leaves is often a few bytes too small for glibc to put the next
     one in. Under `keep_freed_memory`, a long run would hold many dead copies of its scratch space.
+    Steps do take turns among a few copies, though, and pay again for each that is handed back.
     """
     global _settled
     if _libc is None:
@@ -42,7 +43,7 @@ def tidy_heap() -> None:
     resident = _resident_bytes()
     if _settled is None:
         _settled = resident
-    elif resident - _settled >= _GROWTH_TO_TIDY:
+    elif resident - _settled >= min(_settled, _MOST_GROWTH):
         _libc.malloc_trim(0)
         _settled = None
     else:

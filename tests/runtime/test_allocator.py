@@ -14,7 +14,7 @@ allocator = runpy.run_path(sys.argv[1])
 allocator["keep_freed_memory"]()
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 before, held, neighbour = resident(), [], None
-for blocks in (1, 1, 2, 1, 1, 2):
+for blocks in (1, 1, 2, 1, 5, 1, 1):
     scratch = [b"x" * {BLOCK} for _ in range(blocks)]
     neighbour = neighbour or b"x" * 2**28
     del scratch
@@ -25,9 +25,9 @@ print(held)
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
-def test_a_freed_block_stays_with_the_process_until_a_second_joins_it():
+def test_a_freed_block_stays_with_the_process_until_that_has_doubled():
     held = json.loads(subprocess.check_output([sys.executable, "-c", PROBE, allocator.__file__]))
-    assert [round(size / BLOCK) for size in held] == [1, 1, 0, 1, 1, 0]
+    assert [round(size / BLOCK) for size in held] == [1, 1, 2, 2, 0, 1, 1]
 
 
 def test_other_c_libraries_are_left_alone(monkeypatch):
