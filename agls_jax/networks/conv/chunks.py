@@ -10,14 +10,14 @@ from jax import lax
 Convolution = Callable[[jax.Array, jax.Array], jax.Array]  # Of maps and weights.
 Pair = tuple[jax.Array, jax.Array]
 
-CACHED_VALUES = 2**18  # 1 MB; a core's own cache holds an intermediate or two of this size.
+_CACHED_VALUES = 2**18  # 1 MB; a core's own cache holds an intermediate or two of this size.
 _FEWEST_CHUNKS = 8  # Fewer save less than the loop's copies cost.
 
 
 def in_chunks(function: Convolution, x: jax.Array, weights: jax.Array, values: int) -> jax.Array:
     """Returns `function(x, weights)`, whose largest intermediate has `values` for each image."""
-    most = max(CACHED_VALUES // values, 1)
-    if len(x) < _FEWEST_CHUNKS * most or weights.size > CACHED_VALUES:
+    most = max(_CACHED_VALUES // values, 1)
+    if len(x) < _FEWEST_CHUNKS * most or weights.size > _CACHED_VALUES:
         return function(x, weights)
     size = min(range(most, most // 2, -1), key=lambda size: -len(x) % size)
     padded = jnp.pad(x, [(0, -len(x) % size), (0, 0), (0, 0), (0, 0)])
