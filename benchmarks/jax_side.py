@@ -21,6 +21,7 @@ from agls_jax.runtime.allocator import keep_freed_memory
 from agls_jax.runtime.mesh import MEMBERS, Layout
 from agls_jax.runtime.placement import Placement
 from agls_jax.tasks.train import Train
+from agls_jax.training.augmentation import Augmentation
 from agls_jax.training.members import Member
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep, Recipe
@@ -91,7 +92,7 @@ def training(
         data=DataConfig(augment=True), ensemble=EnsembleConfig(size=work.members), train=train
     )
     task, network = Train(config), classifier(work, lowering)
-    recipe = Recipe(network, task.optimizer, work.batch, flip=True, methods=(task.method,))
+    recipe = Recipe(network, task.optimizer, work.batch, Augmentation(flip=True), (task.method,))
     return recipe, [dataclasses.replace(member, method=task.method) for member in task.members]
 
 

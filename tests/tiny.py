@@ -15,6 +15,7 @@ from agls_jax.runs import model_files
 from agls_jax.runtime import mesh
 from agls_jax.tasks import runner
 from agls_jax.training import methods, optimizers, randomness
+from agls_jax.training.augmentation import Augmentation
 from agls_jax.training.members import ensemble
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep, Recipe
@@ -99,7 +100,7 @@ def method(name):
 
 def recipe(network, batch_size=8, methods=("cross_entropy",), optimizer="sgd"):
     built = optimizers.build(settings.resolve({"train.optimizer": optimizer}).train)
-    return Recipe(network, built, batch_size, True, tuple(map(method, methods)))
+    return Recipe(network, built, batch_size, Augmentation(flip=True), tuple(map(method, methods)))
 
 
 def step(network, layout, **options):

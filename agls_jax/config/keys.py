@@ -22,6 +22,12 @@ def _at_least(low: float, default: Any) -> Any:
     return _key(default, f"at least {low}", lambda value: low <= value < math.inf)
 
 
+def _sized(default: int) -> Any:
+    """A count that may be given as None. A task sees the number that `sizing` puts in its place."""
+    metadata = _at_least(1, default).metadata | {"sized": True}
+    return dataclasses.field(default=default, metadata=metadata)
+
+
 def _positive(default: Any) -> Any:
     return _key(default, "above 0", lambda value: 0 < value < math.inf)
 
@@ -48,6 +54,7 @@ class DataConfig:
     stream: bool | None = None
     label_column: str | int = ""
     pixel_scale: float | None = _positive(None)
+    augmentation: Literal["standard", "light"] = "standard"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +63,7 @@ class ModelConfig:
     init: str = ""
     dropout: float = _fraction(0.0)
     lowering: str = ""
+    widths: tuple[int, ...] = _at_least(1, ())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,9 +75,9 @@ class EnsembleConfig:
 
 @dataclasses.dataclass(frozen=True)
 class TrainConfig:
-    epochs: int = _at_least(1, 200)
+    epochs: int = _sized(200)
     stop_when_fit: bool = True
-    batch_size: int = _at_least(1, 64)
+    batch_size: int = _sized(64)
     learning_rate: float = _positive(0.05)
     lr_drop_epochs: tuple[int, ...] = _at_least(1, (50, 100, 150))
     optimizer: str = "sgd"
@@ -91,7 +99,7 @@ class TrainConfig:
 class AglsConfig:
     rounds: int = _at_least(0, 10)
     min_epochs: int = _at_least(1, 5)
-    max_epochs: int = _at_least(1, 100)
+    max_epochs: int = _sized(100)
     lr_drop_epochs: tuple[int, ...] | None = _at_least(0, (3,))
     agreement: Literal["pairs", "self"] = "pairs"
     keep_baseline: bool = True

@@ -67,7 +67,8 @@ def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:
         if dataclasses.is_dataclass(field.type):
             arguments[field.name] = _build(field.type, values, f"{key}.")
         elif key in values:
-            value = arguments[field.name] = _convert(values[key], field.type, key)
+            kind = field.type | None if "sized" in field.metadata else field.type
+            value = arguments[field.name] = _convert(values[key], kind, key)
             items = value if isinstance(value, tuple) else [value]
             accepts = field.metadata.get("accepts")
             if accepts and value is not None and not all(map(accepts, items)):

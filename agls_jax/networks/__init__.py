@@ -1,8 +1,10 @@
 """The networks. A built-in one has the same parameters under every lowering and dtype."""
 
+from agls_jax.config.sizing import FAST_NETWORK
 from agls_jax.errors import InputError, choose
 from agls_jax.networks.built_in import BuiltInNetwork
 from agls_jax.networks.convnet import ConvNet
+from agls_jax.networks.fast import FastNet
 from agls_jax.networks.resnet import CifarResNet18, ResNet18
 from agls_jax.networks.vgg import VGG16
 from agls_jax.networks.wide_resnet import WideResNet22
@@ -13,6 +15,7 @@ NETWORKS: dict[str, type[BuiltInNetwork]] = {
     "wrn22_2": WideResNet22,
     "vgg16_bn": VGG16,
     "convnet": ConvNet,
+    FAST_NETWORK: FastNet,
 }
 
 
@@ -24,9 +27,12 @@ def build(
     lowering: str,
     axis_name: str | None = None,
     dropout: float = 0.0,
+    widths: tuple[int, ...] = (),
+    mirror: bool = False,
 ) -> BuiltInNetwork:
     """Returns a network. `axis_name` is the mesh axis, if any, over which a batch is split."""
-    return choose("model.name", name, NETWORKS)(num_classes, dtype, lowering, axis_name, dropout)
+    network = choose("model.name", name, NETWORKS)
+    return network(num_classes, dtype, lowering, axis_name, dropout, widths, mirror)
 
 
 def check_image_size(name: str, height: int, width: int) -> None:

@@ -44,10 +44,15 @@ class InputSpec:
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
-    """A network by its `model.name`, or `USER_MODULE`, with its inputs and its classes."""
+    """A network by its `model.name`, or `USER_MODULE`, with its inputs and its classes.
+
+    `BuiltInNetwork` explains the rest.
+    """
 
     name: str
     inputs: InputSpec
     class_names: tuple[str, ...]
     dtype: str
     dropout: float
+    widths: tuple[int, ...] = ()
+    mirror: bool = False

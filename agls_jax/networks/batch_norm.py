@@ -7,7 +7,7 @@ from jax import lax
 
 from agls_jax.networks.lowerings import LOWERINGS
 
-_MOMENTUM, _EPSILON = 0.9, 1e-5
+_EPSILON = 1e-5
 
 
 class BatchNorm(nn.Module):
@@ -16,19 +16,21 @@ class BatchNorm(nn.Module):
     lowering: str
     axis_name: str | None
     pool: int
+    momentum: float = 0.9
+    use_scale: bool = True
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool) -> jax.Array:
         shape, dtype = x.shape[-1:], x.dtype
-        scale = self.param("scale", nn.initializers.ones, shape)
+        scale = self.param("scale", nn.initializers.ones, shape) if self.use_scale else 1.0
         bias = self.param("bias", nn.initializers.zeros, shape)
         running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
         running_var = self.variable("batch_stats", "var", jnp.ones, shape)
 
         mean, var = self._moments(x) if train else (running_mean.value, running_var.value)
         if train and not self.is_initializing():
-            running_mean.value = _MOMENTUM * running_mean.value + (1 - _MOMENTUM) * mean
-            running_var.value = _MOMENTUM * running_var.value + (1 - _MOMENTUM) * var
+            running_mean.value = self.momentum * running_mean.value + (1 - self.momentum) * mean
+            running_var.value = self.momentum * running_var.value + (1 - self.momentum) * var
 
         if self.pool:
             # Normalising only keeps or reverses a channel's order, so pooling can come first.

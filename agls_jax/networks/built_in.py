@@ -10,8 +10,6 @@ from jax import lax
 from agls_jax.networks.batch_norm import BatchNorm
 from agls_jax.networks.lowerings import LOWERINGS
 
-Scaling = tuple[float, Any, Any]  # The arguments of `variance_scaling`.
-
 
 class Conv(nn.Module):
     features: int
@@ -19,12 +17,12 @@ class Conv(nn.Module):
     stride: int
     lowering: str
     use_bias: bool
-    scaling: Scaling
+    kernel_init: nn.initializers.Initializer
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        draw = nn.initializers.variance_scaling(*self.scaling)
-        kernel = self.param("kernel", draw, (self.size, self.size, x.shape[-1], self.features))
+        shape = (self.size, self.size, x.shape[-1], self.features)
+        kernel = self.param("kernel", self.kernel_init, shape)
         x = LOWERINGS[self.lowering].conv(x, kernel.astype(x.dtype), self.stride)
         if self.use_bias:
             x += self.param("bias", nn.initializers.zeros, (self.features,)).astype(x.dtype)
@@ -46,19 +44,28 @@ class Dense(nn.Module):
 
 
 class BuiltInNetwork(nn.Module):
-    """An image classifier. A subclass writes `body`, from the layers that the methods here make."""
+    """An image classifier. A subclass writes `body`, from the layers that the methods here make.
+
+    Attributes:
+      widths: of the groups of layers, in a network that leaves them open.
+      mirror: in evaluation, it averages over each image and its mirror image.
+    """
 
     num_classes: int
     dtype: str
     lowering: str
     axis_name: str | None
     dropout: float
+    widths: tuple[int, ...] = ()
+    mirror: bool = False
 
     smallest_image: ClassVar[int]
-    kernel_scaling: ClassVar[Scaling] = (2.0, "fan_out", "normal")  # He et al. (2015)
+    kernel_init: ClassVar[Any] = staticmethod(  # He et al. (2015)
+        nn.initializers.variance_scaling(2.0, "fan_out", "normal")
+    )
 
     def setup(self) -> None:
-        self.head = Dense(self.num_classes)
+        self.head: nn.Module = Dense(self.num_classes)
 
     def __call__(self, images: jax.Array, train: bool = False) -> jax.Array:
         """Maps `[batch, height, width, channels]` to float32 logits `[batch, classes]`."""
@@ -67,7 +74,11 @@ class BuiltInNetwork(nn.Module):
     @nn.compact
     def features(self, images: jax.Array, train: bool = False) -> jax.Array:
         """Returns what the head reads: float32 `[batch, features]`."""
-        return self.body(images.astype(self.dtype), train)
+        x = images.astype(self.dtype)
+        if train or not self.mirror:
+            return self.body(x, train)
+        both = self.body(jnp.concatenate([x, x[:, :, ::-1]]), train)
+        return (both[: len(x)] + both[len(x) :]) / 2
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:
@@ -84,7 +95,7 @@ class BuiltInNetwork(nn.Module):
         stride: int = 1,
         bias: bool = False,
     ) -> jax.Array:
-        return Conv(width, size, stride, self.lowering, bias, self.kernel_scaling, name=name)(x)
+        return Conv(width, size, stride, self.lowering, bias, self.kernel_init, name=name)(x)
 
     @nn.nowrap
     def norm(self, name: str, x: jax.Array, train: bool, pool: int = 0) -> jax.Array:

@@ -87,6 +87,8 @@ class Classifier:
             len(self.architecture.class_names),
             dtype=self.architecture.dtype,
             dropout=self.architecture.dropout,
+            widths=self.architecture.widths,
+            mirror=self.architecture.mirror,
             lowering=self.lowering,
             axis_name=axis_name,
         )

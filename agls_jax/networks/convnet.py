@@ -9,7 +9,8 @@ from agls_jax.networks.pooling import global_mean
 
 class ConvNet(BuiltInNetwork):
     smallest_image = 8
-    kernel_scaling = (1 / 3, "fan_in", "uniform")  # Within 1 / sqrt(fan_in): PyTorch's default.
+    # Within 1 / sqrt(fan_in): PyTorch's default.
+    kernel_init = staticmethod(nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"))
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:

@@ -46,6 +46,7 @@ def run_rounds(
             epsilon = control.epsilon if control else rounds.rows[-1]["next_epsilon"]
         if t == 0:
             fit = pretrain()
+            epsilon = members[0].epsilon
             if run.earlier:
                 epsilon = advice.returned_epsilon(RunFolder(config.start_from))
         else:
@@ -58,7 +59,7 @@ def run_rounds(
 
         # 2. Keep this ensemble if its hard agreement beats the best so far.
         logits, row = agls_results.measure(run, epsilon_rule, t, epsilon, fit)
-        if t == 0 and epsilon and config.epsilon == "soft":  # An earlier run's smoothed round.
+        if t == 0 and epsilon and config.epsilon == "soft":  # Agreement is too low to go by.
             row["next_epsilon"] = min(row["next_epsilon"], epsilon)
         rounds = rounds.adding(row, fit.variables, logits)
         if row["hard_agreement"] > rounds.best_agreement and (t > 0 or config.keep_baseline):

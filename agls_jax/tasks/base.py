@@ -2,10 +2,11 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from agls_jax import networks
-from agls_jax.config import Config, user_code
+from agls_jax.config import Config, sizing, user_code
+from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.splits import Splits
 from agls_jax.errors import InputError, choose
 from agls_jax.inference.predictor import Predictor
@@ -53,8 +54,10 @@ class Task:
     is_study: ClassVar[bool] = False
     takes_earlier_ensemble: ClassVar[bool] = False
 
-    def __init__(self, config: Config):
-        self.config = config = user_code.bind(config)
+    def __init__(self, config: Config, examples: int = 1, side: int = 1):
+        """Until `sized_for` knows the data, automatic keys are those of the least data."""
+        self._given = user_code.bind(config)
+        self.config = config = sizing.complete(self._given, examples, side)
         self.method = methods.build(config.train.method, config.train)
         self.optimizer = optimizers.build(config.train)
         schedules.check(config.train)
@@ -62,6 +65,8 @@ class Task:
         epsilon_rules.build(config.agls)
         if not isinstance(config.model.name, user_code.UserCode):
             choose("model.name", config.model.name, networks.NETWORKS)
+        if config.model.widths and config.model.name != sizing.FAST_NETWORK:
+            raise InputError(f"only model.name={sizing.FAST_NETWORK} has model.widths")
         if config.agls.start_from and not self.takes_earlier_ensemble:
             raise InputError(f"agls.start_from is for task=agls, not task={config.task}")
         if config.study.num_shards > 1 and not self.is_study:
@@ -69,6 +74,9 @@ class Task:
                 f"only a study has study.num_shards, and task={config.task} is not one"
             )
         self.check()
+
+    def sized_for(self, train: Split) -> Self:
+        return type(self)(self._given, len(train), min(train.shape[:2]))
 
     def check(self) -> None:
         """Raises `InputError` if keys that are each valid make no sense together in this task."""

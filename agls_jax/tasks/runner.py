@@ -48,7 +48,7 @@ def run(
     del dataset  # The splits hold what is used of it.
     for note in setup.data.notes:
         progress(Message(note))
-    identity = RunRecord.of(config, setup.fingerprint)
+    identity = RunRecord.of(setup.task.config, setup.fingerprint)
     with signals.deferred() as received, lock.claimed(folder, identity) as record:
         if record.finished and folder.summary.exists():
             progress(Message(f"resumed the run in {folder.path}, which is finished already"))
@@ -61,7 +61,7 @@ def run(
         if ignored and setup.classifier.user_module is not None:
             log.warn("Your network ignores model.dropout and train.dtype: set them in its code.")
         try:
-            results = task.run(_assemble(setup, folder, record, checkpoints, log))
+            results = setup.task.run(_assemble(setup, folder, record, checkpoints, log))
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" not in str(error):
                 raise

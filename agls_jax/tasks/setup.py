@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,12 @@ import jax
 import numpy as np
 
 from agls_jax import networks
-from agls_jax.config import Config, user_code
+from agls_jax.config import Config, sizing, user_code
 from agls_jax.datasets import sources, splits
-from agls_jax.datasets.dataset import Dataset
+from agls_jax.datasets.dataset import Dataset, Split
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.errors import InputError, choose
-from agls_jax.networks import lowerings, user_module
+from agls_jax.networks import fast, lowerings, user_module
 from agls_jax.networks import pretrained as pretrained_weights
 from agls_jax.networks.architecture import USER_MODULE, Architecture, InputSpec
 from agls_jax.networks.classifier import Classifier
@@ -28,11 +29,13 @@ from agls_jax.tasks import advice, overlap
 from agls_jax.tasks.base import Task
 from agls_jax.tasks.overlap import Overlap
 from agls_jax.training import epsilon_rules
+from agls_jax.training.augmentation import Augmentation
 from agls_jax.training.members import start_independently
 from agls_jax.training.step import Recipe
 from agls_jax.training.train_set import TrainSet
 
 _LEFT_OUT = "images left out"
+_WHITENING_VALUES = 2**21
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Setup:
     """All that a task starts with, checked against one another. Nothing is written yet.
 
     Attributes:
-      pretrained: one member's variables, less the head, that every member starts from.
+      pretrained: those of one member's variables that every member starts from.
       earlier: the ensemble that takes the place of pre-training.
       independent: whether each member began with weights of its own, as agreement assumes.
       fingerprint: hashes of the data, and of whatever else the config does not spell out.
@@ -81,6 +84,8 @@ def prepare(
     )
     if task.is_study and data.test is None:
         raise InputError(f"task={config.task} needs a test set: raise data.test_fraction")
+    task = task.sized_for(data.train)
+    config = task.config
     fingerprint = {"class names": _digest(repr(data.class_names).encode())}
     classifier = _classifier(config, data, sources.array_scale(dataset), module)
     pretrained, earlier = None, None
@@ -101,6 +106,9 @@ def prepare(
     elif config.model.init:
         pretrained = pretrained_weights.load(config.model.init, config.model.name)
         fingerprint["model.init"] = _digest(*jax.tree.leaves(pretrained))
+        warnings += advice.fine_tuning(config, data.train.shape)
+    elif classifier.architecture.widths:
+        pretrained = fast.whitening(_sample(data.train, classifier.architecture.inputs))
     if module is not None and classifier.user_module is not None:
         description = f"{user_module.describe(classifier.user_module)}{classifier.shapes()}"
         fingerprint["module"] = _digest(description.encode())
@@ -108,14 +116,14 @@ def prepare(
     fingerprint = splits.fingerprint(data) | fingerprint
     copies = overlap.find(data, earlier, fingerprint["train"], classifier.architecture.inputs)
     warnings += [*copies.warnings, *advice.fixed_smoothing(task.methods())]
-    if pretrained is not None:
-        warnings += advice.fine_tuning(config, data.train.shape)
     return Setup(
         task=task,
         data=data,
         train_set=TrainSet(data.train, data.train.labels, stream=config.data.stream),
         classifier=classifier,
-        recipe=Recipe(classifier, task.optimizer, config.train.batch_size, config.data.flip),
+        recipe=Recipe(
+            classifier, task.optimizer, config.train.batch_size, Augmentation.of(config.data)
+        ),
         placement=Placement(classifier.splits_batch, config.ensemble.members_per_device),
         pretrained=pretrained,
         earlier=earlier,
@@ -153,7 +161,17 @@ def _classifier(config: Config, data: splits.Splits, scale: PixelScale, module: 
     )
     name = model.name if module is None else USER_MODULE
     architecture = Architecture(name, inputs, data.class_names, config.train.dtype, model.dropout)
+    if name == sizing.FAST_NETWORK:
+        mirror = config.data.augment and config.data.flip
+        architecture = dataclasses.replace(architecture, widths=model.widths, mirror=mirror)
     return Classifier(architecture, lowering, module)
+
+
+def _sample(train: Split, inputs: InputSpec) -> np.ndarray:
+    """Enough normalised images for their patches' moments, from all over the train set."""
+    stride = math.ceil(len(train) * math.prod(train.shape) / _WHITENING_VALUES)
+    scaled = train.inputs(np.arange(0, len(train), stride)) / inputs.scale
+    return (scaled - inputs.mean) / inputs.std
 
 
 def _check_parts(task: Task, classifier: Classifier, data: splits.Splits) -> None:
@@ -175,6 +193,7 @@ def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config)
             "network": architecture.name,
             "classes": architecture.class_names,
             "image shape": architecture.inputs.shape,
+            "model.widths": architecture.widths,
             "ensemble.size": members,
             "parameters": _digest(repr(shapes).encode()),
         }

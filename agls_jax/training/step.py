@@ -14,7 +14,8 @@ from agls_jax.errors import InputError
 from agls_jax.networks.network import Network, Outputs, Variables
 from agls_jax.runtime import compiler_options, dispatch
 from agls_jax.runtime.mesh import EVERYWHERE, MEMBERS, Layout
-from agls_jax.training import augmentation, randomness
+from agls_jax.training import randomness
+from agls_jax.training.augmentation import Augmentation
 from agls_jax.training.batch import Batch, Plan, Steps
 from agls_jax.training.members import Member
 from agls_jax.training.methods.base import Method
@@ -28,7 +29,7 @@ class Recipe:
     network: Network
     optimizer: Optimizer
     batch_size: int
-    flip: bool
+    augmentation: Augmentation
     methods: tuple[Method, ...] = ()
 
     def for_members(self, members: Sequence[Member], examples: int) -> Self:
@@ -146,8 +147,8 @@ def _draw_batch(
     inputs, targets = inputs[step.rows] if step.inputs is None else step.inputs, targets[step.rows]
     inputs = inputs.reshape(size, *architecture.inputs.shape)
     if architecture.inputs.kind == "images":
-        draws = augmentation.draw(augment_key, inputs.shape, plan.augment, recipe.flip)
-        inputs = augmentation.apply(inputs, draws)
+        draws = recipe.augmentation.draw(augment_key, inputs.shape, plan.augment)
+        inputs = recipe.augmentation.apply(inputs, draws)
     if targets.ndim == 1:
         targets = jax.nn.one_hot(targets, len(architecture.class_names))
     batch = Batch(

@@ -36,7 +36,7 @@ class Trainer:
     """Trains members by `recipe` on `train_set`, unless a stage is given others.
 
     Attributes:
-      pretrained: one member's variables, less the head, that every new member starts from.
+      pretrained: those of one member's variables that every new member starts from.
     """
 
     classifier: Classifier

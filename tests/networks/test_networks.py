@@ -155,7 +155,7 @@ def test_variables_depend_on_neither_lowering_nor_dtype(lowering):
 def test_initial_weights_are_drawn_as_pytorch_draws_them(convnet_variables):
     params = convnet_variables["params"]
     assert 0.99 < abs(params["conv4"]["kernel"]).max() * np.sqrt(9 * 64) <= 1
-    layer = Conv(128, 3, 1, "grouped", False, BuiltInNetwork.kernel_scaling)
+    layer = Conv(128, 3, 1, "grouped", False, BuiltInNetwork.kernel_init)
     kernel = layer.init(jax.random.key(0), normal(1, 4, 4, 64))["params"]["kernel"]
     kernel /= np.sqrt(2 / (9 * 128))
     assert kernel.std() == pytest.approx(1, abs=0.01)

@@ -1,0 +1,65 @@
+"""The network of the short recipe, after K. Jordan, "94% on CIFAR-10 in 3.29 Seconds" (2024)."""
+
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from agls_jax.networks.batch_norm import BatchNorm
+from agls_jax.networks.built_in import BuiltInNetwork
+from agls_jax.networks.lowerings import LOWERINGS
+from agls_jax.networks.network import Variables
+
+_NORM_MOMENTUM = 0.6
+_LOGIT_SCALE = 0.25
+_WHITENING_EPSILON = 5e-4
+_SMALLEST_POOLED_SIDE = 4
+
+
+def _identity_first(key: jax.Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> jax.Array:
+    """As many filters as there are inputs pass them on; the others are drawn."""
+    *_, inputs, outputs = shape
+    drawn = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")(key, shape, dtype)
+    identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(inputs, outputs))
+    return jnp.where(jnp.arange(outputs) < inputs, identity, drawn)
+
+
+class FastNet(BuiltInNetwork):
+    """Frozen whitening, two convolutions for each of `widths`, and a maximum over the map."""
+
+    smallest_image = 2
+    kernel_init = staticmethod(_identity_first)
+
+    def setup(self) -> None:
+        self.head = nn.Dense(self.num_classes, use_bias=False)
+
+    @nn.nowrap
+    def body(self, x: jax.Array, train: bool) -> jax.Array:
+        lowering, size = LOWERINGS[self.lowering], 4 * x.shape[-1]
+        filters = self.variable("whitening", "filters", jnp.eye, size).value
+        kernel = jnp.concatenate([filters, -filters], 1).reshape(2, 2, x.shape[-1], 2 * size)
+        kernel = jnp.pad(kernel, [(1, 0), (1, 0), (0, 0), (0, 0)])  # Kernels have an odd size.
+        x = nn.relu(lowering.conv(x, kernel.astype(x.dtype), 1))
+        for group, width in enumerate(self.widths, 1):
+            x = self.conv(f"conv{group}_1", x, width)
+            if min(x.shape[1:3]) >= _SMALLEST_POOLED_SIDE:
+                x = lowering.max_pool(x, 2)
+            x = self.activate(f"bn{group}_1", x, train)
+            x = self.activate(f"bn{group}_2", self.conv(f"conv{group}_2", x, width), train)
+        return self.drop(_LOGIT_SCALE * x.max((1, 2)).astype(jnp.float32), train)
+
+    @nn.nowrap
+    def activate(self, name: str, x: jax.Array, train: bool) -> jax.Array:
+        options: dict[str, Any] = {"momentum": _NORM_MOMENTUM, "use_scale": False, "name": name}
+        return nn.relu(BatchNorm(self.lowering, self.axis_name, 0, **options)(x, train))
+
+
+def whitening(images: np.ndarray) -> Variables:
+    """Filters that give the 2x2 patches of normalised `images` uncorrelated parts of equal size."""
+    windows = np.lib.stride_tricks.sliding_window_view(images, (2, 2), axis=(1, 2))
+    patches = np.moveaxis(windows, 3, -1).reshape(-1, 4 * images.shape[-1]).astype(np.float64)
+    values, vectors = np.linalg.eigh(patches.T @ patches / len(patches))
+    filters = vectors / np.sqrt(values + _WHITENING_EPSILON)
+    return {"whitening": {"filters": filters.astype(np.float32)}}
