@@ -67,7 +67,7 @@ def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:
         if dataclasses.is_dataclass(field.type):
             arguments[field.name] = _build(field.type, values, f"{key}.")
         elif key in values:
-            kind = field.type | None if "sized" in field.metadata else field.type
+            kind = int | None if "sized" in field.metadata else field.type
             value = arguments[field.name] = _convert(values[key], kind, key)
             items = value if isinstance(value, tuple) else [value]
             accepts = field.metadata.get("accepts")

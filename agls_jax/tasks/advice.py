@@ -49,13 +49,15 @@ def returned_too_soon(folder: RunFolder) -> bool:
 
 
 def returned_epsilon(folder: RunFolder) -> float:
-    """The smoothing of the round that a finished run returned, as far as its folder tells."""
+    """The smoothing of the ensemble that a finished run returned, as far as its folder tells."""
     try:
         summary = folder.read_summary()
+        if selected := summary.get("selected"):
+            return float(summary["rounds"][selected["round"]]["epsilon"])
+        train = folder.read_record().config["train"]
     except InputError:
         return 0.0
-    selected = summary.get("selected")
-    return float(summary["rounds"][selected["round"]]["epsilon"]) if selected else 0.0
+    return float(train["smoothing"]) if train["method"] == "label_smoothing" else 0.0
 
 
 def fine_tuning(config: Config, shape: Shape) -> Iterator[str]:

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Sequence
 
-from agls_jax.config import AglsConfig, Config
+from agls_jax.config import AglsConfig, Config, sizing
 from agls_jax.errors import InputError
 from agls_jax.runs.folder import RunFolder
 from agls_jax.tasks import advice, agls_results
@@ -95,7 +95,8 @@ def check_rounds(config: Config, method: Method) -> None:
         raise InputError(
             "agls.rounds=0 leaves no ensemble to return unless agls.keep_baseline=True"
         )
-    if reason := method.why_not_under_agls:
+    part_of_recipe = method.epsilon and config.model.name == sizing.FAST_NETWORK
+    if (reason := method.why_not_under_agls) and not part_of_recipe:
         raise InputError(
             f"task={config.task} cannot use train.method={config.train.method}: {reason}. "
             "For that method, use task=train"
