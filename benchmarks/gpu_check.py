@@ -57,15 +57,18 @@ class _Survey:
         lowerings = self.findings.lowerings
         likely = [name for name in lowerings if name != "cpu" or self.platform == "cpu"]
         for index, network in enumerate(self.args.networks):
-            self.check_numbers(network)
+            self.check_numbers(network, likely)
             if index == 0:
                 self.check_resume(network, folder)
             self.time_ours(network, likely)
             self.time_pytorch(network)
-            self.time_ours(network, [name for name in lowerings if name not in likely])
+        if rest := [name for name in lowerings if name not in likely]:
+            for network in self.args.networks:
+                self.check_numbers(network, rest)
+                self.time_ours(network, rest)
 
-    def check_numbers(self, network: str) -> None:
-        cases = list(itertools.product(self.findings.lowerings, self.args.dtypes))
+    def check_numbers(self, network: str, lowerings: list[str]) -> None:
+        cases = list(itertools.product(lowerings, self.args.dtypes))
         found = self._call(_LONG_JOB, _JAX, "errors", self._work(network), cases)
         for index, (lowering, dtype) in enumerate(cases):
             name = f"`{network}`, `{lowering}`, {dtype}, against the CPU"
@@ -84,8 +87,8 @@ class _Survey:
                 passed = logits <= limits[0] and gradients <= limits[1]
                 check = Check(name, passed, text.format(*errors, *limits))
             self._note(check)
-            if check.passed is False:
-                self.findings.wrong.add((lowering, dtype))
+            if not check.passed:
+                self.findings.doubtful.add((network, lowering, dtype))
 
     def check_resume(self, network: str, folder: Path) -> None:
         name = "a run killed and resumed, against an unbroken one"

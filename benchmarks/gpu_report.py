@@ -31,7 +31,12 @@ class Check(NamedTuple):
 
 @dataclasses.dataclass
 class Findings:
-    """`seconds` has a step's for each cell; `wrong`, each (lowering, dtype) that failed a check."""
+    """What has been checked and timed.
+
+    Attributes:
+      doubtful: each (network, lowering, dtype) whose check failed or was not finished.
+      seconds: of a step, for each cell.
+    """
 
     heading: str
     networks: Sequence[str]
@@ -39,7 +44,7 @@ class Findings:
     dtypes: Sequence[str]
     members: Sequence[int]
     checks: list[Check] = dataclasses.field(default_factory=list)
-    wrong: set[tuple[str, str]] = dataclasses.field(default_factory=set)
+    doubtful: set[tuple[str, str, str]] = dataclasses.field(default_factory=set)
     seconds: dict[Cell, float | Missing] = dataclasses.field(default_factory=dict)
 
     @property
@@ -81,7 +86,7 @@ class Findings:
         ours = {
             cell: seconds
             for cell, seconds in timed.items()
-            if cell.lowering != PYTORCH and (cell.lowering, cell.dtype) not in self.wrong
+            if cell.lowering != PYTORCH and cell[:3] not in self.doubtful
         }
         if not ours:
             yield "Nothing was timed that could be a default."

@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from agls_jax import networks
-from agls_jax.config import Config, DataConfig, EnsembleConfig, TrainConfig
+from agls_jax.config import Config, DataConfig, EnsembleConfig, TrainConfig, sizing
+from agls_jax.config.keys import ModelConfig
 from agls_jax.datasets.dataset import Split
 from agls_jax.inference.predictor import Predictor
 from agls_jax.networks.architecture import Architecture, InputSpec
@@ -126,7 +127,8 @@ def _measure(work: Workload, lowering: str, layout: Layout, evaluate: bool) -> R
 def classifier(work: Workload, lowering: str) -> Classifier:
     inputs = InputSpec("images", (work.size, work.size, 3), 255, (MEAN,) * 3, (STD,) * 3)
     names = tuple(map(str, range(CLASSES)))
-    architecture = Architecture(work.network, inputs, names, work.dtype, dropout=0.0)
+    sized = sizing.complete(Config(model=ModelConfig(work.network)), work.examples, work.size)
+    architecture = Architecture(work.network, inputs, names, work.dtype, 0.0, sized.model.widths)
     return Classifier(architecture, lowering)
 
 

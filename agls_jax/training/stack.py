@@ -56,7 +56,7 @@ class Stack:
     on the devices too, in slices of the layout's height.
 
     Attributes:
-      steps_per_dispatch: how the steps are grouped, which changes no result.
+      steps_per_dispatch: how the steps are grouped, which changes results at most by rounding.
     """
 
     def __init__(

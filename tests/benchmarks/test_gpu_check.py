@@ -79,7 +79,7 @@ def test_one_wrong_array_among_large_ones_is_an_error():
 def test_the_best_defaults_are_the_fastest_that_passed_their_check():
     times = {"a": (2, 9, 40), "b": (2, 5, 19), "wrong": (1, 1, 1), PYTORCH: (3, 25, 95)}
     findings = Findings("", ["net"], ["a", "b", "wrong"], ["float32", "bfloat16"], [1, 8, 32])
-    findings.wrong.add(("wrong", "float32"))
+    findings.doubtful |= {("net", "wrong", "float32"), ("another", "b", "float32")}
     for lowering, row in times.items():
         for members, milliseconds in zip(findings.members, row, strict=True):
             findings.seconds[Cell("net", lowering, "float32", members)] = milliseconds / 1000
