@@ -1,12 +1,14 @@
 """Settings of the C allocator that make a training step on a CPU markedly faster."""
 
 import ctypes
+import functools
 import mmap
 import platform
 from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _MOST_GROWTH = 2**30
+_SMALL_HOLES = range(12, 20)  # in powers of two: 4 kB to 1 MB
 _STATM = Path("/proc/self/statm")
 
 _libc: ctypes.CDLL | None = None  # once its settings have been changed
@@ -25,6 +27,8 @@ def keep_freed_memory() -> None:
         return
     _libc = ctypes.CDLL(None)
     _libc.malloc_trim.argtypes = [ctypes.c_size_t]
+    _libc.malloc.argtypes, _libc.free.argtypes = [ctypes.c_size_t], [ctypes.c_void_p]
+    _libc.malloc.restype = _libc.sbrk.restype = ctypes.c_void_p
     _libc.mallopt(_M_MMAP_MAX, 0)
     _libc.mallopt(_M_TRIM_THRESHOLD, -1)  # never
     _libc.mallopt(_M_ARENA_MAX, 1)
@@ -40,6 +44,7 @@ def tidy_heap() -> None:
     global _settled
     if _libc is None:
         return
+    _fill_small_holes(_libc)
     resident = _resident_bytes()
     if _settled is None:
         _settled = resident
@@ -48,6 +53,24 @@ def tidy_heap() -> None:
         _settled = None
     else:
         _settled = min(_settled, resident)
+
+
+@functools.cache
+def _fill_small_holes(libc: ctypes.CDLL) -> None:
+    """Takes, once and for good, the many holes that compiling the first program has left.
+
+    XLA calls malloc for each small matrix product, and glibc would search them all each time,
+    under a lock that the other cores wait for. Large holes are held meanwhile, to keep them whole.
+    """
+    libc.malloc_trim(0)
+    end, large = libc.sbrk(ctypes.c_long(0)), []
+    for power in range(30, _SMALL_HOLES.start - 1, -1):
+        while (block := libc.malloc(2**power)) and block + 2**power < end:
+            if power not in _SMALL_HOLES:
+                large.append(block)
+        libc.free(block)
+    for block in large:
+        libc.free(block)
 
 
 def _resident_bytes() -> int:
