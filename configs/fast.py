@@ -4,7 +4,7 @@
     agls --config=fast:cifar10
 
 Its epochs, batch and widths follow the size of the data. Two members on 3,663 images of 32x32
-take about a minute on two CPU cores. For digits or text, add --config.data.flip=False.
+take a little over a minute on two CPU cores. For digits or text, add --config.data.flip=False.
 """
 
 import ml_collections
@@ -27,7 +27,7 @@ def get_config(source: str = "") -> ml_collections.ConfigDict:
     config.train.batch_size = None
     config.train.stop_when_fit = False
     config.train.optimizer = "muon"
-    config.train.learning_rate = 0.02
+    config.train.learning_rate = 0.025
     config.train.momentum = 0.6
     config.train.weight_decay = 0.3
     config.train.schedule = "linear"

@@ -37,9 +37,11 @@ class FastNet(BuiltInNetwork):
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:
-        lowering, size = LOWERINGS[self.lowering], 4 * x.shape[-1]
-        filters = self.variable("whitening", "filters", jnp.eye, size).value
-        kernel = jnp.concatenate([filters, -filters], 1).reshape(2, 2, x.shape[-1], 2 * size)
+        lowering, channels = LOWERINGS[self.lowering], x.shape[-1]
+        filters = self.variable(
+            "whitening", "filters", jnp.eye, 4 * channels, _kept(channels)
+        ).value
+        kernel = jnp.concatenate([filters, -filters], 1).reshape(2, 2, channels, -1)
         kernel = jnp.pad(kernel, [(1, 0), (1, 0), (0, 0), (0, 0)])  # Kernels have an odd size.
         x = nn.relu(lowering.conv(x, kernel.astype(x.dtype), 1))
         for group, width in enumerate(self.widths, 1):
@@ -62,4 +64,9 @@ def whitening(images: np.ndarray) -> Variables:
     patches = np.moveaxis(windows, 3, -1).reshape(-1, 4 * images.shape[-1]).astype(np.float64)
     values, vectors = np.linalg.eigh(patches.T @ patches / len(patches))
     filters = vectors / np.sqrt(values + _WHITENING_EPSILON)
-    return {"whitening": {"filters": filters.astype(np.float32)}}
+    return {"whitening": {"filters": filters[:, -_kept(images.shape[-1]) :].astype(np.float32)}}
+
+
+def _kept(channels: int) -> int:
+    """How many of the strongest parts are kept: 8 of RGB's 12 make a map of one vector's width."""
+    return min(4 * channels, max(2 * channels, 8))
