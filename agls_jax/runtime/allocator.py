@@ -8,7 +8,7 @@ from pathlib import Path
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
 _MOST_GROWTH = 2**30
-_SMALL_HOLES = range(12, 20)  # in powers of two: 4 kB to 1 MB
+_LARGE_HOLE = 2**20
 _STATM = Path("/proc/self/statm")
 
 _libc: ctypes.CDLL | None = None  # once its settings have been changed
@@ -57,16 +57,18 @@ def tidy_heap() -> None:
 
 @functools.cache
 def _fill_small_holes(libc: ctypes.CDLL) -> None:
-    """Takes, once and for good, the many holes that compiling the first program has left.
+    """Takes, once and for good, the holes from 4 kB up that compiling the first program has left.
 
     XLA calls malloc for each small matrix product, and glibc would search them all each time,
     under a lock that the other cores wait for. Large holes are held meanwhile, to keep them whole.
     """
     libc.malloc_trim(0)
     end, large = libc.sbrk(ctypes.c_long(0)), []
-    for power in range(30, _SMALL_HOLES.start - 1, -1):
-        while (block := libc.malloc(2**power)) and block + 2**power < end:
-            if power not in _SMALL_HOLES:
+    left = int(_STATM.read_text().split()[0]) * mmap.PAGESIZE  # A bound under any other malloc.
+    for size in (2**power for power in range(30, 11, -1)):
+        while (block := libc.malloc(size)) and block + size < end and size <= left:
+            left -= size
+            if size >= _LARGE_HOLE:
                 large.append(block)
         libc.free(block)
     for block in large:

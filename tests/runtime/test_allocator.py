@@ -13,7 +13,6 @@ import os, runpy, sys
 allocator = runpy.run_path(sys.argv[1])
 allocator["keep_freed_memory"]()
 resident = lambda: int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
-allocator["tidy_heap"].__globals__["_fill_small_holes"] = lambda libc: None
 before, held, neighbour = resident(), [], None
 for blocks in (1, 1, 2, 1, 5, 1, 1):
     scratch = [b"x" * {BLOCK} for _ in range(blocks)]
