@@ -29,7 +29,7 @@ CALIBRATORS = (
 
 
 class Example(NamedTuple):
-    """A run of `tiny.Net`, or of convnet if `built_in`, stopped a step after row `stop_after`.
+    """A run of `tiny.Net`, or `model.name` if `built_in`, stopped a step after row `stop_after`.
 
     A value `:NAME` stands for that name in the folder's idea.py.
     """
@@ -51,6 +51,21 @@ class Example(NamedTuple):
 
 ALONE = {"task": "train", "ensemble.size": 1}
 TWELVE_BITS = Example({"data.pixel_scale": 4080, "agls.rounds": 1}, data="twelve_bits.npz")
+FAST = {  # Spelt out, so that the preset may change.
+    "model.name": "fast",
+    "model.widths": (4, 8),
+    "data.augment": True,
+    "data.augmentation": "light",
+    "train.stop_when_fit": False,
+    "train.batch_size": None,
+    "train.optimizer": "muon",
+    "train.learning_rate": 0.02,
+    "train.schedule": "linear",
+    "train.method": "label_smoothing",
+    "train.smoothing": 0.2,
+    "agls.rounds": 1,
+    "agls.max_epochs": None,
+}
 FINISHED = {
     "finished": Example({}),
     "exported": Example({"task": "train"}),
@@ -63,6 +78,9 @@ FINISHED = {
         ALONE | {"train.method": "confidnet", "train.confidnet_epochs": 2}, built_in=True
     ),
     "twelve_bits": TWELVE_BITS,
+    "fast": Example(
+        FAST | {"task": "train", "data.calibration_fraction": 0.2}, built_in=True, data="large.npz"
+    ),
 }
 STOPPED = {
     "stopped": Example({}, stop_after=6),
@@ -96,6 +114,7 @@ STOPPED = {
         stop_after=10,
     ),
     "stopped_twelve_bits": TWELVE_BITS._replace(stop_after=4),
+    "stopped_fast": Example(FAST, built_in=True, stop_after=4),
 }
 IDEA = """import jax
 
