@@ -44,8 +44,8 @@ def tidy_heap() -> None:
     global _settled
     if _libc is None:
         return
-    _fill_small_holes(_libc)
     resident = _resident_bytes()
+    _fill_small_holes(_libc)
     if _settled is None:
         _settled = resident
     elif resident - _settled >= min(_settled, _MOST_GROWTH):

@@ -27,7 +27,8 @@ print(held)
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="the setting is glibc's")
 def test_a_freed_block_stays_with_the_process_until_that_has_doubled():
     held = json.loads(subprocess.check_output([sys.executable, "-c", PROBE, allocator.__file__]))
-    assert [round(size / BLOCK) for size in held] == [1, 1, 2, 2, 0, 1, 1]
+    # The first call trims as it fills the holes.
+    assert [round(size / BLOCK) for size in held] == [0, 1, 2, 2, 0, 1, 1]
 
 
 HOLES = """
