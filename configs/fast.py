@@ -15,7 +15,9 @@ from agls_jax.errors import InputError
 
 def get_config(source: str = "") -> ml_collections.ConfigDict:
     if source not in ("", "cifar10"):
-        raise InputError(f"there is no fast:{source}: use fast with --config.data.source={source}")
+        raise InputError(
+            f"fast takes only :cifar10, not :{source}. For other data, set data.source"
+        )
     config = defaults.get_config()
     config.task = "train"
     config.data.source = source

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
             f"the run would stop at {count(len(facts.unreadable), 'unreadable file')}, such as "
             f"{facts.unreadable[0].path}: remove them, or set data.skip_unreadable=True"
         )
-    print(_describe_cost(cost.estimate(prepared), config))
+    print(_describe_cost(cost.estimate(prepared), prepared.task.config))
     if published.follows(config, rounds=False):
         print(f"\nThis follows a published protocol. {published.CAVEAT}")
     return 0
@@ -91,6 +91,7 @@ def _describe_cost(cost: "Cost", config: Config) -> str:
         memory += f" and {cost.device_bytes / 1e9:.1f} GB on a device"
     return (
         f"Network: {config.model.name}, {cost.parameters:,} parameters; {cost.placement}\n"
+        f"Recipe:  at most {count(config.train.epochs, 'epoch')} at batch {config.train.batch_size}\n"
         f"Time:    at most about {_duration(cost.seconds)}, for at most {cost.member_epochs:,.0f} "
         f"member-epochs of {cost.seconds_per_member_epoch:.3g} s each\n"
         f"Memory:  {memory}"

@@ -130,6 +130,8 @@ def abstention(summary: Result) -> Iterator[Finding]:
             f" It answers {rule['test_coverage']:.1%} of the test images, and {seen:.1%} of those "
             "answers are wrong."
         )
+    elif rule.get("test_coverage") == 0:
+        detail += " It answers none of the test images."
     kept = rule["threshold"] is not None and seen is not None and seen <= rule["risk"]
     yield finding("abstention", "good" if kept else "plain", headline, detail)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy import optimize
 
 from agls_jax import posthoc
 from agls_jax.inference.prediction import correct, interpret, score
@@ -20,6 +21,7 @@ from agls_jax.wording import count
 
 _MOST_TRAIN_IMAGES = 2000
 _CHI_SQUARED = 3.84
+_SHARPEST = 0.05
 _ALL_LEARNT = "every unlabelled image is a train image too"
 _SHARED_START = "the members did not start from independent weights"
 
@@ -148,9 +150,12 @@ def _unlike_the_rest(held_out: HeldOut) -> str | None:
 def label_temperature(calibration: Scored, log: RunLog) -> Temperature | None:
     assert calibration.labels is not None
     if calibration.correct.all():
+        if value := _sharpening(calibration):
+            return Temperature(value, "labels", "calibration")
         log.warn(
             "Every calibration image was labelled correctly, so no temperature could be "
-            "fitted on them: it would claim certainty. Hold out more of them."
+            "fitted on them: it would claim certainty. Members trained with label smoothing "
+            "then stay under-confident. Raise data.calibration_fraction."
         )
         return None
     fitted = posthoc.fit_calibrator(calibration.labels, logits=calibration.outputs.logits)
@@ -164,6 +169,19 @@ def label_temperature(calibration: Scored, log: RunLog) -> Temperature | None:
     for text in fitted.warnings:
         log.warn(f"The temperature: {text}")
     return Temperature(value, "labels", "calibration")
+
+
+def _sharpening(calibration: Scored) -> float | None:
+    """If n images, all correct, have a mean confidence under (n + 1) / (n + 2): what gives that."""
+    n = calibration.examples
+
+    def excess(temperature: float) -> float:
+        confidence = interpret(calibration.outputs, temperature, None).confidence
+        return float(confidence.mean()) - (n + 1) / (n + 2)
+
+    if n < FEWEST_TO_ESTIMATE or not excess(1.0) < 0 < excess(_SHARPEST):
+        return None
+    return float(optimize.brentq(excess, _SHARPEST, 1.0, xtol=1e-4))
 
 
 def _clearly_helps(calibration: Scored, temperature: float) -> bool:

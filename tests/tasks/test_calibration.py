@@ -66,6 +66,20 @@ def test_a_few_labels_must_clearly_favour_their_temperature(sharpen, applied):
     assert ["may be chance" in text for text in warnings] == [True] * (not applied)
 
 
+@pytest.mark.parametrize(
+    ("examples", "confidence", "after"), [(48, 0.85, 0.98), (48, 0.99, None), (10, 0.85, None)]
+)
+def test_labels_that_are_all_met_only_lift_a_low_confidence(examples, confidence, after):
+    warnings, logits = [], np.log(np.tile([confidence, 1 - confidence], (2, examples, 1)))
+    held_out = calibration.Scored(calibration.Outputs(logits), np.zeros(examples, int))
+    fitted = calibration.label_temperature(held_out, types.SimpleNamespace(warn=warnings.append))
+    if after is None:
+        assert fitted is None and "data.calibration_fraction" in warnings[0]
+    else:
+        lifted = interpret(held_out.outputs, fitted.value, None).confidence
+        assert lifted == pytest.approx(after, abs=1e-4) and not warnings
+
+
 @pytest.mark.parametrize("sharpen", [0.3, 1, 3])
 def test_without_a_threshold_the_least_confident_are_flagged(sharpen):
     unlabeled, new = (scored(5000, sharpen=sharpen, seed=seed) for seed in range(2))
