@@ -86,12 +86,12 @@ def _describe_data(facts: survey.Survey, splits: Splits) -> list[str]:
 
 
 def _describe_cost(cost: "Cost", config: Config) -> str:
-    memory = f"about {cost.host_bytes / 1e9:.1f} GB on the host"
+    train, memory = config.train, f"about {cost.host_bytes / 1e9:.1f} GB on the host"
     if cost.device_bytes:
         memory += f" and {cost.device_bytes / 1e9:.1f} GB on a device"
     return (
         f"Network: {config.model.name}, {cost.parameters:,} parameters; {cost.placement}\n"
-        f"Recipe:  at most {count(config.train.epochs, 'epoch')} at batch {config.train.batch_size}\n"
+        f"Recipe:  at most {count(train.epochs, 'epoch')} at batch {train.batch_size}\n"
         f"Time:    at most about {_duration(cost.seconds)}, for at most {cost.member_epochs:,.0f} "
         f"member-epochs of {cost.seconds_per_member_epoch:.3g} s each\n"
         f"Memory:  {memory}"
