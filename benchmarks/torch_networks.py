@@ -1,4 +1,4 @@
-"""The five networks in PyTorch: the reference for the tests, and the rival in the benchmark.
+"""Five networks in PyTorch: the reference for the tests, and the rival in the benchmark.
 
 Modules bear the names of our layers, so that weights carry over by name.
 """

@@ -16,7 +16,7 @@ from agls_jax.errors import InputError
 def get_config(source: str = "") -> ml_collections.ConfigDict:
     if source not in ("", "cifar10"):
         raise InputError(
-            f"fast takes only :cifar10, not :{source}. For other data, set data.source"
+            f"the only variant is fast:cifar10: use fast with --config.data.source={source}"
         )
     config = defaults.get_config()
     config.task = "train"
