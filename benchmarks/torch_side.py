@@ -11,9 +11,8 @@ from agls_jax.runtime.allocator import keep_freed_memory
 from benchmarks import torch_networks
 from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
 
-_barrier: (
-    threading.Barrier
-)  # keeps the worker processes in step, so that all are timed under full load
+# Keeps the worker processes in step, so that all are timed under full load.
+_barrier: threading.Barrier
 
 
 def can_use(platform: str) -> bool:

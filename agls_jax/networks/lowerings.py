@@ -5,6 +5,7 @@ any other layout is a lowering's own affair. Parameters are the same under each 
 results differ only by rounding.
 """
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -27,10 +28,12 @@ class Lowering(NamedTuple):
     max_pool: Callable[[jax.Array, int], jax.Array]
 
 
+_traced_once = functools.partial(jax.jit, static_argnums=2)  # for each shape and stride
+
 LOWERINGS = {
-    "cpu": Lowering(conv.by_products, pooling.by_slices),
-    "grouped": Lowering(stock.conv, pooling.by_windows),
-    "per_member": Lowering(stock.conv_per_member, pooling.by_windows),
+    "cpu": Lowering(_traced_once(conv.by_products), pooling.by_slices),
+    "grouped": Lowering(_traced_once(stock.conv), pooling.by_windows),
+    "per_member": Lowering(_traced_once(stock.conv_per_member), pooling.by_windows),
 }
 
 

@@ -13,12 +13,11 @@ import numpy as np
 
 from agls_jax.tasks.setup import Setup
 from agls_jax.tasks.studies.base import STACK_BYTES
-from agls_jax.training.stack import Stack
+from agls_jax.training.stack import PASSES_IN_A_STEP, Stack
 from agls_jax.training.step import CompiledStep
 
 _WARM_UP_DISPATCHES = 3
 _TIMED_SECONDS = 2.0
-_EVALUATIONS_IN_A_STEP = 3  # A backward pass costs about two forward ones.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,7 +50,7 @@ def estimate(setup: Setup) -> Cost:
     epochs = task.member_epochs()
     read = sum(len(split) for split in {data.unlabeled, data.test} if split is not None)
     readings = height + config.ensemble.size * config.agls.rounds * task.needs_unlabeled
-    reading_epochs = readings * read / len(data.train) / _EVALUATIONS_IN_A_STEP
+    reading_epochs = readings * read / len(data.train) / PASSES_IN_A_STEP
     # Each member that was not timed has weights and momentum, on the host and on a device.
     others = 2 * weights * (height - timed)
     kept = 2 * weights * config.ensemble.size * task.needs_unlabeled

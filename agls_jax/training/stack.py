@@ -21,7 +21,7 @@ from agls_jax.training.train_set import TrainSet
 from agls_jax.wording import count
 
 _MOST_STEPS_A_DISPATCH = 32
-_PASSES_IN_A_STEP = 3  # A backward pass costs about two forward ones.
+PASSES_IN_A_STEP = 3  # A backward pass costs about two forward ones.
 
 
 @dataclasses.dataclass
@@ -219,7 +219,7 @@ def steps_per_dispatch(
 ) -> int:
     """Evened out over an epoch, so that few are padding. Weights have no say, so never compile."""
     layout, size = step.layout, step.recipe.batch_size
-    passes = _PASSES_IN_A_STEP * layout.members_per_device * size // layout.batch_devices
+    passes = PASSES_IN_A_STEP * layout.members_per_device * size // layout.batch_devices
     most = dispatch.group_size(
         layout.platform,
         _MOST_STEPS_A_DISPATCH,

@@ -1,7 +1,5 @@
 """Convolution: XLA's own in `stock`, and here the CPU's, which is made of matrix products."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 
@@ -10,7 +8,6 @@ from agls_jax.networks.conv import patches, winograd
 _FEWEST_WINOGRAD_CHANNELS = 8  # below this, the transforms cost more than the products they save
 
 
-@functools.partial(jax.jit, static_argnums=2)  # traced once for each shape
 def by_products(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     """Works in float32, since Winograd's transforms would magnify bfloat16's rounding."""
     _, height, width, channels = x.shape
