@@ -37,14 +37,14 @@ def run(args: argparse.Namespace) -> int:
     # These import JAX, which --help and a misspelt key should not wait for.
     from agls_jax import published, tasks
     from agls_jax.runtime import devices
-    from agls_jax.tasks import cost, overlap, setup
+    from agls_jax.tasks import cost, loading, overlap, setup
 
     kind = tasks.lookup(config)
     with Display() as display:
         devices.start(None if kind.is_study else config.ensemble.size, display)
         task = kind(config)
         data = dataclasses.replace(config.data, skip_unreadable=True)
-        dataset = setup.load_dataset(dataclasses.replace(config, data=data), display)
+        dataset = loading.load_dataset(dataclasses.replace(config, data=data), display)
     prepared = setup.prepare(task, dataset)
     facts = survey.survey(dataset, prepared.data)
     warnings = (text.removesuffix(f" {overlap.SEE_CHECK}") for text in prepared.warnings)

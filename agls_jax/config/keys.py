@@ -64,6 +64,7 @@ class ModelConfig:
     dropout: float = _fraction(0.0)
     lowering: str = ""
     widths: tuple[int, ...] = _at_least(1, ())
+    backbone: str = ""
 
 
 @dataclasses.dataclass(frozen=True)

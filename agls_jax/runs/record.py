@@ -11,7 +11,14 @@ from agls_jax.wording import some
 
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 # Where files lie may change, since the fingerprint vouches for their contents.
-_LOCATIONS = ("data.source", "data.dir", "data.unlabeled", "model.init", "agls.start_from")
+_LOCATIONS = (
+    "data.source",
+    "data.dir",
+    "data.unlabeled",
+    "model.init",
+    "model.backbone",
+    "agls.start_from",
+)
 # These change no result beyond rounding, and are the way out when memory runs short.
 _PLACEMENT = ("data.stream", "ensemble.members_per_device")
 

@@ -22,7 +22,8 @@ from agls_jax.runs.record import RunRecord
 from agls_jax.runtime import hosts, signals
 from agls_jax.runtime.placement import Placement
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.setup import Setup, load_dataset, prepare
+from agls_jax.tasks.loading import load_dataset
+from agls_jax.tasks.setup import Setup, prepare
 from agls_jax.training.trainer import Trainer
 
 

@@ -11,21 +11,19 @@ import numpy as np
 
 from agls_jax import networks
 from agls_jax.config import Config, sizing, user_code
-from agls_jax.datasets import sources, splits
+from agls_jax.datasets import splits
 from agls_jax.datasets.dataset import Dataset, Split
-from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.errors import InputError, choose
 from agls_jax.networks import fast, lowerings, user_module
 from agls_jax.networks import pretrained as pretrained_weights
 from agls_jax.networks.architecture import USER_MODULE, Architecture, InputSpec
 from agls_jax.networks.classifier import Classifier
 from agls_jax.networks.network import Variables, count_members, member_shapes
-from agls_jax.progress import Progress
 from agls_jax.runs import model_files
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.runs.record import RunRecord
 from agls_jax.runtime.placement import Placement
-from agls_jax.tasks import advice, overlap
+from agls_jax.tasks import advice, loading, overlap
 from agls_jax.tasks.base import Task
 from agls_jax.tasks.overlap import Overlap
 from agls_jax.training import epsilon_rules
@@ -64,12 +62,6 @@ class Setup:
     warnings: tuple[str, ...]
 
 
-def load_dataset(config: Config, progress: Progress, legacy: bool = False) -> Dataset:
-    if not config.data.source:
-        raise InputError("there is no data: set --config.data.source to a name, folder or file")
-    return sources.load(config.data, progress, rgb=bool(config.model.init), legacy=legacy)
-
-
 def prepare(
     task: Task, dataset: Dataset, module: Any = None, begun: RunRecord | None = None
 ) -> Setup:
@@ -87,7 +79,7 @@ def prepare(
     task = task.sized_for(data.train)
     config = task.config
     fingerprint = {"class names": _digest(repr(data.class_names).encode())}
-    classifier = _classifier(config, data, sources.array_scale(dataset), module)
+    classifier = _classifier(config, data, loading.describe(config, dataset, data), module)
     pretrained, earlier = None, None
     if config.agls.start_from:
         earlier = model_files.load(Path(config.agls.start_from).expanduser())
@@ -134,7 +126,7 @@ def prepare(
     )
 
 
-def _classifier(config: Config, data: splits.Splits, scale: PixelScale, module: Any) -> Classifier:
+def _classifier(config: Config, data: splits.Splits, inputs: InputSpec, module: Any) -> Classifier:
     model = config.model
     if module is None and isinstance(model.name, user_code.UserCode):
         module = model.name
@@ -146,19 +138,6 @@ def _classifier(config: Config, data: splits.Splits, scale: PixelScale, module: 
             raise InputError("model.init holds weights for a built-in network: leave it empty")
     lowering = model.lowering or lowerings.default_lowering(jax.default_backend())
     choose("model.lowering", lowering, lowerings.LOWERINGS)
-    imagenet = (pretrained_weights.MEAN, pretrained_weights.STD)
-    statistics = imagenet if model.init else splits.channel_statistics(data.train)
-    mean, std = (tuple(map(float, each)) for each in statistics)
-    inputs = InputSpec(
-        "images",
-        data.train.shape,
-        255,
-        mean,
-        std,
-        config.data.resize,
-        scale.train_type,
-        scale.train_white,
-    )
     name = model.name if module is None else USER_MODULE
     architecture = Architecture(name, inputs, data.class_names, config.train.dtype, model.dropout)
     if name == sizing.FAST_NETWORK:
