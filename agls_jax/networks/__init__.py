@@ -5,6 +5,7 @@ from agls_jax.errors import InputError, choose
 from agls_jax.networks.built_in import BuiltInNetwork
 from agls_jax.networks.convnet import ConvNet
 from agls_jax.networks.fast import FastNet
+from agls_jax.networks.linear import LinearHead
 from agls_jax.networks.resnet import CifarResNet18, ResNet18
 from agls_jax.networks.vgg import VGG16
 from agls_jax.networks.wide_resnet import WideResNet22
@@ -17,6 +18,7 @@ NETWORKS: dict[str, type[BuiltInNetwork]] = {
     "convnet": ConvNet,
     FAST_NETWORK: FastNet,
 }
+LINEAR_HEAD = "linear"  # It takes the place of any of those when the data are feature vectors.
 
 
 def build(
@@ -31,7 +33,7 @@ def build(
     mirror: bool = False,
 ) -> BuiltInNetwork:
     """Returns a network. `axis_name` is the mesh axis, if any, over which a batch is split."""
-    network = choose("model.name", name, NETWORKS)
+    network = LinearHead if name == LINEAR_HEAD else choose("model.name", name, NETWORKS)
     return network(num_classes, dtype, lowering, axis_name, dropout, widths, mirror)
 
 

@@ -44,7 +44,7 @@ class Dense(nn.Module):
 
 
 class BuiltInNetwork(nn.Module):
-    """An image classifier. A subclass writes `body`, from the layers that the methods here make.
+    """A classifier. A subclass writes `body`, from the layers that the methods here make.
 
     Attributes:
       widths: of the groups of layers, in a network that leaves them open.

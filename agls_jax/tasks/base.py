@@ -76,7 +76,7 @@ class Task:
         self.check()
 
     def sized_for(self, train: Split) -> Self:
-        return type(self)(self._given, len(train), min(train.shape[:2]))
+        return type(self)(self._given, len(train), min(train.shape[:2]) if len(train.shape) > 1 else 1)
 
     def check(self) -> None:
         """Raises `InputError` if keys that are each valid make no sense together in this task."""

@@ -130,15 +130,17 @@ def _classifier(config: Config, data: splits.Splits, inputs: InputSpec, module: 
     model = config.model
     if module is None and isinstance(model.name, user_code.UserCode):
         module = model.name
-    if module is None:
-        networks.check_image_size(model.name, *data.train.shape[:2])
-    else:
-        module = user_module.build(module, len(data.class_names))
+    if module is not None:
+        name, module = USER_MODULE, user_module.build(module, len(data.class_names))
         if model.init:
             raise InputError("model.init holds weights for a built-in network: leave it empty")
+    elif inputs.kind == "vectors":
+        name = networks.LINEAR_HEAD
+    else:
+        name = model.name
+        networks.check_image_size(name, *data.train.shape[:2])
     lowering = model.lowering or lowerings.default_lowering(jax.default_backend())
     choose("model.lowering", lowering, lowerings.LOWERINGS)
-    name = model.name if module is None else USER_MODULE
     architecture = Architecture(name, inputs, data.class_names, config.train.dtype, model.dropout)
     if name == sizing.FAST_NETWORK:
         mirror = config.data.augment and config.data.flip

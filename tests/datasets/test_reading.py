@@ -8,7 +8,7 @@ import pytest
 
 import agls_jax
 from agls_jax.main import main
-from agls_jax.tasks import runner, setup
+from agls_jax.tasks import loading, runner
 from tests import tiny
 
 pytestmark = pytest.mark.usefixtures("no_reports")
@@ -48,7 +48,7 @@ def test_a_run_of_an_older_release_keeps_its_reading(tmp_path, monkeypatch):
     arrays = {"train_images": tiny.examples(70)[0] * 1.0, "test_labels": LABELS}
     source = tiny.write_data(tmp_path / "a.npz", **arrays, test_images=IMAGES // 128 * 1.0)
     with monkeypatch.context() as older:
-        older.setattr(runner, "load_dataset", lambda *given: setup.load_dataset(*given[:2], True))
+        older.setattr(runner, "load_dataset", lambda *given: loading.load_dataset(*given[:2], True))
         summary = tiny.run(source, tmp_path / "old", CONFIG)
     with pytest.raises(agls_jax.InputError, match=r"the data differs \(test\)"):
         tiny.run(source, shutil.copytree(tmp_path / "old", tmp_path / "new"), CONFIG)

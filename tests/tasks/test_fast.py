@@ -12,7 +12,7 @@ from agls_jax import InputError, settings, tasks
 from agls_jax.main import main
 from agls_jax.progress import silent
 from agls_jax.runs.folder import RunFolder
-from agls_jax.tasks import runner, setup
+from agls_jax.tasks import loading, runner, setup
 from tests import tiny
 from tests.runs.test_resume import EVERY_EPOCH, Killed, at_step, kill
 
@@ -45,7 +45,7 @@ def run(source, workdir, changes=None, progress=silent):
 
 def prepare(source, changes=None):
     given = config(source, changes)
-    return setup.prepare(tasks.lookup(given)(given), setup.load_dataset(given, silent))
+    return setup.prepare(tasks.lookup(given)(given), loading.load_dataset(given, silent))
 
 
 @pytest.fixture(scope="module")
