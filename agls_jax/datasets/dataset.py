@@ -1,4 +1,4 @@
-"""Images with their labels and paths, and the parts that a data source provides."""
+"""Examples with their labels and paths, and the parts that a data source provides."""
 
 import dataclasses
 import hashlib
@@ -24,12 +24,15 @@ class Split:
       rows: the row of `array` that holds each example, `[examples]`.
       labels: int32 `[examples]`, or None.
       paths: the file that each example came from, strings `[examples]`, or None.
+      image_digests: where the vectors were made from images, those images' `digests`. Unlike the
+        vectors' bits, they are the same on every machine.
     """
 
     array: np.ndarray = dataclasses.field(repr=False)
     rows: np.ndarray
     labels: np.ndarray | None = None
     paths: np.ndarray | None = None
+    image_digests: np.ndarray | None = None
 
     @classmethod
     def from_arrays(
@@ -56,6 +59,15 @@ class Split:
         """Of one example."""
         return self.array.shape[1:]
 
+    @property
+    def holds_vectors(self) -> bool:
+        return len(self.shape) == 1
+
+    @property
+    def noun(self) -> str:
+        """What a message calls one example, as the user gave it: "image" or "vector"."""
+        return "vector" if self.holds_vectors and self.image_digests is None else "image"
+
     def inputs(self, rows: Rows = slice(None)) -> np.ndarray:
         """Copies these rows' examples, `[*rows.shape, *shape]`."""
         return np.asarray(self.array)[self.rows[rows]]
@@ -68,6 +80,8 @@ class Split:
 
     def digests(self) -> np.ndarray:
         """A hash of each example's content, uint64 `[examples]`. Stored models hold these."""
+        if self.image_digests is not None:
+            return self.image_digests
         examples = (example for chunk in self.chunks() for example in chunk)
         hashes = (hashlib.sha256(example.tobytes()).digest()[:8] for example in examples)
         return np.frombuffer(b"".join(hashes), "<u8")
@@ -79,6 +93,21 @@ class Split:
             rows=self.rows[rows],
             labels=None if self.labels is None else self.labels[rows],
             paths=None if self.paths is None else self.paths[rows],
+            image_digests=None if self.image_digests is None else self.image_digests[rows],
+        )
+
+    def joined(self, other: "Split") -> "Split":
+        """Copies these examples, then `other`'s, into one split, with whatever both have."""
+
+        def both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
+            return None if first is None or second is None else np.concatenate([first, second])
+
+        return Split(
+            np.concatenate([self.inputs(), other.inputs()]),
+            np.arange(len(self) + len(other)),
+            both(self.labels, other.labels),
+            both(self.paths, other.paths),
+            both(self.image_digests, other.image_digests),
         )
 
 
@@ -99,7 +128,7 @@ class Unreadable:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """What a source provides, before anything is held out. All parts have one image shape.
+    """What a source provides, before anything is held out. All examples have one shape.
 
     `train`, `test` and `validation` have labels, which index `class_names`. `notes` tell the user
     what was converted, assumed or left out; `unreadable` lists every file that was skipped.

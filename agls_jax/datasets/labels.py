@@ -24,7 +24,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)], name
 
 
-def as_vector(labels: ArrayLike, length: int, name: str) -> np.ndarray:
+def as_vector(labels: ArrayLike, length: int, name: str, noun: str = "image") -> np.ndarray:
     """Returns `[length]` int64 or strings from integers, floats, a column, one-hot rows or text."""
     values = np.asarray(labels)
     if values.dtype.kind == "O":
@@ -32,18 +32,18 @@ def as_vector(labels: ArrayLike, length: int, name: str) -> np.ndarray:
     if values.ndim == 2 and values.shape in ((length, 1), (1, length)):
         values = values.reshape(length)
     if values.ndim == 0 or len(values) != length:
-        raise InputError(f"{name} has shape {values.shape}, but there are {length:,} images.")
+        raise InputError(f"{name} has shape {values.shape}, but there are {length:,} {noun}s.")
     if values.ndim == 1 and values.dtype.kind in "US":
         return np.array([clean_name(value) for value in values.tolist()])
     if values.ndim > 2 or values.dtype.kind not in "buif":
-        raise InputError(f"{name} must hold one class number or class name for each image.")
+        raise InputError(f"{name} must hold one class number or class name for each {noun}.")
     if values.ndim == 2:
         one_hot = np.isin(values, (0, 1)).all(axis=1) & (values.sum(axis=1) == 1)
-        _require(one_hot, values, name, "is not one-hot; give each image exactly one class")
+        _require(one_hot, values, name, f"is not one-hot; give each {noun} exactly one class")
         return values.argmax(axis=1)
     if values.dtype.kind == "f":
         whole = np.isfinite(values) & (values == np.round(values))
-        _require(whole, values, name, "is not a whole number; give each image a class")
+        _require(whole, values, name, f"is not a whole number; give each {noun} a class")
     return values.astype(np.int64)
 
 
@@ -55,13 +55,16 @@ def _require(valid: np.ndarray, values: np.ndarray, name: str, problem: str) -> 
 
 
 def encode(
-    vectors: Mapping[str, np.ndarray], class_names: Iterable[object] | None = None
+    vectors: Mapping[str, np.ndarray],
+    class_names: Iterable[object] | None = None,
+    noun: str = "image",
 ) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """Gives every vector of labels the same classes.
 
     Args:
       vectors: results of `as_vector`, the train set's first, by the name to use in a message.
       class_names: the classes in order, if the source states them.
+      noun: what a message calls an example.
 
     Returns:
       The indices for each vector, and the class names. Integers stay as they are, unless they are
@@ -73,7 +76,7 @@ def encode(
         raise InputError(f"class_names repeats {some(repeated)}; give each class its own name.")
     for name, values in vectors.items():
         present = values != "" if values.dtype.kind == "U" else values >= 0
-        fix = "is not a class; give images that have no label as unlabelled images"
+        fix = f"is not a class; give {noun}s that have no label as unlabelled {noun}s"
         _require(present, values, name, fix)
     if all(values.dtype.kind != "U" for values in vectors.values()):
         seen = np.unique(np.concatenate(list(vectors.values())))

@@ -39,9 +39,11 @@ def as_images(array: ArrayLike, name: str, scale: PixelScale) -> Converted:
     if images.ndim == 3:
         images = images[..., None]
     if images.ndim != 4:
+        flat = images.ndim == 2 and not scale.predicting
+        hint = " Feature vectors go in as floats, and in an .npz as train_features." if flat else ""
         raise InputError(
             f"{name} has shape {images.shape}; reshape it to [images, height, width, channels] "
-            "or [images, height, width]."
+            f"or [images, height, width].{hint}"
         )
     if images.size == 0:
         raise InputError(f"{name} holds no images: its shape is {images.shape}.")

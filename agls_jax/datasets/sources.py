@@ -1,4 +1,4 @@
-"""Finds what `data.source` names and brings all of its images to one shape."""
+"""Finds what `data.source` names and brings all of its examples to one shape."""
 
 import dataclasses
 from pathlib import Path
@@ -7,7 +7,16 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from agls_jax.config import DataConfig
-from agls_jax.datasets import arrays, folders, image_files, listing, manifests, pixels, tfds
+from agls_jax.datasets import (
+    arrays,
+    folders,
+    image_files,
+    listing,
+    manifests,
+    pixels,
+    tfds,
+    vectors,
+)
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.decoding import Target
 from agls_jax.datasets.listing import Listing
@@ -18,7 +27,9 @@ from agls_jax.datasets.unlabeled_images import read_images
 from agls_jax.errors import InputError, suggest
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.progress import Progress, silent
-from agls_jax.wording import count, dimensions
+from agls_jax.wording import count, dimensions, some
+
+_IMAGE_KEYS = ("image_size", "resize", "pixel_scale", "augment")
 
 
 def load(
@@ -60,7 +71,8 @@ def from_arrays(
     legacy: bool = False,
 ) -> Dataset:
     """Makes a data set of the user's arrays, which are checked as those of an .npz file are."""
-    given = {"train_images": images, "train_labels": labels, "unlabeled_images": unlabeled}
+    kind = "features" if vectors.are_vectors(images) else "images"
+    given = {f"train_{kind}": images, "train_labels": labels, f"unlabeled_{kind}": unlabeled}
     reading = Reading.of(config, legacy)
     return _finish(arrays.build(given, "", reading), config, reading, rgb, silent)
 
@@ -109,6 +121,8 @@ def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listi
 def _finish(
     dataset: Dataset, config: DataConfig, reading: Reading, rgb: bool, progress: Progress
 ) -> Dataset:
+    if dataset.train.holds_vectors:
+        return _finish_vectors(dataset, config, reading, progress)
     dataset = _reshape(dataset, config, rgb)
     scale = array_scale(dataset)
     has_array = scale.stated or config.unlabeled.lower().endswith((".npy", ".npz"))
@@ -127,6 +141,18 @@ def _finish(
             "data.skip_unreadable=True; `agls check` lists them all."
         )
     return dataset.noting(f"Left out {number} that cannot be read: {names}.")
+
+
+def _finish_vectors(
+    dataset: Dataset, config: DataConfig, reading: Reading, progress: Progress
+) -> Dataset:
+    if config.unlabeled:
+        dataset = _add_unlabeled(dataset, config, reading, progress)
+    changed = (key for key in _IMAGE_KEYS if getattr(config, key) != getattr(DataConfig, key))
+    if unused := [f"data.{key}" for key in changed]:
+        dataset = dataset.noting(f"Not used, since the data are feature vectors: {some(unused)}.")
+    seen = [split for split in (dataset.train, dataset.unlabeled) if split is not None]
+    return dataset.noting(*vectors.statistics(seen).notes())
 
 
 def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:

@@ -179,11 +179,11 @@ def _check_classes(train: Split, class_names: tuple[str, ...]) -> list[str]:
 
 
 def fingerprint(splits: Splits) -> dict[str, str]:
-    """A hash of each split's pixels and labels, which does not depend on where they lie."""
+    """A hash of each split's examples and labels, which does not depend on where they lie."""
     hashes = {}
     for name, split in splits.parts().items():
         digest = hashlib.sha256(repr(split.shape).encode())
-        for chunk in split.chunks():
+        for chunk in split.chunks() if split.image_digests is None else [split.image_digests]:
             digest.update(chunk.tobytes())
         if split.labels is not None and name != "unlabeled":
             digest.update(split.labels.astype("<i4").tobytes())

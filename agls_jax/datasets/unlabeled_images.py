@@ -1,4 +1,4 @@
-"""Reads images that need no labels: those to predict, and `data.unlabeled`."""
+"""Reads images or vectors that need no labels: those to predict, and `data.unlabeled`."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from agls_jax.datasets import (
     listing,
     manifests,
     pixels,
+    vectors,
 )
 from agls_jax.datasets.dataset import Shape, Split, Unreadable
 from agls_jax.datasets.decoding import Target
@@ -58,7 +59,7 @@ def read_images(
 
     Args:
       path: the input.
-      shape: height, width and channels that the model takes.
+      shape: height, width and channels that the model takes, or the width of its vectors.
       resize: "crop" or "stretch", as in training.
       class_names: the model's classes, to which any labels in the input are matched.
       data_dir: where to cache decoded files; None keeps nothing.
@@ -70,6 +71,11 @@ def read_images(
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
         return _read_array(path, shape, resize, class_names, reading.scale)
+    if len(shape) == 1:
+        raise InputError(
+            f"{path} is not an .npy or an .npz, and the model takes vectors of "
+            f"{count(shape[0], 'feature')}. Make them as the train vectors were, and np.save them."
+        )
     found, indices, notes = _list(path, class_names, reading)
     if reading.scale.predicting and reading.scale.stated:
         notes.append(f"{reading.scale.setting} was not used: it is the scale of an array.")
@@ -151,43 +157,50 @@ def _match(
 def _read_array(
     path: Path, shape: Shape, resize: str, class_names: Sequence[str], scale: PixelScale
 ) -> UnlabeledImages:
-    name, given, own_names, notes = str(path), None, None, []
+    name, part, given, own_names, notes = str(path), "", None, None, []
+    takes_vectors = len(shape) == 1
     if path.suffix.lower() == ".npy":
         array = open_npy(path).load(mapped=True)
     else:
         stored, keys = arrays.open_npz(path)
-        key, labels_key = _choose(path, list(stored), keys)
+        chosen, key = _choose(path, list(stored), keys, "features" if takes_vectors else "images")
+        labels_key = keys.get(f"{chosen}_labels")
+        part = chosen if takes_vectors and "train_labels" in keys else ""
         name, array = f"{path}: {key}", stored[key].load()
         given = stored[labels_key].load() if labels_key else None
         own_names = stored[keys["class_names"]].load() if "class_names" in keys else None
         notes.append(f"Read {key} from {path}.")
-    converted = pixels.as_images(pixels.as_batch(array, shape, name), name, scale)
-    images, warnings = converted.images, tuple(converted.warnings)
-    notes += converted.notes
-    if images.shape[1:] != shape:
-        notes.append(
-            f"{name} was converted from {dimensions(images.shape[1:])} to {dimensions(shape)}."
-        )
-    paths = [f"{path}[{row}]" for row in range(len(images))]
-    split = Split.from_arrays(pixels.fit_images(images, shape, resize, name), paths=paths)
+    warnings: tuple[str, ...] = ()
+    if takes_vectors:
+        examples = vectors.as_vectors(array, name, shape[0])
+    else:
+        converted = pixels.as_images(pixels.as_batch(array, shape, name), name, scale)
+        images, warnings = converted.images, tuple(converted.warnings)
+        notes += converted.notes
+        if images.shape[1:] != shape:
+            notes.append(
+                f"{name} was converted from {dimensions(images.shape[1:])} to {dimensions(shape)}."
+            )
+        examples = pixels.fit_images(images, shape, resize, name)
+    split = Split.from_arrays(examples, paths=arrays.row_names(path, part, len(examples)))
     if given is None:
         return UnlabeledImages(split, (), tuple(notes), warnings)
-    vector = labels.as_vector(given, len(split), f"{path}: {labels_key}")
+    vector = labels.as_vector(given, len(split), f"{path}: {labels_key}", split.noun)
     indices = _match(vector, own_names, class_names)
     if class_names and (indices == UNLABELLED).all():
         notes.append(f"{path}: {labels_key} are not the model's classes, and were left out.")
     return dataclasses.replace(_labelled(split, indices, [], notes), warnings=warnings)
 
 
-def _choose(path: Path, stored: list[str], keys: dict[str, str]) -> tuple[str, str | None]:
-    """Returns the key of the images in an .npz, and that of their labels if there are any."""
+def _choose(path: Path, stored: list[str], keys: dict[str, str], kind: str) -> tuple[str, str]:
+    """Returns the part of an .npz to read, and the key of its `kind`: images or features."""
     for part in ("unlabeled", "test", "train", "validation"):
-        if f"{part}_images" in keys:
-            return keys[f"{part}_images"], keys.get(f"{part}_labels")
+        if f"{part}_{kind}" in keys:
+            return part, keys[f"{part}_{kind}"]
     if len(stored) == 1:
-        return stored[0], None
+        return "", stored[0]
     raise InputError(
-        f"{path} has no unlabeled_images, test_images or images; it holds "
+        f"{path} has no unlabeled_{kind}, test_{kind} or {kind}; it holds "
         f"{some(stored, 8) or 'nothing'}."
     )
 
@@ -199,5 +212,5 @@ def _labelled(
     if unknown < len(split):
         split = dataclasses.replace(split, labels=indices.astype(np.int32))
         if unknown:
-            notes = [*notes, f"No class of the model is given for {count(unknown, 'image')}."]
+            notes = [*notes, f"No class of the model is given for {count(unknown, split.noun)}."]
     return UnlabeledImages(split, tuple(unreadable), tuple(notes))

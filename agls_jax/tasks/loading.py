@@ -1,7 +1,7 @@
 """Loads a config's data as its network reads them, and describes those inputs."""
 
 from agls_jax.config import Config
-from agls_jax.datasets import sources, splits
+from agls_jax.datasets import sources, splits, vectors
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.errors import InputError
 from agls_jax.networks import pretrained
@@ -17,6 +17,8 @@ def load_dataset(config: Config, progress: Progress, legacy: bool = False) -> Da
 
 def describe(config: Config, dataset: Dataset, data: splits.Splits) -> InputSpec:
     """`data` were divided from `dataset`."""
+    if data.train.holds_vectors:
+        return _describe_vectors(config, data)
     scale, imagenet = sources.array_scale(dataset), (pretrained.MEAN, pretrained.STD)
     statistics = imagenet if config.model.init else splits.channel_statistics(data.train)
     mean, std = (tuple(map(float, each)) for each in statistics)
@@ -30,3 +32,14 @@ def describe(config: Config, dataset: Dataset, data: splits.Splits) -> InputSpec
         scale.train_type,
         scale.train_white,
     )
+
+
+def _describe_vectors(config: Config, data: splits.Splits) -> InputSpec:
+    if config.model.init:
+        raise InputError(
+            "model.init holds weights for a network of images, and the data are feature vectors: "
+            "leave it empty"
+        )
+    pile = [] if data.unlabeled is None or data.unlabeled is data.test else [data.unlabeled]
+    mean, std, _ = vectors.statistics([data.train, *pile])
+    return InputSpec("vectors", data.train.shape, 1, tuple(mean.tolist()), tuple(std.tolist()))
