@@ -1,10 +1,13 @@
-"""Pretrained ResNet-18 weights, from Hugging Face or a safetensors file in PyTorch's layout."""
+"""Pretrained weights in PyTorch's layout, from Hugging Face or a file, and ResNet-18's."""
 
+import functools
+import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import traverse_util
 from safetensors import SafetensorError
@@ -17,7 +20,15 @@ from agls_jax.networks import build
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 
-_EXAMPLE = "timm/resnet18.a1_in1k"
+EXAMPLES = {"model.init": "timm/resnet18.a1_in1k", "model.backbone": "facebook/dinov2-small"}
+# Tensors by which a file's architecture is told.
+RESNET_MARK = "layer1.0.conv1.weight"
+DINOV2_MARK = "encoder.layer.0.layer_scale1.lambda1"
+
+Tensors = dict[str, np.ndarray]
+Shapes = dict[str, tuple[int, ...]]
+
+_WEIGHTS_FILE = "model.safetensors"
 _FILE_SUFFIXES = (".safetensors", ".pt", ".pth", ".bin", ".ckpt")
 _TORCH_LEAVES = {
     "kernel": "weight",
@@ -28,75 +39,132 @@ _TORCH_LEAVES = {
 }
 
 
-def load(init: str, name: str) -> dict[str, Any]:
-    """Returns `params` (without the head) and `batch_stats` as NumPy arrays, for RGB images.
+class Weights(NamedTuple):
+    """A safetensors file, and how the user named it.
 
-    `init` is a safetensors file, a folder that holds `model.safetensors`, or a Hugging Face name.
+    Attributes:
+      key: the config key that messages name.
+      name: the Hugging Face name, or the absolute path of the file or its folder.
+      revision: the Hugging Face commit; empty for local weights.
     """
+
+    key: str
+    name: str
+    revision: str
+    path: Path
+
+    def read(self) -> Tensors:
+        """Reads the tensors, and drops a prefix such as `module.` that a wrapper gave them."""
+        try:
+            tensors = load_file(self.path)
+        except (SafetensorError, OSError, TypeError, AttributeError) as error:
+            fix = "Save a PyTorch model with safetensors.torch.save_model(model, path)"
+            raise InputError(
+                f"{self.key}: cannot read {self.path} as safetensors ({error}). "
+                + (f"Delete {self.path.resolve()} to fetch it again" if self.revision else fix)
+            ) from error
+        marks = (RESNET_MARK, DINOV2_MARK)
+        prefixes = [key.removesuffix(m) for key in tensors for m in marks if key.endswith(m)]
+        prefix = min(prefixes, default="")
+        return {key.removeprefix(prefix): value for key, value in tensors.items()}
+
+    def beside(self, file: str) -> Path:
+        """Where another file of the same folder or commit is."""
+        if self.revision:
+            return _fetch(self.key, self.name, self.revision, file)
+        return self.path.with_name(file)
+
+    def select(self, tensors: Tensors, shapes: Shapes, layers: str, expected: str) -> Tensors:
+        """Returns the tensors that `shapes` lists, in float32.
+
+        Any other whose name starts with `layers` is refused, as not being the `expected` network:
+        a deeper one has all the same layers, and would load without complaint.
+        """
+        refusal, selected = f"{self.key}: {self.name} is not {expected}", {}
+        for key, shape in shapes.items():
+            if key not in tensors:
+                raise InputError(f"{refusal}: it has no '{key}'")
+            if tensors[key].shape != shape:
+                raise InputError(f"{refusal}: its '{key}' has another shape")
+            if not jnp.issubdtype(tensors[key].dtype, jnp.floating):
+                raise InputError(f"{refusal}: its '{key}' is {tensors[key].dtype}, not floats")
+            selected[key] = tensors[key].astype(np.float32, copy=False)
+            if not np.isfinite(selected[key]).all():
+                raise InputError(
+                    f"{self.key}: '{key}' in {self.name} is not finite; use other weights"
+                )
+        for key in sorted(tensors.keys() - shapes.keys()):
+            if key.startswith(layers) and not key.endswith("num_batches_tracked"):
+                raise InputError(f"{refusal}: it also has '{key}'")
+        return selected
+
+
+def load(init: str, name: str) -> dict[str, Any]:
+    """Returns the variables that `model.init` names; see `locate` and `resnet18_variables`."""
     if name != "resnet18":
         raise InputError(f"model.init works with model.name=resnet18 only, not with {name}")
-    tensors = _read(_locate(init))
-    refusal = f"model.init: {init} is not a timm or torchvision ResNet-18 like {_EXAMPLE}"
+    weights = locate("model.init", init)
+    return resnet18_variables(select_resnet18(weights, weights.read()))
 
+
+def locate(key: str, name: str, revision: str = "") -> Weights:
+    """Finds a safetensors file, a folder's `model.safetensors`, or that of a Hugging Face name."""
+    path = Path(os.path.abspath(os.path.expanduser(name)))
+    is_path = name.endswith(_FILE_SUFFIXES) or not re.fullmatch(r"\w[^/]*/[^/]+", name)
+    if not (is_path or os.path.exists(path)):
+        file = _fetch(key, name, revision, _WEIGHTS_FILE)
+        return Weights(key, name, file.parent.name, file)
+    file = path / _WEIGHTS_FILE if os.path.isdir(path) else path
+    if not os.path.isfile(file):
+        raise InputError(
+            f"{key}: there is no file {file}; give a safetensors file, "
+            f"or a Hugging Face name such as {EXAMPLES[key]}"
+        )
+    return Weights(key, str(path), "", file)
+
+
+def select_resnet18(weights: Weights, tensors: Tensors) -> Tensors:
+    """Returns the tensors of a ResNet-18 without its head, or refuses them."""
+    shapes = {
+        _torch_key(*path[1:]): shape[::-1]  # Kernels are square.
+        for path, shape in _shapes().items()
+    }
+    expected = f"a timm or torchvision ResNet-18 like {EXAMPLES['model.init']}"
+    return weights.select(tensors, shapes, "layer", expected)
+
+
+def resnet18_variables(tensors: Tensors) -> dict[str, Any]:
+    """Returns `params` (without the head) and `batch_stats` as NumPy arrays, for RGB images."""
     variables = {}
-    for path, shape in _shapes(name).items():
-        key = _torch_key(*path[1:])
-        if key not in tensors:
-            raise InputError(f"{refusal}: it has no '{key}'")
-        value = tensors.pop(key).astype(np.float32)
-        value = value.transpose(2, 3, 1, 0) if value.ndim == 4 else value
-        if value.shape != shape:
-            raise InputError(f"{refusal}: its '{key}' has another shape")
-        if not np.isfinite(value).all():
-            raise InputError(f"model.init: '{key}' in {init} is not finite; use other weights")
-        variables[path] = np.ascontiguousarray(value)
-
-    # A deeper ResNet has all the layers of this one, and would load without complaint.
-    unused = [k for k in tensors if k.startswith("layer") and not k.endswith("num_batches_tracked")]
-    if unused:
-        raise InputError(f"{refusal}: it also has '{min(unused)}'")
+    for path in _shapes():
+        value = tensors[_torch_key(*path[1:])]
+        variables[path] = value.transpose(2, 3, 1, 0).copy() if value.ndim == 4 else value
     return traverse_util.unflatten_dict(variables)
 
 
-def _locate(init: str) -> Path:
-    path = Path(init).expanduser()
-    if path.is_dir():
-        return path / "model.safetensors"
-    if path.exists() or init.endswith(_FILE_SUFFIXES) or not re.fullmatch(r"\w[^/]*/[^/]+", init):
-        return path
+def _fetch(key: str, name: str, revision: str, file: str) -> Path:
+    """Returns a file of Hugging Face's cache, where its folder is named after the commit."""
+    import huggingface_hub as hub  # slow to import
 
-    from huggingface_hub import hf_hub_download  # slow to import
-
+    pinned = revision or None
     try:
-        return Path(hf_hub_download(init, "model.safetensors"))
+        if isinstance(cached := hub.try_to_load_from_cache(name, file, revision=pinned), str):
+            return Path(cached)
+        # With no network this fails at once, where a download would retry for half a minute.
+        hub.get_hf_file_metadata(hub.hf_hub_url(name, file, revision=pinned))
+        return Path(hub.hf_hub_download(name, file, revision=pinned))
     except Exception as error:  # the hub's own errors, or those of whichever HTTP client it uses
+        files = _WEIGHTS_FILE if key == "model.init" else f"config.json and {_WEIGHTS_FILE}"
         raise InputError(
-            f"model.init: could not fetch {init} from Hugging Face ({type(error).__name__}). "
-            "Check the name and the connection, or give the path of its model.safetensors"
+            f"{key}: could not fetch {name} from Hugging Face ({type(error).__name__}). Check the "
+            f"name and the connection, or put {files} from https://huggingface.co/{name}/tree/"
+            f"{revision or 'main'} in a folder, and set {key} to that folder"
         ) from error
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
-    """Reads the tensors, and drops a prefix such as `module.` that a wrapper gave their names."""
-    if not path.is_file():
-        raise InputError(
-            f"model.init: there is no file {path}; give a safetensors file, "
-            f"or a Hugging Face name such as {_EXAMPLE}"
-        )
-    try:
-        tensors = load_file(path)
-    except (SafetensorError, OSError, TypeError) as error:
-        raise InputError(
-            f"model.init: cannot read {path} as safetensors ({error}). "
-            "Save a PyTorch model with safetensors.torch.save_model(model, path)"
-        ) from error
-    first = "layer1.0.conv1.weight"
-    prefix = min((key.removesuffix(first) for key in tensors if key.endswith(first)), default="")
-    return {key.removeprefix(prefix): value for key, value in tensors.items()}
-
-
-def _shapes(name: str) -> dict[tuple[str, ...], tuple[int, ...]]:
-    network = build(name, 1, lowering="grouped")
+@functools.cache
+def _shapes() -> dict[tuple[str, ...], tuple[int, ...]]:
+    network = build("resnet18", 1, lowering="grouped")
     abstract = jax.eval_shape(lambda: network.init(jax.random.key(0), np.zeros((1, 32, 32, 3))))
     leaves = traverse_util.flatten_dict(abstract)
     return {path: leaf.shape for path, leaf in leaves.items() if path[1] != "head"}

@@ -57,7 +57,9 @@ def test_a_folder_with_prefixed_bfloat16_weights_loads(reference, tensors, path)
 def test_a_hub_name_is_downloaded(tensors, path, monkeypatch):
     save_file(tensors, path)
     hub = {("timm/resnet18.a1_in1k", "model.safetensors"): str(path)}
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *names: hub[names])
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(path.parent / "cache"))
+    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda url: None)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *names, revision: hub[names])
     variables = pretrained.load("timm/resnet18.a1_in1k", "resnet18")
     np.testing.assert_array_equal(variables["params"]["bn1"]["scale"], tensors["bn1.weight"])
     with pytest.raises(InputError, match="could not fetch timm/other from Hugging Face"):
