@@ -1,4 +1,4 @@
-"""Labels new images with a finished run, says which to check, and estimates their accuracy."""
+"""Labels new images or vectors with a finished run, says which to check, and estimates accuracy."""
 
 import argparse
 from pathlib import Path
@@ -7,11 +7,12 @@ import numpy as np
 
 from agls_jax.commands import predict_summary
 from agls_jax.commands.display import Display
-from agls_jax.config import user_code
+from agls_jax.config import DataConfig, user_code
 from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_npz
+from agls_jax.inference import extractors
 from agls_jax.inference.model import Model, scale_for
 from agls_jax.inference.prediction import Prediction
 from agls_jax.networks.network import count_members
@@ -30,14 +31,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "input",
         metavar="INPUT",
         type=Path,
-        help="a folder or zip of images, one image, a list of paths, an .npy or an .npz",
+        help="a folder or zip of images, one image, a list of paths, or an .npy or .npz of images "
+        "or feature vectors",
     )
     parser.add_argument(
         "--out",
         metavar="FILE",
         type=Path,
         required=True,
-        help="a .csv with a row an image, or an .npz that 'agls audit' reads",
+        help="a .csv with a row an example, or an .npz that 'agls audit' reads",
     )
     parser.add_argument(
         "--module",
@@ -59,41 +61,47 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--out must end in .csv or .npz, not {out.name}")
     if out.exists() and source.exists() and out.samefile(source):
         raise InputError(f"--out would overwrite the input {source}: choose another file")
-    stored = model_files.load(args.run.expanduser())
+    workdir = args.run.expanduser()
+    stored = model_files.load(workdir)
     architecture = stored.architecture
     scale = scale_for(architecture.inputs, args.pixel_scale, "--pixel-scale")
     with Display() as display:
         devices.start(count_members(stored.variables), display)
         module = user_code.load("--module", args.module) if args.module else None
         model = Model(stored, module, lambda share: display(Advance("predicting", share, 1)))
+        embedder = extractors.embedder_of(stored, workdir, _setting(workdir, "dir"), display)
         inputs = read_images(
             source,
             shape=architecture.inputs.shape,
             resize=architecture.inputs.resize,
             class_names=architecture.class_names,
-            reading=Reading(scale, _label_column(RunFolder(args.run))),
+            reading=Reading(scale, _setting(workdir, "label_column")),
             progress=display,
+            embedder=embedder,
         )
         for note in inputs.notes:
             display(Message(note))
         for warning in inputs.warnings:
             display(Message(warning, "warning"))
+        if embedder:
+            inputs = inputs.embedded(embedder, source)
         for each in inputs.unreadable:
             display(Message(f"{each.path} has no prediction: {each.reason}", "warning"))
         answers = model.predict(inputs.split)
     write = _write_table if out.suffix.lower() == ".csv" else _write_arrays
     write(out, answers, inputs, architecture.class_names)
-    print(f"Wrote predictions for {count(len(inputs.split), 'image')} to {out}.")
+    print(f"Wrote predictions for {count(len(inputs.split), inputs.split.noun)} to {out}.")
     print(*predict_summary.describe(stored, answers, inputs.split), sep="\n")
     return 0
 
 
-def _label_column(folder: RunFolder) -> str:
-    """The run's `data.label_column`. A model predicts without its run's record too."""
+def _setting(workdir: Path, key: str) -> str:
+    """The run's `data.KEY`, or the default: a model predicts without its run's record too."""
+    default: str = getattr(DataConfig, key)
     try:
-        return str(folder.read_record().config["data"].get("label_column", ""))
+        return str(RunFolder(workdir).read_record().config["data"].get(key, default))
     except InputError:
-        return ""
+        return default
 
 
 def _write_table(

@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -40,10 +40,23 @@ class ArrayDataset(Dataset):
     Attributes:
       scale: on which the train images were read.
       origins: the given part that each part is; a test set without labels becomes `unlabeled`.
+      file: the .npz that held them, if any.
     """
 
     scale: PixelScale = dataclasses.field(default_factory=PixelScale)
     origins: dict[str, str] = dataclasses.field(default_factory=dict)
+    file: Path | None = None
+
+    def with_row_names(self) -> Self:
+        """The same, with a path for each example of an .npz."""
+        parts: dict[str, Any] = {
+            part: dataclasses.replace(
+                split, paths=row_names(self.file, self.origins[part], len(split))
+            )
+            for part, split in self.parts().items()
+            if self.file
+        }
+        return dataclasses.replace(self, **parts)
 
 
 def build(
@@ -75,7 +88,7 @@ def build(
         None if class_names is None else np.ravel(class_names).tolist(),
         noun,
     )
-    parts = {
+    parts: dict[str, Any] = {
         part: Split.from_arrays(examples[part], values)
         for part, values in zip(given_labels, indices, strict=True)
     }
@@ -91,7 +104,6 @@ def build(
         **parts,
         class_names=class_names,
         notes=tuple(notes),
-        unreadable=(),
         scale=scale,
         origins=origins,
     )
@@ -117,19 +129,8 @@ def read_npz(path: Path, reading: Reading) -> ArrayDataset:
             )
     arrays = {name: stored[key].load() for name, key in keys.items()}
     unused = [key for key in stored if key not in keys.values()]
-    dataset = build(arrays, f"{path}: ", reading)
-    if kind == "features":
-        dataset = name_rows(dataset, path)
+    dataset = dataclasses.replace(build(arrays, f"{path}: ", reading), file=path)
     return dataset.noting(f"{path}: {some(unused)} not used.") if unused else dataset
-
-
-def name_rows(dataset: ArrayDataset, path: Path) -> ArrayDataset:
-    """Gives each example of an .npz its name as a path."""
-    parts: dict[str, Any] = {
-        part: dataclasses.replace(split, paths=row_names(path, dataset.origins[part], len(split)))
-        for part, split in dataset.parts().items()
-    }
-    return dataclasses.replace(dataset, **parts)
 
 
 def row_names(path: Path, part: str, rows: int) -> np.ndarray:

@@ -21,6 +21,7 @@ class Split:
 
     Attributes:
       array: uint8 images `[stored, height, width, channels]`, or float32 `[stored, features]`.
+        On their way to a backbone, they may be files `[stored]`.
       rows: the row of `array` that holds each example, `[examples]`.
       labels: int32 `[examples]`, or None.
       paths: the file that each example came from, strings `[examples]`, or None.
@@ -102,12 +103,13 @@ class Split:
         def both(first: np.ndarray | None, second: np.ndarray | None) -> np.ndarray | None:
             return None if first is None or second is None else np.concatenate([first, second])
 
+        embedded = self.image_digests is not None or other.image_digests is not None
         return Split(
             np.concatenate([self.inputs(), other.inputs()]),
             np.arange(len(self) + len(other)),
             both(self.labels, other.labels),
             both(self.paths, other.paths),
-            both(self.image_digests, other.image_digests),
+            both(self.digests(), other.digests()) if embedded else None,
         )
 
 
@@ -127,11 +129,34 @@ class Unreadable:
 
 
 @dataclasses.dataclass(frozen=True)
+class BackboneSpec:
+    """How images become feature vectors.
+
+    Attributes:
+      name: a Hugging Face name, or an absolute path.
+      revision: the Hugging Face commit; empty for local weights.
+      checksum: of the weights and their settings.
+      side: of the square that images are brought to, by the rule `resize`: `crop` or `stretch`.
+    """
+
+    name: str
+    revision: str
+    checksum: str
+    side: int
+    resize: str
+
+    @property
+    def shape(self) -> Shape:
+        return (self.side, self.side, 3)
+
+
+@dataclasses.dataclass(frozen=True)
 class Dataset:
     """What a source provides, before anything is held out. All examples have one shape.
 
     `train`, `test` and `validation` have labels, which index `class_names`. `notes` tell the user
     what was converted, assumed or left out; `unreadable` lists every file that was skipped.
+    `backbone` has made the vectors, if the source holds images.
     """
 
     train: Split
@@ -141,6 +166,7 @@ class Dataset:
     class_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     unreadable: tuple[Unreadable, ...] = ()
+    backbone: BackboneSpec | None = None
 
     def parts(self) -> dict[str, Split]:
         """The parts that exist, by name."""

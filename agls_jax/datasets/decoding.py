@@ -22,9 +22,11 @@ DEFAULT_SIZE = 64
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
 # A JPEG decodes faster at a fraction of its size. At four times the target it looks no different.
 _DRAFT_MARGIN = 4
+_ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # Of a JPEG and of a PNG.
 _MOST_THREADS = 16
 _FILES_PER_TASK = 16
 
+_Image = TypeVar("_Image")
 _Result = TypeVar("_Result")
 
 
@@ -71,11 +73,23 @@ def _own_shape(file: ImageFile) -> Shape:
     return height, width, channels
 
 
-def decode(file: ImageFile, shape: Shape, resize: str) -> np.ndarray:
+def decode(file: ImageFile, shape: Shape, resize: str, enlarge: bool = True) -> np.ndarray:
     """Returns the file's first frame, upright, as uint8 `[height, width, channels]`."""
     with _opened(file) as image:
         image.draft(None, (_DRAFT_MARGIN * max(shape[:2]),) * 2)
-        return pixels.fit_image(_eight_bit(_upright(image)), shape, resize)
+        return pixels.fit_image(_eight_bit(_upright(image)), shape, resize, enlarge)
+
+
+def probe(file: ImageFile) -> ImageFile:
+    """Fails on most unreadable files, and decodes only those that may have been cut off."""
+    with file.open() as stream:
+        stream.seek(max(stream.seek(0, os.SEEK_END) - max(map(len, _ENDINGS)), 0))
+        whole = stream.read().endswith(_ENDINGS)
+    with _opened(file) as image:
+        if not whole and image.format in ("JPEG", "PNG"):
+            image.draft(None, (1, 1))
+            image.load()
+    return file
 
 
 @contextlib.contextmanager
@@ -109,14 +123,16 @@ def _eight_bit(image: Image.Image) -> Image.Image:
 
 
 def in_parallel(
-    work: Callable[[ImageFile], _Result], files: Sequence[ImageFile], name: str, progress: Progress
+    work: Callable[[_Image], _Result], files: Sequence[_Image], name: str, progress: Progress
 ) -> Generator[_Result | Unreadable, None, None]:
     """Yields `work(file)` for each file in order, or why it failed, holding few results at once."""
 
-    def attempt(file: ImageFile) -> _Result | Unreadable:
+    def attempt(file: _Image) -> _Result | Unreadable:
         try:
             return work(file)
         except Exception as error:  # Pillow's decoders raise errors of every kind.
+            if not isinstance(file, ImageFile):
+                raise
             return Unreadable(file.path, _reason(error))
 
     def task(start: int) -> list[_Result | Unreadable]:

@@ -4,12 +4,14 @@ import collections
 import dataclasses
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from agls_jax.datasets import cache, labels
 from agls_jax.datasets.dataset import Dataset, Split, Unreadable
 from agls_jax.datasets.decoding import Target
+from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.image_files import ImageFile
 from agls_jax.errors import InputError
 from agls_jax.progress import Progress
@@ -44,19 +46,33 @@ class Listing:
             self.labels.setdefault(part, []).append(label)
 
 
-def decode(listing: Listing, target: Target, data_dir: str, progress: Progress) -> Dataset:
-    """Decodes every part to the shape of the train images, leaving out unreadable files."""
+def decode(
+    listing: Listing,
+    target: Target,
+    data_dir: str,
+    progress: Progress,
+    embedder: Embedder | None = None,
+) -> Dataset:
+    """Decodes every part to the shape of the train images, leaving out unreadable files.
+
+    With an `embedder` the files are only screened for it.
+    """
     indices, class_names = _encode(listing)
-    splits: dict[str, Split] = {}
+    splits: dict[str, Any] = {}
     notes, unreadable = listing.notes + _case_notes(class_names), []
     for part in sorted(listing.files, key=lambda part: part != "train"):
-        folder = cache.entry_folder(data_dir, listing.source, part, target)
-        decoded = cache.decode_all(listing.files[part], target, folder, progress)
+        if embedder:
+            decoded = embedder.screen(listing.files[part])
+        else:
+            folder = cache.entry_folder(data_dir, listing.source, part, target)
+            decoded = cache.decode_all(listing.files[part], target, folder, progress)
         notes += decoded.notes
         unreadable += decoded.unreadable
         if part == "train":
-            require_some(decoded, listing.source)
-            notes += _darkness_notes(decoded.split)
+            require_some(decoded.split, decoded.unreadable, listing.source)
+        if part == "train" and not embedder:
+            sample = decoded.split.inputs(slice(None, None, 1 + len(decoded.split) // 100))
+            notes += darkness_notes(int(sample.max()))
             target = Target.exactly(decoded.split.shape, target.resize)
         if len(decoded.split):
             kept = indices[part][decoded.kept].astype(np.int32) if part in indices else None
@@ -84,8 +100,8 @@ def _case_notes(class_names: Sequence[str]) -> list[str]:
     return [note] if alike else []
 
 
-def _darkness_notes(split: Split) -> list[str]:
-    brightest = int(split.inputs(slice(None, None, 1 + len(split) // 100)).max())
+def darkness_notes(brightest: int) -> list[str]:
+    """For image files whose `brightest` pixel suggests that they hold 12 bits."""
     note = (
         f"The images are very dark: a sample has no pixel above {brightest} of 255. 16-bit files "
         "are scaled from 0 to 65,535, so if yours use less of that range, stretch them first."
@@ -93,10 +109,10 @@ def _darkness_notes(split: Split) -> list[str]:
     return [note] if brightest <= _TWELVE_BIT_WHITE else []
 
 
-def require_some(decoded: cache.Decoded, source: Path) -> None:
+def require_some(read: Split, unreadable: Sequence[Unreadable], source: Path | str) -> None:
     """Refuses a source of which not one image could be read."""
-    if not len(decoded.split):
-        raise InputError(f"No image of {source} can be read: {describe(decoded.unreadable, 2)}.")
+    if not len(read):
+        raise InputError(f"No image of {source} can be read: {describe(unreadable, 2)}.")
 
 
 def describe(unreadable: Sequence[Unreadable], most: int) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image, ImageOps
 
-from agls_jax.datasets import limits
+from agls_jax.datasets import limits, vectors
 from agls_jax.datasets.dataset import Shape
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.errors import InputError
@@ -83,9 +83,16 @@ def to_uint8(values: np.ndarray, white: float) -> np.ndarray:
     return result
 
 
-def fit_image(image: Image.Image, shape: Shape, resize: str) -> np.ndarray:
-    """An 8-bit image of any mode as `[height, width, channels]`, with 1 or 3 channels."""
+def fit_image(image: Image.Image, shape: Shape, resize: str, enlarge: bool = True) -> np.ndarray:
+    """An 8-bit image of any mode as `[height, width, channels]`, with 1 or 3 channels.
+
+    Without `enlarge`, the shape is a square, and a side that falls short of it is left so.
+    """
     height, width, channels = shape
+    if not enlarge:
+        height, width = min(height, image.height), min(width, image.width)
+        if resize == "crop":
+            height = width = min(height, width)
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
@@ -95,29 +102,34 @@ def fit_image(image: Image.Image, shape: Shape, resize: str) -> np.ndarray:
     if image.size != (width, height):
         scale = ImageOps.fit if resize == "crop" else Image.Image.resize
         image = scale(image, (width, height), _FILTER)
-    return np.asarray(image).reshape(shape)
+    return np.asarray(image).reshape(height, width, channels)
 
 
 def fit_images(images: np.ndarray, shape: Shape, resize: str, name: str) -> np.ndarray:
     """Resizes uint8 NHWC images to `shape`, as `fit_image` does; copies nothing if they fit."""
     if images.shape[1:] == shape:
         return images
-    given, wanted = images.shape[3], shape[2]
-    if given != wanted and not (given in (1, 3, 4) and wanted in (1, 3)):
-        raise InputError(f"{name} has {given} channels, and the model takes {wanted}.")
+    require_channels(images.shape[3], shape[2], name)
     size = len(images) * int(np.prod(shape))
     limits.require_memory(size, f"{name} at {dimensions(shape)}")
     result = np.empty((len(images), *shape), np.uint8)
     for row, image in enumerate(images):
-        result[row] = _fit_array(image, shape, resize)
+        result[row] = fit_array(image, shape, resize)
     return result
 
 
-def _fit_array(image: np.ndarray, shape: Shape, resize: str) -> np.ndarray:
+def require_channels(given: int, wanted: int, name: str) -> None:
+    """Refuses images whose channels cannot be converted."""
+    if given != wanted and not (given in (1, 3, 4) and wanted in (1, 3)):
+        raise InputError(f"{name} has {given} channels, and the model takes {wanted}.")
+
+
+def fit_array(image: np.ndarray, shape: Shape, resize: str, enlarge: bool = True) -> np.ndarray:
+    """Does what `fit_image` does for uint8 `[height, width, channels]`."""
     if shape[2] in (1, 3):
         plain = image[..., 0] if image.shape[2] == 1 else image
-        return fit_image(Image.fromarray(plain), shape, resize)
-    bands = [_fit_array(image[..., [band]], (*shape[:2], 1), resize) for band in range(shape[2])]
+        return fit_image(Image.fromarray(plain), shape, resize, enlarge)
+    bands = [fit_array(image[..., [band]], (*shape[:2], 1), resize) for band in range(shape[2])]
     return np.concatenate(bands, axis=2)
 
 
@@ -132,6 +144,20 @@ def as_batch(images: ArrayLike, shape: Shape, name: str) -> np.ndarray:
     return array[None] if single and not (grey_batch or flattened) else array
 
 
+def as_inputs(images: ArrayLike, shape: Shape, name: str, scale: PixelScale) -> Converted:
+    """Reads one image or a batch for a model of `shape`, and leaves its size as it is."""
+    array = _numeric(images, name)
+    like_vectors = vectors.are_vectors(array) and array.shape != shape[:2]
+    doubt = "If its rows are feature vectors, they do not suit this model, which takes images."
+    try:
+        converted = as_images(as_batch(array, shape, name), name, scale)
+    except InputError as error:
+        raise InputError(f"{error} {doubt}" if like_vectors else str(error)) from None
+    if like_vectors:
+        converted.warnings.append(f"{name} was read as one grey image. {doubt}")
+    return converted
+
+
 def conform(
     images: ArrayLike,
     shape: Shape,
@@ -140,9 +166,14 @@ def conform(
     progress: Progress = silent,
 ) -> np.ndarray:
     """Prepares one image or a batch as training did: uint8 `[images, *shape]`."""
-    converted = as_images(as_batch(images, shape, "images"), "images", scale)
+    return fit_images(announced(images, shape, scale, progress), tuple(shape), resize, "images")
+
+
+def announced(images: ArrayLike, shape: Shape, scale: PixelScale, progress: Progress) -> np.ndarray:
+    """One image or a batch as uint8 NHWC at its own size. `progress` hears what was done."""
+    converted = as_inputs(images, shape, "images", scale)
     for note in converted.notes:
         progress(Message(note))
     for warning in converted.warnings:
         progress(Message(warning, "warning"))
-    return fit_images(converted.images, tuple(shape), resize, "images")
+    return converted.images

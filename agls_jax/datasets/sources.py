@@ -19,6 +19,7 @@ from agls_jax.datasets import (
 )
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.decoding import Target
+from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.listing import Listing
 from agls_jax.datasets.named import OFFICIAL, read_digits
 from agls_jax.datasets.pixel_scale import PixelScale
@@ -33,16 +34,22 @@ _IMAGE_KEYS = ("image_size", "resize", "pixel_scale", "augment")
 
 
 def load(
-    config: DataConfig, progress: Progress = silent, *, rgb: bool = False, legacy: bool = False
+    config: DataConfig,
+    progress: Progress = silent,
+    *,
+    rgb: bool = False,
+    legacy: bool = False,
+    embedder: Embedder | None = None,
 ) -> Dataset:
     """Reads `config.source` and `config.unlabeled`.
 
-    With `rgb`, grey images get three channels. `legacy` is that of `Reading`.
+    With `rgb`, grey images get three channels. `legacy` is that of `Reading`. With an `embedder`,
+    images become feature vectors.
     """
     if config.unlabeled and not Path(config.unlabeled).expanduser().exists():
         raise InputError(f"data.unlabeled: {config.unlabeled} does not exist.")
     named = OFFICIAL.get(config.source)
-    if named and config.image_size is None:
+    if named and config.image_size is None and not embedder:
         config = dataclasses.replace(config, image_size=named.image_size)
     reading = Reading.of(config, legacy)
     found = _open(config, reading, progress)
@@ -52,13 +59,13 @@ def load(
             found.notes.append("data.unlabeled takes the place of the source's unlabelled images.")
         size = (config.image_size, config.image_size) if config.image_size else None
         target = Target(size, 3 if rgb else None, config.resize)
-        found = listing.decode(found, target, config.dir, progress)
+        found = listing.decode(found, target, config.dir, progress, embedder)
     if named and (sizes := (len(found.train), len(found.test or ()))) != named.sizes:
         found = found.noting(
             f"This copy of {config.source} has {sizes[0]:,} train and {sizes[1]:,} test images; "
             f"the official one has {named.sizes[0]:,} and {named.sizes[1]:,}."
         )
-    return _finish(found, config, reading, rgb, progress)
+    return _finish(found, config, reading, rgb, progress, embedder)
 
 
 def from_arrays(
@@ -69,12 +76,13 @@ def from_arrays(
     *,
     rgb: bool = False,
     legacy: bool = False,
+    embedder: Embedder | None = None,
 ) -> Dataset:
     """Makes a data set of the user's arrays, which are checked as those of an .npz file are."""
     kind = "features" if vectors.are_vectors(images) else "images"
     given = {f"train_{kind}": images, "train_labels": labels, f"unlabeled_{kind}": unlabeled}
     reading = Reading.of(config, legacy)
-    return _finish(arrays.build(given, "", reading), config, reading, rgb, silent)
+    return _finish(arrays.build(given, "", reading), config, reading, rgb, silent, embedder)
 
 
 def array_scale(dataset: Dataset) -> PixelScale:
@@ -119,11 +127,19 @@ def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listi
 
 
 def _finish(
-    dataset: Dataset, config: DataConfig, reading: Reading, rgb: bool, progress: Progress
+    dataset: Dataset,
+    config: DataConfig,
+    reading: Reading,
+    rgb: bool,
+    progress: Progress,
+    embedder: Embedder | None,
 ) -> Dataset:
+    if isinstance(dataset, arrays.ArrayDataset) and (embedder or dataset.train.holds_vectors):
+        dataset = dataset.with_row_names()
     if dataset.train.holds_vectors:
         return _finish_vectors(dataset, config, reading, progress)
-    dataset = _reshape(dataset, config, rgb)
+    if not embedder:
+        dataset = _reshape(dataset, config, rgb)
     scale = array_scale(dataset)
     has_array = scale.stated or config.unlabeled.lower().endswith((".npy", ".npz"))
     if config.pixel_scale and not has_array:
@@ -131,28 +147,57 @@ def _finish(
             "data.pixel_scale was not used: it is the scale of your own arrays."
         )
     if config.unlabeled:
-        dataset = _add_unlabeled(dataset, config, reading.following(scale), progress)
+        dataset = _add_unlabeled(dataset, config, reading.following(scale), progress, embedder)
+    if embedder:
+        _unreadable_notes(dataset, config)  # Refuses what is known by now before the long wait.
+        dataset = _embed(dataset, config, embedder)
+    return dataset.noting(*_unreadable_notes(dataset, config))
+
+
+def _unreadable_notes(dataset: Dataset, config: DataConfig) -> list[str]:
     if not dataset.unreadable:
-        return dataset
+        return []
     number, names = count(len(dataset.unreadable), "image"), listing.describe(dataset.unreadable, 5)
     if not config.skip_unreadable:
         raise InputError(
             f"Cannot read {number}: {names}. Mend or remove such files, or set "
             "data.skip_unreadable=True; `agls check` lists them all."
         )
-    return dataset.noting(f"Left out {number} that cannot be read: {names}.")
+    return [f"Left out {number} that cannot be read: {names}."]
 
 
 def _finish_vectors(
     dataset: Dataset, config: DataConfig, reading: Reading, progress: Progress
 ) -> Dataset:
     if config.unlabeled:
-        dataset = _add_unlabeled(dataset, config, reading, progress)
+        dataset = _add_unlabeled(dataset, config, reading, progress, None)
     changed = (key for key in _IMAGE_KEYS if getattr(config, key) != getattr(DataConfig, key))
     if unused := [f"data.{key}" for key in changed]:
         dataset = dataset.noting(f"Not used, since the data are feature vectors: {some(unused)}.")
     seen = [split for split in (dataset.train, dataset.unlabeled) if split is not None]
     return dataset.noting(*vectors.statistics(seen).notes())
+
+
+def _embed(dataset: Dataset, config: DataConfig, embedder: Embedder) -> Dataset:
+    images = {name: split for name, split in dataset.parts().items() if not split.holds_vectors}
+    results = dict(zip(images, embedder.embed(images), strict=True))
+    listing.require_some(results["train"].split, results["train"].unreadable, config.source)
+    parts: dict[str, Any] = {name: each.split or None for name, each in results.items()}
+    failed = (file for each in results.values() for file in each.unreadable)
+    spec, width, _ = embedder.extractor
+    how = "cropped to its central square and resized" if spec.resize == "crop" else "stretched"
+    notes = [
+        f"Each image was {how} to {spec.side}x{spec.side} (data.image_size, data.resize), and "
+        f"{spec.name} made {width:,} features of it."
+    ]
+    if config.augment:
+        notes.append("data.augment has no effect: a frozen backbone sees each image once.")
+    if dataset.train.array.dtype == object:
+        notes += listing.darkness_notes(results["train"].brightest)
+    unreadable = (*dataset.unreadable, *failed)
+    return dataclasses.replace(dataset, **parts, unreadable=unreadable, backbone=spec).noting(
+        *notes
+    )
 
 
 def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:
@@ -172,16 +217,21 @@ def _reshape(dataset: Dataset, config: DataConfig, rgb: bool) -> Dataset:
 
 
 def _add_unlabeled(
-    dataset: Dataset, config: DataConfig, reading: Reading, progress: Progress
+    dataset: Dataset,
+    config: DataConfig,
+    reading: Reading,
+    progress: Progress,
+    embedder: Embedder | None,
 ) -> Dataset:
     inputs = read_images(
         config.unlabeled,
-        shape=dataset.train.shape,
+        shape=(embedder.extractor.width,) if embedder else dataset.train.shape,
         resize=config.resize,
         class_names=dataset.class_names,
         data_dir=config.dir,
         reading=reading,
         progress=progress,
+        embedder=embedder,
     )
     split = inputs.split
     if split.labels is not None and UNLABELLED in split.labels:

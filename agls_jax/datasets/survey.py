@@ -27,8 +27,9 @@ class Survey:
     """Plain facts about the splits.
 
     Attributes:
-      shape: height, width and channels of the images.
-      sizes: images in each split.
+      noun: what the examples are: "image" or "vector".
+      shape: of one example, as the network reads it.
+      sizes: examples in each split.
       class_names: the classes, in the order of `counts`.
       counts: images of each class, for each split that has labels.
       tiny_classes: those with fewer than `TINY_CLASS` images to train on, and how many.
@@ -39,6 +40,7 @@ class Survey:
       warnings: a sentence for each of the last five that needs attention.
     """
 
+    noun: str
     shape: Shape
     sizes: dict[str, int]
     class_names: tuple[str, ...]
@@ -62,6 +64,7 @@ def survey(dataset: Dataset, splits: Splits) -> Survey:
     train = counts["train"]
     groups = _equal_images(dataset, splits)
     facts = Survey(
+        noun=splits.train.noun,
         shape=splits.train.shape,
         sizes={name: len(split) for name, split in parts.items()},
         class_names=names,
@@ -100,22 +103,22 @@ def _copy(dataset: Dataset, name: str, split: Split, row: int) -> Copy:
 
 
 def _warnings(facts: Survey) -> list[str]:
-    warnings = []
+    warnings, noun = [], facts.noun
     if facts.unreadable:
         warnings.append(f"{count(len(facts.unreadable), 'file')} cannot be read.")
     if facts.tiny_classes:
         tiny = some([f"'{name}' ({size})" for name, size in facts.tiny_classes.items()])
-        warnings.append(f"Fewer than {TINY_CLASS} images to train on: {tiny}.")
+        warnings.append(f"Fewer than {TINY_CLASS} {noun}s to train on: {tiny}.")
     if facts.imbalance >= IMBALANCED:
         warnings.append(
-            f"The largest class has {facts.imbalance:.1f} times the images of the smallest, so "
+            f"The largest class has {facts.imbalance:.1f} times the {noun}s of the smallest, so "
             "judge by balanced accuracy and the recall of each class."
         )
     if facts.duplicates:
         warnings.append(
-            f"More than one split has a copy of {count(len(facts.duplicates), 'image')}. A copy "
-            "of a train image makes accuracy and agreement look better than they are."
+            f"More than one split has a copy of {count(len(facts.duplicates), noun)}. A copy "
+            f"of a train {noun} makes accuracy and agreement look better than they are."
         )
     if facts.conflicts:
-        warnings.append(f"Copies of {count(len(facts.conflicts), 'image')} differ in their label.")
+        warnings.append(f"Copies of {count(len(facts.conflicts), noun)} differ in their label.")
     return warnings

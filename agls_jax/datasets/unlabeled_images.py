@@ -1,8 +1,10 @@
 """Reads images or vectors that need no labels: those to predict, and `data.unlabeled`."""
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from agls_jax.datasets import (
 )
 from agls_jax.datasets.dataset import Shape, Split, Unreadable
 from agls_jax.datasets.decoding import Target
+from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
@@ -44,6 +47,14 @@ class UnlabeledImages:
     notes: tuple[str, ...]
     warnings: tuple[str, ...] = ()
 
+    def embedded(self, embedder: Embedder, source: Path) -> Self:
+        """The same as feature vectors, if they are not yet."""
+        if self.split.holds_vectors:
+            return self
+        ((split, failed, _),) = embedder.embed({"input": self.split})
+        listing.require_some(split, failed, source)
+        return dataclasses.replace(self, split=split, unreadable=(*self.unreadable, *failed))
+
 
 def read_images(
     path: str | Path,
@@ -54,6 +65,7 @@ def read_images(
     data_dir: str | None = None,
     reading: Reading = _PREDICTING,
     progress: Progress = silent,
+    embedder: Embedder | None = None,
 ) -> UnlabeledImages:
     """Reads a folder, a zip archive, an image, a list of paths, an .npy or an .npz.
 
@@ -65,13 +77,14 @@ def read_images(
       data_dir: where to cache decoded files; None keeps nothing.
       reading: the scale of an array, and the column of labels in a list.
       progress: told how far decoding has come.
+      embedder: what makes the model's vectors. Images are then left for it to `embed`.
     """
     path, shape = Path(path).expanduser(), tuple(shape)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
-        return _read_array(path, shape, resize, class_names, reading.scale)
-    if len(shape) == 1:
+        return _read_array(path, shape, resize, class_names, reading.scale, embedder)
+    if len(shape) == 1 and not embedder:
         raise InputError(
             f"{path} is not an .npy or an .npz, and the model takes vectors of "
             f"{count(shape[0], 'feature')}. Make them as the train vectors were, and np.save them."
@@ -79,10 +92,13 @@ def read_images(
     found, indices, notes = _list(path, class_names, reading)
     if reading.scale.predicting and reading.scale.stated:
         notes.append(f"{reading.scale.setting} was not used: it is the scale of an array.")
-    target = Target.exactly(shape, resize)
-    folder = None if data_dir is None else cache.entry_folder(data_dir, path, "inputs", target)
-    decoded = cache.decode_all(found, target, folder, progress)
-    listing.require_some(decoded, path)
+    if embedder:
+        decoded = embedder.screen(found)
+    else:
+        target = Target.exactly(shape, resize)
+        folder = None if data_dir is None else cache.entry_folder(data_dir, path, "inputs", target)
+        decoded = cache.decode_all(found, target, folder, progress)
+    listing.require_some(decoded.split, decoded.unreadable, path)
     return _labelled(decoded.split, indices[decoded.kept], decoded.unreadable, notes)
 
 
@@ -155,33 +171,45 @@ def _match(
 
 
 def _read_array(
-    path: Path, shape: Shape, resize: str, class_names: Sequence[str], scale: PixelScale
+    path: Path,
+    shape: Shape,
+    resize: str,
+    class_names: Sequence[str],
+    scale: PixelScale,
+    embedder: Embedder | None,
 ) -> UnlabeledImages:
     name, part, given, own_names, notes = str(path), "", None, None, []
-    takes_vectors = len(shape) == 1
+    kinds = ("images", "features") if embedder or len(shape) > 1 else ("features",)
     if path.suffix.lower() == ".npy":
-        array = open_npy(path).load(mapped=True)
+        array, kind = open_npy(path).load(mapped=True), ""
     else:
         stored, keys = arrays.open_npz(path)
-        chosen, key = _choose(path, list(stored), keys, "features" if takes_vectors else "images")
+        chosen, kind, key = _choose(path, list(stored), keys, kinds)
+        named_features = key.lower() in arrays.KEYS.get(f"{chosen}_features", ())
+        if len(shape) > 1 and named_features and len(stored[key].shape) == 2:
+            raise InputError(f"{path}: {key} holds feature vectors, and the model takes images.")
         labels_key = keys.get(f"{chosen}_labels")
-        part = chosen if takes_vectors and "train_labels" in keys else ""
+        # The rows of a model of images keep the names that were released.
+        part = chosen if len(shape) == 1 and "train_labels" in keys else ""
         name, array = f"{path}: {key}", stored[key].load()
         given = stored[labels_key].load() if labels_key else None
         own_names = stored[keys["class_names"]].load() if "class_names" in keys else None
         notes.append(f"Read {key} from {path}.")
     warnings: tuple[str, ...] = ()
-    if takes_vectors:
+    if len(shape) == 1 and (
+        not embedder or kind == "features" or vectors.are_vectors(array, single=True)
+    ):
         examples = vectors.as_vectors(array, name, shape[0])
+        notes += unused_scale_notes(scale)
     else:
-        converted = pixels.as_images(pixels.as_batch(array, shape, name), name, scale)
-        images, warnings = converted.images, tuple(converted.warnings)
+        shape = embedder.extractor.spec.shape if embedder else shape
+        converted = pixels.as_inputs(array, shape, name, scale)
+        examples, warnings = converted.images, tuple(converted.warnings)
         notes += converted.notes
-        if images.shape[1:] != shape:
-            notes.append(
-                f"{name} was converted from {dimensions(images.shape[1:])} to {dimensions(shape)}."
-            )
-        examples = pixels.fit_images(images, shape, resize, name)
+        if not embedder and examples.shape[1:] != shape:
+            was = dimensions(examples.shape[1:])
+            notes.append(f"{name} was converted from {was} to {dimensions(shape)}.")
+            examples = pixels.fit_images(examples, shape, resize, name)
     split = Split.from_arrays(examples, paths=arrays.row_names(path, part, len(examples)))
     if given is None:
         return UnlabeledImages(split, (), tuple(notes), warnings)
@@ -192,15 +220,24 @@ def _read_array(
     return dataclasses.replace(_labelled(split, indices, [], notes), warnings=warnings)
 
 
-def _choose(path: Path, stored: list[str], keys: dict[str, str], kind: str) -> tuple[str, str]:
-    """Returns the part of an .npz to read, and the key of its `kind`: images or features."""
-    for part in ("unlabeled", "test", "train", "validation"):
+def unused_scale_notes(scale: PixelScale) -> list[str]:
+    """For a pixel scale that was given with vectors to predict."""
+    note = f"{scale.setting} was not used: these are feature vectors."
+    return [note] if scale.predicting and scale.stated else []
+
+
+def _choose(
+    path: Path, stored: list[str], keys: dict[str, str], kinds: Sequence[str]
+) -> tuple[str, str, str]:
+    """Returns the part of an .npz to read, which of `kinds` it is, and its key."""
+    for kind, part in itertools.product(kinds, ("unlabeled", "test", "train", "validation")):
         if f"{part}_{kind}" in keys:
-            return part, keys[f"{part}_{kind}"]
+            return part, kind, keys[f"{part}_{kind}"]
     if len(stored) == 1:
-        return "", stored[0]
+        return "", "", stored[0]
+    kind = kinds[0]
     raise InputError(
-        f"{path} has no unlabeled_{kind}, test_{kind} or {kind}; it holds "
+        f"{path} has no unlabeled_{kind}, test_{kind} or {kind}, which the model takes; it holds "
         f"{some(stored, 8) or 'nothing'}."
     )
 

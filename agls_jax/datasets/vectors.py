@@ -18,13 +18,16 @@ _SMALLEST_DEVIATION = 1e-30
 _CHUNK = 1024
 
 
-def are_vectors(array: ArrayLike) -> bool:
-    """Whether an array that nothing else describes is taken for vectors: it is 2-D, of floats."""
+def are_vectors(array: ArrayLike, single: bool = False) -> bool:
+    """Whether an array that could hold images is taken for vectors: it is 2-D, of floats.
+
+    With `single`, a 1-D array is one too.
+    """
     try:
         values = np.asarray(array)
     except ValueError:
         return False
-    return values.ndim == 2 and _is_float(values.dtype)
+    return (values.ndim == 2 and _is_float(values.dtype)) or (single and values.ndim == 1)
 
 
 def _is_float(dtype: np.dtype) -> bool:

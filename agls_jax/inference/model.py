@@ -6,8 +6,9 @@ from typing import Any
 import jax
 from numpy.typing import ArrayLike
 
-from agls_jax.datasets import pixels
+from agls_jax.datasets import pixels, vectors
 from agls_jax.datasets.dataset import Split
+from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.pixel_scale import PixelScale, is_black_and_white
 from agls_jax.errors import InputError
 from agls_jax.inference.prediction import Prediction, interpret
@@ -36,8 +37,9 @@ class Model:
         module: Any = None,
         on_batch: Callable[[float], None] = lambda share: None,
         progress: Progress = silent,
+        embedder: Embedder | None = None,
     ):
-        self._progress = progress
+        self._progress, self._embedder = progress, embedder
         self._stored, self.class_names = stored, stored.architecture.class_names
         placement = Placement(splits_batch=stored.architecture.name != USER_MODULE)
         self._predictor = Predictor(_network(stored, module), placement, on_batch)
@@ -45,18 +47,28 @@ class Model:
     def predict(self, images: ArrayLike | Split, *, pixel_scale: float | None = None) -> Prediction:
         """Labels `[images, height, width, channels]`, prepared as the train images were.
 
+        A model of feature vectors takes `[examples, features]`, or one vector. A model with a
+        backbone takes images or vectors, and reads a 2-D array of floats as vectors.
+
         Args:
           pixel_scale: the value of white. By default it is that of the train images, or else a
             guess, which is logged.
         """
-        stored, spec = self._stored, self._stored.architecture.inputs
-        if not isinstance(images, Split):
-            scale = scale_for(spec, pixel_scale, "pixel_scale")
-            images = Split.from_arrays(
-                pixels.conform(images, spec.shape, spec.resize, scale, self._progress)
-            )
-        outputs = self._predictor(stored.variables, images)
+        stored = self._stored
+        inputs = images if isinstance(images, Split) else self._prepare(images, pixel_scale)
+        outputs = self._predictor(stored.variables, inputs)
         return interpret(outputs, stored.temperature, stored.least_confidence)
+
+    def _prepare(self, given: ArrayLike, pixel_scale: float | None) -> Split:
+        spec, embedder = self._stored.architecture.inputs, self._embedder
+        scale = scale_for(spec, pixel_scale, "pixel_scale")
+        if spec.kind == "images":
+            images = pixels.conform(given, spec.shape, spec.resize, scale, self._progress)
+            return Split.from_arrays(images)
+        if embedder is None or vectors.are_vectors(given, single=True):
+            return Split.from_arrays(vectors.as_vectors(given, "the input", spec.shape[0]))
+        images = pixels.announced(given, embedder.extractor.spec.shape, scale, self._progress)
+        return embedder.embed({"input": Split.from_arrays(images)})[0].split
 
 
 def scale_for(spec: InputSpec, stated: float | None, setting: str) -> PixelScale:
@@ -67,7 +79,7 @@ def scale_for(spec: InputSpec, stated: float | None, setting: str) -> PixelScale
         spec.array_type,
         spec.array_white,
         predicting=True,
-        black_and_white=is_black_and_white(spec.mean, spec.std),
+        black_and_white=spec.kind == "images" and is_black_and_white(spec.mean, spec.std),
     )
 
 

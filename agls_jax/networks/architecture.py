@@ -6,6 +6,8 @@ from typing import Literal
 import jax
 import jax.numpy as jnp
 
+from agls_jax.datasets.dataset import BackboneSpec
+
 USER_MODULE = "own"
 
 
@@ -21,6 +23,7 @@ class InputSpec:
       resize: how an image of another size is brought to `shape`: `crop` or `stretch`.
       array_type: that of the train images, if they were an array, such as `uint16` or `float`.
       array_white: the value of white in that array, and so in others of its type.
+      backbone: what makes the vectors, where the user's examples are images.
     """
 
     kind: Literal["images", "vectors"]
@@ -31,6 +34,7 @@ class InputSpec:
     resize: str = "crop"
     array_type: str = ""
     array_white: float = 255
+    backbone: BackboneSpec | None = None
 
     @property
     def dtype(self) -> str:
