@@ -39,7 +39,13 @@ class Display:
             self._write(f"warning: {event.text}")
         elif isinstance(event, Message):
             self._write(event.text)
-        elif (row := event.fields)["kind"] == "round":
+        elif (row := event.fields)["kind"] == "round" and "next_epsilon" not in row:
+            if row["round"]:
+                self._write(
+                    f"{row['stage']} round {row['round']}: took {row['taken']:,} from the pile, "
+                    f"{count(row['epochs'], 'epoch')}"
+                )
+        elif row["kind"] == "round":
             if not self._explained:
                 self._explained = True
                 self._write(textwrap.fill(glossary.ROUNDS, 100))

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import ml_collections
 
-Diversity = Literal["init_order", "diff_init", "diff_order", "diff_data", "all_diff"]
+Diversity = Literal["init_order", "diff_init", "diff_order", "diff_data", "all_diff", "folds"]
 
 
 def _key(default: Any, demand: str, accepts: Callable[[float], bool]) -> Any:
@@ -54,7 +54,7 @@ class DataConfig:
     stream: bool | None = None
     label_column: str | int = ""
     pixel_scale: float | None = _positive(None)
-    augmentation: Literal["standard", "light"] = "standard"
+    augmentation: Literal["standard", "light", "strong"] = "standard"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +83,7 @@ class TrainConfig:
     lr_drop_epochs: tuple[int, ...] = _at_least(1, (50, 100, 150))
     optimizer: str = "sgd"
     momentum: float = _fraction(0.9)
-    weight_decay: float = _at_least(0, 1e-4)
+    weight_decay: float | None = _at_least(0, 1e-4)
     dtype: Literal["float32", "bfloat16"] = "float32"
     method: str = "cross_entropy"
     smoothing: float = _fraction(0.05)
@@ -108,6 +108,11 @@ class AglsConfig:
     epsilon: str | float = _key(
         "soft", "a rule, or from 0 to 1", lambda value: isinstance(value, str) or 0 <= value <= 1
     )
+
+
+@dataclasses.dataclass(frozen=True)
+class SelfTrainConfig:
+    rounds: int = _at_least(0, 4)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,6 +159,7 @@ class Config:
     calibration: CalibrationConfig = CalibrationConfig()
     study: StudyConfig = StudyConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
+    self_train: SelfTrainConfig = SelfTrainConfig()
 
 
 def get_config() -> ml_collections.ConfigDict:

@@ -1,13 +1,15 @@
 """Divides a data set into its train, unlabelled, test and calibration sets."""
 
 import dataclasses
+import functools
 import hashlib
 from typing import Any, Self
 
 import numpy as np
 
 from agls_jax.config import DataConfig
-from agls_jax.datasets.dataset import Dataset, Split
+from agls_jax.datasets.dataset import Dataset, Split, first_of_each
+from agls_jax.datasets.folds import NO_FOLD, deal, small_classes
 from agls_jax.errors import InputError
 from agls_jax.wording import count, some
 
@@ -20,7 +22,8 @@ class Splits:
     """The data of one run.
 
     Where `unlabeled` has labels, they are for reporting only. `origins` says where each
-    of the four splits came from, and `notes` what else the user should know.
+    of the four splits came from, and `notes` what else the user should know. `folds` has
+    the fold of each train example, if members leave one out.
     """
 
     train: Split
@@ -30,10 +33,16 @@ class Splits:
     class_names: tuple[str, ...]
     origins: dict[str, str]
     notes: tuple[str, ...] = ()
+    folds: np.ndarray | None = None
 
     def parts(self) -> dict[str, Split]:
         """The splits that exist, by name."""
         return {name: getattr(self, name) for name in _NAMES if getattr(self, name) is not None}
+
+    @functools.cached_property
+    def out_of_fold_rows(self) -> np.ndarray:
+        """The train rows that cross-validation counts: those in a fold, less repeats."""
+        return np.flatnonzero((self.folds != NO_FOLD) & first_of_each(self.train.digests()))
 
     def replacing(self, name: str, split: Split | None) -> Self:
         """The same with another split. A transductive run's two sets stay one object."""
@@ -83,14 +92,21 @@ class _Pool:
         return self._split.take(np.sort(rows)) if len(rows) else None
 
 
-def divide(dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: bool) -> Splits:
-    """Draws the unlabelled set (blind to labels), then test, calibration and train (by class)."""
-    pool, notes = _Pool(dataset.train, seed), list(dataset.notes)
+def divide(
+    dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: bool, folds: int = 0
+) -> Splits:
+    """Draws the unlabelled set (blind to labels), then test, calibration and train (by class).
+
+    With `folds`, the train set is dealt into that many, and they replace the calibration set.
+    """
+    if folds:
+        dataset, config = _without_calibration(dataset, config)
+    pool, notes, noun = _Pool(dataset.train, seed), list(dataset.notes), dataset.train.noun
     origins = dict.fromkeys(_NAMES, "none")
     unlabeled, test, calibration = dataset.unlabeled, dataset.test, dataset.validation
 
     if unlabeled is not None:
-        origins["unlabeled"] = config.unlabeled or "the source's unlabelled images"
+        origins["unlabeled"] = config.unlabeled or f"the source's unlabelled {noun}s"
         if config.transductive or config.unlabeled_size:
             unused = "transductive" if config.transductive else "unlabeled_size"
             notes.append(
@@ -104,12 +120,12 @@ def divide(dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: 
     if test is not None:
         origins["test"] = "the source's test set"
     elif (test := pool.hold_out(round(config.test_fraction * len(pool)))) is not None:
-        origins["test"] = "held out of the labelled images, by class"
+        origins["test"] = f"held out of the labelled {noun}s, by class"
         notes.append(
             "The source has no test set, so the run holds out "
-            f"{count(len(test), 'labelled image')} by class to test on (data.test_fraction)."
+            f"{count(len(test), f'labelled {noun}')} by class to test on (data.test_fraction)."
         )
-    else:
+    elif not folds:
         notes.append("There is no test set, so accuracy and calibration cannot be measured.")
 
     if unlabeled is None and config.transductive:
@@ -134,14 +150,28 @@ def divide(dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: 
         if calibration is None:
             notes.append("No labelled images are left to calibrate on; lower data.train_size.")
         else:
-            origins["calibration"] = "held out of the labelled images, by class"
+            origins["calibration"] = f"held out of the labelled {noun}s, by class"
 
     train = pool.draw_train(config.train_size or len(pool))
     origins["train"] = "the source's train set"
     if len(train) < len(dataset.train):
-        origins["train"] = f"{len(train):,} of the source's {len(dataset.train):,} train images"
+        origins["train"] = f"{len(train):,} of the source's {len(dataset.train):,} train {noun}s"
     notes += _check_classes(train, dataset.class_names)
-    return Splits(train, unlabeled, test, calibration, dataset.class_names, origins, tuple(notes))
+    data = Splits(train, unlabeled, test, calibration, dataset.class_names, origins, tuple(notes))
+    if not folds:
+        return data
+    notes += small_classes(train, dataset.class_names)
+    return dataclasses.replace(data, notes=tuple(notes), folds=deal(train, folds, seed))
+
+
+def _without_calibration(dataset: Dataset, config: DataConfig) -> tuple[Dataset, DataConfig]:
+    if config.calibration_fraction:
+        dataset = dataset.noting("Folds calibrate, so data.calibration_fraction holds nothing out.")
+    if dataset.validation is not None:
+        train = dataset.train.joined(dataset.validation)
+        dataset = dataclasses.replace(dataset, train=train, validation=None)
+        dataset = dataset.noting("Folds calibrate, so the source's validation set trains too.")
+    return dataset, dataclasses.replace(config, calibration_fraction=0.0)
 
 
 def _unlabeled_size(dataset: Dataset, config: DataConfig, needed: bool) -> int:

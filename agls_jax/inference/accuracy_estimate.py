@@ -106,6 +106,8 @@ def why_none_for_unlabeled(member_predicted: np.ndarray, reference: Reference) -
 
 
 def _unfounded(member_predicted: np.ndarray, reference: Reference) -> str | None:
+    if reference.agreement_flaw:
+        return reference.agreement_flaw
     seen = reference.hard_agreement
     return why_no_estimate(member_predicted, known_to_differ=seen is not None and seen < 1)
 

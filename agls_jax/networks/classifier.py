@@ -28,6 +28,10 @@ class Classifier:
         """A user's module knows nothing of our batch axis, so its batch stays on one device."""
         return self.user_module is None
 
+    @property
+    def is_linear(self) -> bool:
+        return self.architecture.name == networks.LINEAR_HEAD
+
     def init(self, key: jax.Array) -> Variables:
         module, options = in_mode(self._module(), train=False)
         inputs = jnp.zeros((2, *self.architecture.inputs.shape))

@@ -7,7 +7,15 @@ from agls_jax.wording import count, some
 
 _TONES: dict[str, Tone] = {"helped": "good", "hurt": "bad"}
 _HARM = 0.03  # In ECE.
-_SOURCES = {"agreement": "from agreement, with no labels", "labels": "fitted on held-out labels"}
+
+
+def noun(summary: Result) -> str:
+    """What one of the run's examples is called."""
+    return "vector" if summary.get("inputs") == "vectors" else "image"
+
+
+def _labels(summary: Result) -> str:
+    return "the cross-validated predictions" if "cross_validated" in summary else "held-out labels"
 
 
 def warnings(summary: Result) -> list[Finding]:
@@ -27,12 +35,18 @@ def selection(summary: Result) -> Iterator[Finding]:
         return
     change, details = summary.get("comparison"), []
     tone = _TONES.get(change["verdict"], "plain") if change else "plain"
-    if change and (selected := summary["selected"]["round"]):
+    if summary["task"] == "self_train":
+        if change:
+            details.append(f"It fixed {change['fixed']:,} and broke {change['broken']:,}.")
+        if summary.get("more_training") and tone == "good":
+            tone = "plain"
+            details.append("task=train with more train.epochs shows what training alone gains.")
+    elif change and (selected := summary["selected"]["round"]):
         scope = "Of the test images that are no train images,"
         if "without_train_images" not in summary:
             scope = (
                 f"Accuracy went from {summary['baseline']['accuracy']:.1%} to "
-                f"{summary['selected']['accuracy']:.1%}. Of the test images,"
+                f"{summary['selected']['accuracy']:.1%}. Of the test {noun(summary)}s,"
             )
         details.append(f"{scope} it fixed {change['fixed']:,} and broke {change['broken']:,}.")
         if summary.get("cut_short"):
@@ -49,7 +63,7 @@ def selection(summary: Result) -> Iterator[Finding]:
     if tied := summary.get("tied_rounds"):
         rounds = f"round{'s' * (len(tied) > 1)} {some(list(map(str, tied)), 8)}"
         details.append(f"Agreement cannot tell the selected round from {rounds}.")
-    yield finding("agls", tone, summary["verdict"], " ".join(details))
+    yield finding(summary["task"], tone, summary["verdict"], " ".join(details))
 
 
 def train_images(summary: Result) -> Iterator[Finding]:
@@ -74,6 +88,8 @@ def train_images(summary: Result) -> Iterator[Finding]:
 
 def estimate(summary: Result) -> Iterator[Finding]:
     if reason := summary.get("no_estimate"):
+        if summary.get("cross_validated"):  # That is the estimate.
+            return
         headline = "Agreement on the unlabelled set gives no estimate of accuracy."
         yield finding("estimate", "plain", headline, sentence(reason))
     elif (value := summary.get("estimated_member_accuracy")) is not None:
@@ -93,10 +109,10 @@ def temperature(summary: Result, before: float | None) -> Iterator[Finding]:
     tone: Tone = "plain"
     headline = "The saved model applies no temperature."
     if chosen["method"]:
-        headline = (
-            f"The saved model applies a temperature of {chosen['value']:.2f}, "
-            f"{_SOURCES[chosen['method']]}."
-        )
+        source = f"fitted on {_labels(summary)}"
+        if chosen["method"] == "agreement":
+            source = "from agreement, with no labels"
+        headline = f"The saved model applies a temperature of {chosen['value']:.2f}, {source}."
         if before is not None:
             after = summary["calibrated"]["ece"]
             tone = "good" if after < before else "bad" if after > before + _HARM else "plain"
@@ -124,14 +140,14 @@ def abstention(summary: Result) -> Iterator[Finding]:
             f"For at most {risk} errors, the saved model abstains under a confidence of "
             f"{threshold_text(rule['threshold'])}."
         )
-        detail = "The threshold was fitted on held-out labels, after the temperature."
+        detail = f"The threshold was fitted on {_labels(summary)}, after the temperature."
     if seen is not None:
         detail += (
-            f" It answers {rule['test_coverage']:.1%} of the test images, and {seen:.1%} of those "
-            "answers are wrong."
+            f" It answers {rule['test_coverage']:.1%} of the test {noun(summary)}s, and {seen:.1%} "
+            "of those answers are wrong."
         )
     elif rule.get("test_coverage") == 0:
-        detail += " It answers none of the test images."
+        detail += f" It answers none of the test {noun(summary)}s."
     kept = rule["threshold"] is not None and seen is not None and seen <= rule["risk"]
     yield finding("abstention", "good" if kept else "plain", headline, detail)
 

@@ -9,6 +9,7 @@ import numpy as np
 from agls_jax.report.drawing import GUIDE, ORANGE, legend
 from agls_jax.report.page import Plot
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.runs.folder import CHOOSING_WEIGHT_DECAY
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -22,7 +23,8 @@ def _whole_ticks(axes: Any) -> None:
 
 def _training(epochs: Rows, key: str, label: str, figure: Any) -> None:
     axes = figure.subplots()
-    values = np.array([row[key] for row in epochs], dtype=float)
+    # In self-training, the twins follow the members.
+    values = np.array([row[key][: len(epochs[0][key])] for row in epochs], dtype=float)
     style = ".-" if len(epochs) <= _MOST_MARKERS else "-"
     for member, curve in enumerate(values.T):
         axes.plot(np.arange(len(epochs)) + 1, curve, style, linewidth=1.2, label=f"member {member}")
@@ -39,10 +41,12 @@ def _training(epochs: Rows, key: str, label: str, figure: Any) -> None:
 def training_plots(run: SavedRun) -> list[Plot]:
     """Of the first stage: a head that is fitted afterwards has a loss of another kind."""
     epochs = [row for row in run.history if row["kind"] == "epoch"]
+    epochs = [row for row in epochs if row["stage"] != CHOOSING_WEIGHT_DECAY]
     epochs = [row for row in epochs if row["round"] or row["stage"] == epochs[0]["stage"]]
     if not epochs:
         return []
-    shaded = " Smoothed rounds are shaded." * any(row["round"] for row in epochs)
+    kind = "Odd" if run.self_trains else "Smoothed"
+    shaded = f" {kind} rounds are shaded." * any(row["round"] for row in epochs)
     return [
         Plot(
             "training_loss",
@@ -53,13 +57,13 @@ def training_plots(run: SavedRun) -> list[Plot]:
         Plot(
             "training_accuracy",
             "Training accuracy",
-            "Counted as each epoch runs, on the images as they are trained on." + shaded,
+            "Counted as each epoch runs, on the examples as they are trained on." + shaded,
             partial(_training, epochs, "member_train_accuracy", "Accuracy"),
         ),
     ]
 
 
-def _by_round(
+def by_round(
     lines: Mapping[str, tuple[Rows, str]], label: str, mark: int | None, figure: Any
 ) -> None:
     axes = figure.subplots()
@@ -95,7 +99,7 @@ def _round_plots(
             if rows and key in rows[0]
         }
         if drawn:
-            draw = partial(_by_round, drawn, label, mark)
+            draw = partial(by_round, drawn, label, mark)
             plots.append(Plot(f"{name}_by_round", f"{label} by round", caption, draw))
     return plots
 
@@ -116,6 +120,7 @@ def rival_round_plots(runs: Mapping[str, SavedRun]) -> list[Plot]:
         key: {
             name: (run.rounds[1::2] if key == "epsilon" else run.rounds, key)
             for name, run in runs.items()
+            if key == "accuracy" or not run.self_trains
         }
         for key in _ROUND_PLOTS
     }

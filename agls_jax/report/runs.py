@@ -2,7 +2,7 @@
 
 from agls_jax.auditing import analysis
 from agls_jax.auditing.verdict import Finding, Result, finding
-from agls_jax.report import audit, audit_tables, glossary, run_findings, run_plots
+from agls_jax.report import audit, audit_tables, glossary, run_findings, run_plots, self_training
 from agls_jax.report.page import Page, Section, Table, number
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.wording import count
@@ -11,6 +11,7 @@ from agls_jax.wording import count
 _AUDITED = {
     "test": "the test set",
     "calibration": "the calibration set",
+    "cross_validated": "the labelled examples, each from a member that left it out",
     "unlabeled": "the unlabelled set",
 }
 _MODEL_TITLES = {
@@ -57,6 +58,11 @@ def _rounds(run: SavedRun) -> list[Table]:
     return [Table(["round", "epochs", *names], rows, "Each round", note, marked, len(rows) > 15)]
 
 
+def _agls_section(run: SavedRun) -> Section:
+    terms = [glossary.ROUNDS] if run.rounds else []
+    return Section("AGLS rounds", terms, run_plots.round_plots(run), _rounds(run))
+
+
 def setup_section(run: SavedRun) -> Section:
     """The data, the settings and the software, for any task's page."""
     parts = run.summary.get("data", {})
@@ -65,7 +71,7 @@ def setup_section(run: SavedRun) -> Section:
     software = [[name, str(version)] for name, version in run.record.versions.items()]
     software.append(["devices used", str(run.record.devices)])
     tables = [
-        Table(["part", "images", "origin"], data),
+        Table(["part", f"{run_findings.noun(run.summary)}s", "origin"], data),
         Table(["key", "value"], settings, "Settings", folded=True),
         Table(["name", "version"], software, "Software", folded=True),
     ]
@@ -75,10 +81,14 @@ def setup_section(run: SavedRun) -> Section:
 
 
 def _audit(run: SavedRun) -> tuple[Result | None, str]:
+    """With folds it is of the saved model, since regularised members are far from calibrated."""
+    chosen = run.summary.get("temperature", {})
+    temperature = chosen["value"] if chosen.get("fitted_on") == "cross_validated" else None
     for name, words in _AUDITED.items():
-        if sample := run.sample(name):
+        if sample := run.sample(name, temperature):
             options = analysis.Options(risk=run.summary["abstention"]["risk"])
-            return analysis.audit(sample, None, options), words
+            when = "after the saved" if temperature else "before any"
+            return analysis.audit(sample, None, options), f"{words}, {when} temperature"
     return None, ""
 
 
@@ -89,6 +99,7 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
         return [finding("unfinished", "bad", "The run has not finished.", detail)]
     found = [
         *run_findings.train_images(summary),
+        *self_training.cross_validated(summary),
         *run_findings.selection(summary),
         *run_findings.warnings(summary),
     ]
@@ -124,19 +135,20 @@ def run_page(run: SavedRun) -> Page:
     audited, words = _audit(run)
     settings = run.settings
     subtitle = f"Task {settings['task']}, {count(settings['ensemble.size'], 'member')}."
-    terms = [glossary.ROUNDS] if run.rounds else []
     sections = [
         Section("Results", tables=_results(run.summary)),
-        Section("AGLS rounds", terms, run_plots.round_plots(run), _rounds(run)),
+        self_training.rounds_section(run) if run.self_trains else _agls_section(run),
+        self_training.weight_decay_section(run.summary),
         Section("Training", plots=run_plots.training_plots(run)),
     ]
     if audited:
         subtitle += (
-            f" Figures are of the returned ensemble on {words}, before any temperature: "
+            f" Figures are of the returned ensemble on {words}: "
             f"{audit.describe_examples(audited['input'])}."
         )
         left_out = Section("Left out", audit_tables.left_out(audited))
-        sections += [*audit.sections(audited), _with_labels(audited), left_out]
+        advice = [] if "cross_validated" in run.summary else [_with_labels(audited)]
+        sections += [*audit.sections(audited), *advice, left_out]
     tiles = audit.tiles(audited) if audited else []
     sections.append(setup_section(run))
     return Page(f"Run {run.name}", subtitle, _findings(run, audited), tiles, sections)

@@ -42,6 +42,10 @@ class SavedRun:
         return flatten(self.record.config)
 
     @property
+    def self_trains(self) -> bool:
+        return self.record.config["task"] == "self_train"
+
+    @property
     def rounds(self) -> list[dict[str, Any]]:
         return self.summary.get("rounds") or [r for r in self.history if r["kind"] == "round"]
 
@@ -54,13 +58,18 @@ class SavedRun:
         """The test metrics of the ensemble that the run returns, before any temperature."""
         return self.summary.get("selected") or self.summary.get("baseline") or {}
 
-    def sample(self, name: str) -> Sample | None:
-        """The predictions saved under `name`, if the run has finished and has them."""
+    def sample(self, name: str, temperature: float | None = None) -> Sample | None:
+        """The predictions saved under `name`, if the run has finished and has them.
+
+        After a `temperature`, the ensemble counts as one member.
+        """
         try:
             arrays = self.folder.read_predictions(name) if self.summary else None
             if arrays is None:
                 return None
             scores = as_scores(arrays["logits"], None)
+            if temperature:
+                scores = as_scores(scores.log_probs / temperature, None)
         except (EOFError, KeyError, ValueError, zipfile.BadZipFile) as error:
             path = self.folder.predictions / f"{name}.npz"
             raise InputError(f"{path} is damaged ({error}): restore it, or run again") from None

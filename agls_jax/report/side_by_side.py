@@ -75,6 +75,7 @@ def side_by_side_page(saved: Sequence[SavedRun]) -> Page:
     distinct = len({run.name for run in saved}) == len(saved)
     runs = {run.name if distinct else str(run.folder.path): run for run in saved}
     paired, by_round = _paired(runs), run_plots.rival_round_plots(runs)
+    agls = any(run.rounds and not run.self_trains for run in saved)
     return Page(
         f"Runs {some(list(runs), 4)}",
         f"{len(runs)} runs side by side.",
@@ -82,7 +83,7 @@ def side_by_side_page(saved: Sequence[SavedRun]) -> Page:
         sections=[
             Section("Results", tables=[_results(runs)]),
             _differences(runs),
-            Section("AGLS rounds", [glossary.ROUNDS] * bool(by_round), by_round),
+            Section("AGLS rounds" if agls else "Rounds", [glossary.ROUNDS] * agls, by_round),
             *(comparison.sections(paired) if paired else []),
         ],
     )

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from agls_jax.auditing.verdict import Finding, Result
-from agls_jax.report import glossary, run_findings, studies
+from agls_jax.report import glossary, run_findings, self_training, studies
 from agls_jax.report.cells import table_of
 from agls_jax.report.page import Page, Section, Table
 from agls_jax.report.text import format_page
@@ -42,18 +42,21 @@ def describe(summary: Result, workdir: Path, warned: Collection[str] = ()) -> st
 
 def _headline(summary: Result) -> str:
     if not (models := run_findings.scored_models(summary)):
+        if summary.get("cross_validated"):
+            return "The ensemble is trained, on every label."
         return "The ensemble is trained. With no test set, its accuracy was not measured."
     figures, examples = summary[models[-1]], summary["data"]["test"]["examples"]
     scaled = " after the temperature" if models[-1] == "calibrated" else ""
     return (
         f"Test accuracy {figures['accuracy']:.3f} and calibration error (ECE) "
-        f"{figures['ece']:.3f}{scaled}, on {count(examples, 'image')}."
+        f"{figures['ece']:.3f}{scaled}, on {count(examples, run_findings.noun(summary))}."
     )
 
 
 def _findings(summary: Result) -> list[Finding]:
     found = [
         *run_findings.train_images(summary),
+        *self_training.cross_validated(summary),
         *run_findings.selection(summary),
         *run_findings.estimate(summary),
     ]
@@ -72,11 +75,13 @@ def _tables(summary: Result) -> list[Table]:
             rows.append(["  published", *(cells.get(f"published_{each}") for each in _METRICS)])
     note = f"member is a single member's accuracy. {glossary.ECE_AND_ECCE}"
     tables = [table_of(("test set", *_METRICS.values()), rows, note=note)] if rows else []
+    examples = f"{run_findings.noun(summary)}s"
     if summary.get("imbalanced"):
         seen = [row for row in summary["classes"] if row["examples"]]
         weakest = sorted(seen, key=lambda row: row["recall"])[:_MOST_CLASSES]
         recalls = [(row["class"], row["examples"], row["recall"]) for row in weakest]
         note = f"The weakest {len(weakest)} of {len(seen):,} classes." * (len(weakest) < len(seen))
-        tables.append(table_of(("class", "test images", "recall"), recalls, note=note))
+        scored = "test" if rows else "cross-validated"
+        tables.append(table_of(("class", f"{scored} {examples}", "recall"), recalls, note=note))
     parts = [(name, part["examples"], part["origin"]) for name, part in summary["data"].items()]
-    return [*tables, table_of(("split", "images", "from"), parts)]
+    return [*tables, table_of(("split", examples, "from"), parts)]

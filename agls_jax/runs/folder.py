@@ -14,6 +14,7 @@ from agls_jax.runs.record import RunRecord
 
 FORMAT_VERSION = 2
 SUMMARY_VERSION = 1
+CHOOSING_WEIGHT_DECAY = "choosing the weight decay"  # A stage of the history; its members are lost.
 
 
 class RunFolder:

@@ -28,6 +28,7 @@ class Reference:
       data: the split that the figures are of; they are None where it cannot give them.
       squared_gap: the mean over its examples of (whether correct - hard agreement) squared.
       digests_complete: whether the model's `train_digests` are all that it learnt from.
+      agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
     """
 
     independent: bool
@@ -40,6 +41,7 @@ class Reference:
     accuracy: float | None = None
     squared_gap: float | None = None
     digests_complete: bool = True
+    agreement_flaw: str | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +90,7 @@ def load(path: Path) -> StoredModel:
     folder = path if (path / "model.json").exists() else path / "model"
     if not (folder / "model.json").exists():
         raise InputError(
-            f"there is no model in {path}: it takes a finished run of task agls or train"
+            f"there is no model in {path}: it takes a finished run of task agls, train or self_train"
         )
     stored = read_versioned(folder / "model.json", FORMAT_VERSION)
     program, digests = folder / "program.bin", folder / _DIGESTS

@@ -4,6 +4,7 @@ from agls_jax.config import Config
 from agls_jax.errors import choose
 from agls_jax.tasks.agls import Agls
 from agls_jax.tasks.base import Task
+from agls_jax.tasks.self_train import SelfTrain
 from agls_jax.tasks.studies.ggde import Ggde
 from agls_jax.tasks.studies.refinement import Refinement
 from agls_jax.tasks.studies.smoothing import Smoothing
@@ -12,6 +13,7 @@ from agls_jax.tasks.train import Train
 TASKS: dict[str, type[Task]] = {
     "agls": Agls,
     "train": Train,
+    "self_train": SelfTrain,
     "ggde": Ggde,
     "smoothing": Smoothing,
     "refinement": Refinement,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from agls_jax.config import AglsConfig, Config, sizing
 from agls_jax.errors import InputError
 from agls_jax.runs.folder import RunFolder
-from agls_jax.tasks import advice, agls_results
+from agls_jax.tasks import advice, agls_results, cross_validation
 from agls_jax.tasks.agls_results import Rounds
 from agls_jax.tasks.base import Run, Summary, Task
 from agls_jax.training import epsilon_rules
@@ -112,21 +112,20 @@ class Agls(Task):
         check_rounds(self.config, self.method)
 
     def run(self, run: Run) -> Summary:
-        rounds = run_rounds(run, self.config.agls, self.members, lambda: self._pretrain(run))
+        members, choice = cross_validation.regularised(run, self)
+        rounds = run_rounds(run, self.config.agls, members, lambda: self._pretrain(run, members))
         run.checkpoints.save()  # More rounds can be added to a finished run from here.
         cut_short = advice.cut_short(run.folder, "pre-training")
         if run.earlier:
             cut_short = advice.returned_too_soon(RunFolder(self.config.agls.start_from))
-        return agls_results.summarise(run, self.config, rounds, cut_short)
+        return agls_results.summarise(run, self.config, rounds, cut_short) | choice
 
     def member_epochs(self) -> float:
         agls = self.config.agls
-        epochs = (
-            0 if agls.start_from else self.config.train.epochs
-        ) + agls.rounds * agls.max_epochs
+        epochs = (0 if agls.start_from else self.first_epochs) + agls.rounds * agls.max_epochs
         return sum(epochs / member.shares for member in self.members)
 
-    def _pretrain(self, run: Run) -> Fit:
+    def _pretrain(self, run: Run, members: Sequence[Member]) -> Fit:
         if run.earlier is None:
-            return run.trainer.train_new(Stage("pre-training"), self.members)
-        return Fit(run.earlier.variables, [0] * len(self.members))
+            return run.trainer.train_new(Stage("pre-training"), members)
+        return Fit(run.earlier.variables, [0] * len(members))

@@ -99,6 +99,11 @@ def measure(run: Run, rule: EpsilonRule, t: int, epsilon: float, fit: Fit) -> tu
 def log_round(run: Run, name: str, rounds: Rounds, logits: Logits) -> None:
     """Adds the last round to the history, and warns of what spoils agreement as a guide."""
     run.log.write("round", name, {"epoch": rounds.rows[-1]["epochs"], **rounds.rows[-1]})
+    if run.agreement_flaw:
+        run.log.warn(
+            f"Agreement is a poor guide for the rounds here: {run.agreement_flaw}. It takes "
+            "members that learn apart, as under ensemble.diversity=diff_data."
+        )
     pairs = itertools.combinations(logits["unlabeled"], 2)
     if any(np.allclose(first, second, atol=1e-4) for first, second in pairs):
         run.log.warn(

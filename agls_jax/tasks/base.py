@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 from agls_jax import networks
 from agls_jax.config import Config, sizing, user_code
-from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.splits import Splits
 from agls_jax.errors import InputError, choose
 from agls_jax.inference.predictor import Predictor
@@ -16,7 +15,7 @@ from agls_jax.runs.log import RunLog
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.tasks.overlap import Overlap
 from agls_jax.training import epsilon_rules, methods, optimizers, schedules
-from agls_jax.training.members import ensemble
+from agls_jax.training.members import WEIGHT_DECAYS, ensemble
 from agls_jax.training.methods import Method
 from agls_jax.training.trainer import Trainer
 
@@ -32,6 +31,7 @@ class Run:
       check_baseline: warns if this test accuracy is far from a published one.
       earlier: the ensemble of `agls.start_from`.
       independent: whether each member began with weights of its own.
+      agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
     """
 
     data: Splits
@@ -45,6 +45,7 @@ class Run:
     independent: bool
     train_fingerprint: str
     overlap: Overlap
+    agreement_flaw: str | None = None
 
 
 class Task:
@@ -54,10 +55,10 @@ class Task:
     is_study: ClassVar[bool] = False
     takes_earlier_ensemble: ClassVar[bool] = False
 
-    def __init__(self, config: Config, examples: int = 1, side: int = 1):
+    def __init__(self, config: Config, examples: int = 1, side: int = 1, pile: int = 0):
         """Until `sized_for` knows the data, automatic keys are those of the least data."""
-        self._given = user_code.bind(config)
-        self.config = config = sizing.complete(self._given, examples, side)
+        self.given, self.examples, self.pile = user_code.bind(config), examples, pile
+        self.config = config = sizing.complete(self.given, examples, side)
         self.method = methods.build(config.train.method, config.train)
         self.optimizer = optimizers.build(config.train)
         schedules.check(config.train)
@@ -73,10 +74,32 @@ class Task:
             raise InputError(
                 f"only a study has study.num_shards, and task={config.task} is not one"
             )
+        if self.folds == 1:
+            raise InputError("ensemble.diversity=folds needs an ensemble.size of 2 or more")
+        if self.folds and config.agls.start_from:
+            raise InputError(
+                "the ensemble of agls.start_from may have learnt from every fold: choose another "
+                "ensemble.diversity than folds"
+            )
         self.check()
 
-    def sized_for(self, train: Split) -> Self:
-        return type(self)(self._given, len(train), min(train.shape[:2]) if len(train.shape) > 1 else 1)
+    def sized_for(self, data: Splits) -> Self:
+        side = 1 if data.train.holds_vectors else min(data.train.shape[:2])
+        return type(self)(self.given, len(data.train), side, len(data.unlabeled or ()))
+
+    @property
+    def folds(self) -> int:
+        """How many the train set is dealt into; 0 if no member leaves one out."""
+        return sum(member.fold is not None for member in self.members)
+
+    @property
+    def chooses_weight_decay(self) -> bool:
+        return bool(self.folds) and self.config.train.weight_decay is None
+
+    @property
+    def first_epochs(self) -> int:
+        """A member's in the first stage, and in choosing its weight decay."""
+        return self.config.train.epochs * (1 + len(WEIGHT_DECAYS) * self.chooses_weight_decay)
 
     def check(self) -> None:
         """Raises `InputError` if keys that are each valid make no sense together in this task."""
@@ -91,7 +114,7 @@ class Task:
 
     def member_epochs(self) -> float:
         """For `agls check`: the most passes of one member over the whole train set."""
-        epochs = self.config.train.epochs + self.method.later_epochs
+        epochs = self.first_epochs + self.method.later_epochs
         return sum(epochs / member.shares for member in self.members)
 
     def largest_stack(self) -> tuple[int, int]:

@@ -19,6 +19,7 @@ from agls_jax.runtime import mesh
 from agls_jax.tasks.base import Run
 from agls_jax.wording import count
 
+CROSS_VALIDATED = "cross_validated"
 _MOST_TRAIN_IMAGES = 2000
 _CHI_SQUARED = 3.84
 _SHARPEST = 0.05
@@ -101,14 +102,14 @@ def measured_on(part: Scored, name: str, reference: Reference) -> Reference:
 def choose_temperature(
     run: Run, variables: Variables, held_out: HeldOut
 ) -> tuple[Temperature, AgreementTemperature | None]:
-    """Prefers the calibration set's labels to agreement, and returns what agreement gave too."""
+    """Prefers held-out labels to agreement, and returns what agreement gave too."""
     chosen, tried = Temperature(), None
-    if run.data.unlabeled is not None:
+    if run.data.unlabeled is not None and not run.agreement_flaw:
         tried = _agreement_temperature(run, variables, held_out)
         if not tried.declined:
             chosen = Temperature(tried.value, "agreement", "unlabeled")
-    if "calibration" in held_out:
-        chosen = label_temperature(held_out["calibration"], run.log) or chosen
+    for name in held_out.keys() & {"calibration", CROSS_VALIDATED}:  # A run has one at most.
+        chosen = label_temperature(held_out[name], run.log, name) or chosen
     return chosen, tried
 
 
@@ -147,28 +148,34 @@ def _unlike_the_rest(held_out: HeldOut) -> str | None:
     return None
 
 
-def label_temperature(calibration: Scored, log: RunLog) -> Temperature | None:
+def label_temperature(
+    calibration: Scored, log: RunLog, name: str = "calibration"
+) -> Temperature | None:
     assert calibration.labels is not None
+    folds = name == CROSS_VALIDATED
     if calibration.correct.all():
-        if value := _sharpening(calibration):
-            return Temperature(value, "labels", "calibration")
-        log.warn(
-            "Every calibration image was labelled correctly, so no temperature could be "
-            "fitted on them: it would claim certainty. Members trained with label smoothing "
-            "then stay under-confident. Raise data.calibration_fraction."
-        )
+        enough = folds or calibration.examples >= FEWEST_TO_ESTIMATE
+        if value := enough and _sharpening(calibration):
+            return Temperature(value, "labels", name)
+        if not folds:
+            log.warn(
+                "Every calibration image was labelled correctly, so no temperature could be "
+                "fitted on them: it would claim certainty. Members trained with label smoothing "
+                "then stay under-confident. Raise data.calibration_fraction."
+            )
         return None
     fitted = posthoc.fit_calibrator(calibration.labels, logits=calibration.outputs.logits)
     value = fitted.parameters["temperature"]
     if calibration.examples < FEWEST_TO_ESTIMATE and not _clearly_helps(calibration, value):
+        examples = count(calibration.examples, "labelled example" if folds else "calibration image")
         log.warn(
-            f"With {count(calibration.examples, 'calibration image')}, the temperature of "
-            f"{value:.2f} may be chance and do harm, so it is not applied. Hold out more of them."
+            f"With {examples}, the temperature of {value:.2f} may be chance and do harm, so it is "
+            f"not applied. {'Label' if folds else 'Hold out'} more of them."
         )
         return None
     for text in fitted.warnings:
         log.warn(f"The temperature: {text}")
-    return Temperature(value, "labels", "calibration")
+    return Temperature(value, "labels", name)
 
 
 def _sharpening(calibration: Scored) -> float | None:
@@ -179,7 +186,7 @@ def _sharpening(calibration: Scored) -> float | None:
         confidence = interpret(calibration.outputs, temperature, None).confidence
         return float(confidence.mean()) - (n + 1) / (n + 2)
 
-    if n < FEWEST_TO_ESTIMATE or not excess(1.0) < 0 < excess(_SHARPEST):
+    if not excess(1.0) < 0 < excess(_SHARPEST):
         return None
     return float(optimize.brentq(excess, _SHARPEST, 1.0, xtol=1e-4))
 
@@ -191,23 +198,23 @@ def _clearly_helps(calibration: Scored, temperature: float) -> bool:
 
 
 def abstention_rule(
-    held_out: HeldOut, temperature: float, risk: float, members: int
+    held_out: HeldOut, temperature: float, risk: float, members: int, agreement_flawed: bool = False
 ) -> AbstentionRule:
     rule = AbstentionRule(risk, members)
-    if calibration := held_out.get("calibration"):
+    if calibration := held_out.get("calibration") or held_out.get(CROSS_VALIDATED):
         confidence = interpret(calibration.outputs, temperature, None).confidence
         fitted = posthoc.fit_abstention(confidence, calibration.correct, risk=risk)
         rule = rule._replace(threshold=fitted.threshold, declined=fitted.reason)
     if rule.threshold is None:
-        rule = rule._replace(cutoff=_cutoff(held_out, temperature, risk))
+        rule = rule._replace(cutoff=_cutoff(held_out, temperature, risk, agreement_flawed))
     return rule
 
 
-def _cutoff(held_out: HeldOut, temperature: float, risk: float) -> float:
+def _cutoff(held_out: HeldOut, temperature: float, risk: float, agreement_flawed: bool) -> float:
     """The confidence under which as many held-out images lie as the members disagree on.
 
-    Where none disagree, it is as many as the confidence expects to be wrong. It reads no label,
-    and the test images only if the others are too few.
+    Where none disagree, or agreement is flawed, it is as many as the confidence expects to be
+    wrong. It reads no label, and the test images only if the others are too few.
     """
     parts = [each for name, each in held_out.items() if name != "test"]
     if sum(each.examples for each in parts) < FEWEST_TO_ESTIMATE:
@@ -217,4 +224,5 @@ def _cutoff(held_out: HeldOut, temperature: float, risk: float) -> float:
     answers = [interpret(each.outputs, temperature, None) for each in parts]
     confidence = np.concatenate([each.confidence for each in answers])
     disputed = np.concatenate([each.agreement < 1 for each in answers]).mean()
+    disputed *= not agreement_flawed
     return float(np.quantile(confidence, disputed or np.clip(1 - confidence.mean(), 0, 1)))

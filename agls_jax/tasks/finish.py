@@ -10,16 +10,16 @@ from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.splits import Splits
 from agls_jax.datasets.survey import IMBALANCED
 from agls_jax.inference.accuracy_estimate import CORRELATED, why_none_for_unlabeled
-from agls_jax.inference.prediction import correct, interpret, learnt_confidence, score
+from agls_jax.inference.prediction import interpret, learnt_confidence, score
 from agls_jax.metrics.summary import Metrics
 from agls_jax.networks import exported
 from agls_jax.networks.network import Outputs, Variables, count_members
 from agls_jax.runs import model_files
 from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import hosts
-from agls_jax.tasks import calibration
+from agls_jax.tasks import calibration, cross_validation
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.calibration import HeldOut, Scored
+from agls_jax.tasks.calibration import CROSS_VALIDATED, HeldOut, Scored
 
 BySplit = Mapping[str, Outputs]
 
@@ -31,16 +31,20 @@ def finish(
 
     Args:
       risk: the error rate that the abstention threshold allows.
-      known: the outputs that have been computed already.
+      known: the outputs that have been computed already. Those of `train` cross-validate.
     """
     data, outputs = run.data, dict(known or {})
     for name, split in data.parts().items():
-        if name != "train" and name not in outputs:
+        if name not in outputs and (name != "train" or data.folds is not None):
             outputs[name] = run.predict(variables, split)
+    of_train = outputs.pop("train", None)
     held_out, figures = _held_out(run, outputs), None
+    if out_of_fold := of_train and cross_validation.out_of_fold(data, of_train):
+        held_out[CROSS_VALIDATED] = out_of_fold
 
     temperature, tried = calibration.choose_temperature(run, variables, held_out)
-    rule = calibration.abstention_rule(held_out, temperature.value, risk, count_members(variables))
+    members, flawed = count_members(variables), bool(run.agreement_flaw)
+    rule = calibration.abstention_rule(held_out, temperature.value, risk, members, flawed)
     reference = _reference(run, held_out, risk)
     model = StoredModel(
         run.trainer.classifier.architecture,
@@ -56,13 +60,19 @@ def finish(
     if tried:
         summary["agreement_temperature"] = tried._asdict()
 
+    if out_of_fold:
+        summary[CROSS_VALIDATED] = cross_validation.figures(out_of_fold)
+        summary |= _by_class(data, out_of_fold)
+        outputs[CROSS_VALIDATED] = out_of_fold.outputs
+    elif data.folds is not None:
+        summary[CROSS_VALIDATED] = None
     if data.test is not None:
         test = Scored(outputs["test"], data.test.labels)
         figures = score(*test)
         of_members = {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
         summary["calibrated"] = score(*test, temperature.value) | of_members
         summary["abstention"] |= _abstention_on(test, model)
-        summary |= {"undefined": figures.reasons} | _by_class(data, test.outputs)
+        summary |= {"undefined": figures.reasons} | _by_class(data, test)
         if tried:
             effect = {"ece_without": figures["ece"], "ece_with": score(*test, tried.value)["ece"]}
             summary["agreement_temperature"] |= effect
@@ -86,7 +96,7 @@ def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> No
     )
 
 
-def _held_out(run: Run, outputs: BySplit) -> HeldOut:
+def _held_out(run: Run, outputs: BySplit) -> dict[str, Scored]:
     found = {}
     for name, each in outputs.items():
         labels = None if name == "unlabeled" else run.data.parts()[name].labels
@@ -119,6 +129,8 @@ def _estimate(run: Run, unlabeled: Scored | None, reference: Reference) -> Summa
     """A member's accuracy as agreement on the unlabelled set predicts it, or why it cannot."""
     if unlabeled and len(unlabeled.member_predicted) == 1:
         return {"estimated_member_accuracy": None}
+    if run.agreement_flaw:
+        return {"estimated_member_accuracy": None, "no_estimate": run.agreement_flaw}
     reason: str | None = "every one of its images is a train image too"
     if unlabeled and not (reason := why_none_for_unlabeled(unlabeled.member_predicted, reference)):
         run.log.warn(None if run.independent else CORRELATED)
@@ -127,10 +139,10 @@ def _estimate(run: Run, unlabeled: Scored | None, reference: Reference) -> Summa
     return {"estimated_member_accuracy": None, "no_estimate": reason}
 
 
-def _by_class(data: Splits, outputs: Outputs) -> Summary:
-    """Each class's test recall, and whether the train or the test set is imbalanced."""
-    names, labels = data.class_names, np.asarray(data.parts()["test"].labels)
-    found = labels[correct(outputs, labels)]
+def _by_class(data: Splits, scored: Scored) -> Summary:
+    """Each class's recall, and whether the train set or the scored examples are imbalanced."""
+    names, labels = data.class_names, np.asarray(scored.labels)
+    found = labels[scored.correct]
     sizes, hits = (np.bincount(each, minlength=len(names)) for each in (labels, found))
     counts = (sizes, np.bincount(np.asarray(data.train.labels)))
     return {
@@ -143,11 +155,15 @@ def _by_class(data: Splits, outputs: Outputs) -> Summary:
 
 
 def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
-    """Of the test set, or failing that the calibration set, or the unlabelled set."""
+    """Of the first of the held-out sets that the run has."""
     reference = Reference(
-        run.independent, risk, run.train_fingerprint, digests_complete=run.overlap.complete
+        run.independent,
+        risk,
+        run.train_fingerprint,
+        digests_complete=run.overlap.complete,
+        agreement_flaw=run.agreement_flaw,
     )
-    for name in ("test", "calibration", "unlabeled"):
+    for name in ("test", "calibration", CROSS_VALIDATED, "unlabeled"):
         if name in held_out:
             return calibration.measured_on(held_out[name], name, reference)
     return reference
@@ -155,8 +171,9 @@ def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
 
 def _store(run: Run, model: StoredModel, outputs: BySplit) -> None:
     for name, each in outputs.items():
-        split, fresh = run.data.parts()[name], run.overlap.fresh[name]
+        split = run.data.parts().get(name) or run.data.train.take(run.data.out_of_fold_rows)
         if name == "calibration":  # It serves audits as their reference.
+            fresh = run.overlap.fresh[name]
             split, each = split.take(fresh), Scored(each, None).take(fresh).outputs
         if len(split):
             write_predictions(run, name, split, each)

@@ -1,9 +1,11 @@
 """Runs a config's task in a run folder, from the data to the report."""
 
+import contextlib
 import dataclasses
+import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -11,7 +13,8 @@ import jax
 from agls_jax import published, report, tasks
 from agls_jax.config import Config
 from agls_jax.datasets.dataset import Dataset
-from agls_jax.errors import InputError
+from agls_jax.datasets.embedder import Embedder
+from agls_jax.errors import InputError, Stopped
 from agls_jax.inference.predictor import Predictor
 from agls_jax.progress import Message, Progress
 from agls_jax.runs import lock
@@ -22,7 +25,7 @@ from agls_jax.runs.record import RunRecord
 from agls_jax.runtime import hosts, signals
 from agls_jax.runtime.placement import Placement
 from agls_jax.tasks.base import Run, Summary
-from agls_jax.tasks.loading import load_dataset
+from agls_jax.tasks.loading import embedder_for, load_dataset
 from agls_jax.tasks.setup import Setup, prepare
 from agls_jax.training.trainer import Trainer
 
@@ -31,22 +34,25 @@ def run(
     config: Config,
     workdir: str | os.PathLike[str],
     progress: Progress,
-    load: Callable[[bool], Dataset] | None = None,
+    load: Callable[[bool, Embedder | None], Dataset] | None = None,
     module: Any = None,
 ) -> Summary:
     """Starts the run or carries it on, and returns its summary.
 
     Args:
-      load: gives the data, in place of `data.source`; it is told `RunRecord.legacy_reading`.
+      load: gives the data, in place of `data.source`; it is told `RunRecord.legacy_reading`, and
+        is given the embedder of any `model.backbone`.
       module: the user's own network, in place of `model.name`.
     """
     started, folder, task = time.monotonic(), RunFolder(workdir), tasks.lookup(config)(config)
     config = task.config
     begun = folder.read_record() if folder.config.exists() else None
     legacy = begun is not None and begun.legacy_reading
-    dataset = load(legacy) if load else load_dataset(config, progress, legacy)
+    embedder = embedder_for(config, progress, started)
+    with _stopping_together():
+        dataset = (load or functools.partial(load_dataset, config, progress))(legacy, embedder)
     setup = prepare(task, dataset, module, begun)
-    del dataset  # The splits hold what is used of it.
+    del dataset, embedder  # The splits hold what is used of them.
     for note in setup.data.notes:
         progress(Message(note))
     identity = RunRecord.of(setup.task.config, setup.fingerprint)
@@ -77,6 +83,18 @@ def run(
         return folder.read_summary()
 
 
+@contextlib.contextmanager
+def _stopping_together() -> Iterator[None]:
+    """Each process embeds on its own, and none may go on to train if another has stopped."""
+    try:
+        yield
+    except Stopped:
+        hosts.any_of(True)
+        raise
+    if any(hosts.any_of(False)):
+        raise Stopped("stopped with another process: run again to carry on")
+
+
 def _assemble(
     setup: Setup, folder: RunFolder, record: RunRecord, checkpoints: Checkpointer, log: RunLog
 ) -> Run:
@@ -102,6 +120,7 @@ def _assemble(
         independent=setup.independent,
         train_fingerprint=setup.fingerprint["train"],
         overlap=setup.overlap,
+        agreement_flaw=setup.agreement_flaw,
     )
 
 
@@ -112,4 +131,5 @@ def _describe(setup: Setup) -> Summary:
         for name, split in data.parts().items()
     }
     task = setup.task.config.task
-    return {"task": task, "data": parts, "class_names": data.class_names, "notes": data.notes}
+    about = {"task": task, "inputs": f"{data.train.noun}s", "data": parts}
+    return about | {"class_names": data.class_names, "notes": data.notes}

@@ -34,6 +34,7 @@ from agls_jax.training.train_set import TrainSet
 
 _LEFT_OUT = "images left out"
 _WHITENING_VALUES = 2**21
+_HEADS_PER_CPU_DEVICE = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +58,7 @@ class Setup:
     pretrained: Variables | None
     earlier: StoredModel | None
     independent: bool
+    agreement_flaw: str | None
     fingerprint: dict[str, str]
     overlap: Overlap
     warnings: tuple[str, ...]
@@ -72,11 +74,15 @@ def prepare(
     config = task.config
     warnings: list[str] = []
     data = splits.divide(
-        dataset, config.data, seed=config.seed, needs_unlabeled=task.needs_unlabeled
+        dataset,
+        config.data,
+        seed=config.seed,
+        needs_unlabeled=task.needs_unlabeled,
+        folds=task.folds,
     )
     if task.is_study and data.test is None:
         raise InputError(f"task={config.task} needs a test set: raise data.test_fraction")
-    task = task.sized_for(data.train)
+    task = task.sized_for(data)
     config = task.config
     fingerprint = {"class names": _digest(repr(data.class_names).encode())}
     classifier = _classifier(config, data, loading.describe(config, dataset, data), module)
@@ -105,21 +111,26 @@ def prepare(
         description = f"{user_module.describe(classifier.user_module)}{classifier.shapes()}"
         fingerprint["module"] = _digest(description.encode())
     _check_parts(task, classifier, data)
+    if backbone := classifier.architecture.inputs.backbone:
+        fingerprint["model.backbone"] = backbone.checksum
     fingerprint = splits.fingerprint(data) | fingerprint
     copies = overlap.find(data, earlier, fingerprint["train"], classifier.architecture.inputs)
     warnings += [*copies.warnings, *advice.fixed_smoothing(task.methods())]
     return Setup(
         task=task,
         data=data,
-        train_set=TrainSet(data.train, data.train.labels, stream=config.data.stream),
+        train_set=TrainSet(
+            data.train, data.train.labels, stream=config.data.stream, folds=data.folds
+        ),
         classifier=classifier,
         recipe=Recipe(
             classifier, task.optimizer, config.train.batch_size, Augmentation.of(config.data)
         ),
-        placement=Placement(classifier.splits_batch, config.ensemble.members_per_device),
+        placement=_placement(config, classifier),
         pretrained=pretrained,
         earlier=earlier,
         independent=earlier.reference.independent if earlier else start_independently(config),
+        agreement_flaw=_agreement_flaw(task, classifier, earlier),
         fingerprint=fingerprint | user_code.digests(config),
         overlap=copies,
         warnings=tuple(warnings),
@@ -146,6 +157,21 @@ def _classifier(config: Config, data: splits.Splits, inputs: InputSpec, module: 
         mirror = config.data.augment and config.data.flip
         architecture = dataclasses.replace(architecture, widths=model.widths, mirror=mirror)
     return Classifier(architecture, lowering, module)
+
+
+def _placement(config: Config, classifier: Classifier) -> Placement:
+    """A head is too little work to share among devices, or to give a dispatch of its own."""
+    per_device = config.ensemble.members_per_device
+    if not classifier.is_linear:
+        return Placement(classifier.splits_batch, per_device)
+    on_cpu = jax.default_backend() == "cpu"
+    return Placement(False, per_device or (_HEADS_PER_CPU_DEVICE if on_cpu else None))
+
+
+def _agreement_flaw(task: Task, classifier: Classifier, earlier: StoredModel | None) -> str | None:
+    if classifier.is_linear and task.members[0].shares == 1:
+        return "linear heads that share examples converge to one answer, right or wrong"
+    return earlier.reference.agreement_flaw if earlier else None
 
 
 def _sample(train: Split, inputs: InputSpec) -> np.ndarray:

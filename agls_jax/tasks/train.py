@@ -1,5 +1,6 @@
 """Task `train`: an ensemble by `train.method`, with no rounds."""
 
+from agls_jax.tasks import cross_validation
 from agls_jax.tasks.base import Run, Summary, Task
 from agls_jax.tasks.finish import finish
 from agls_jax.training.stage import Fit, Stage
@@ -7,7 +8,7 @@ from agls_jax.training.stage import Fit, Stage
 
 class Train(Task):
     def run(self, run: Run) -> Summary:
-        trainer, members = run.trainer, self.members
+        trainer, (members, choice) = run.trainer, cross_validation.regularised(run, self)
         fit = run.checkpoints.once(
             "training", Fit, lambda: trainer.train_new(Stage("training"), members)
         )
@@ -15,4 +16,4 @@ class Train(Task):
         run.checkpoints.save()
         figures, summary = finish(run, variables, self.config.calibration.risk)
         run.check_baseline(figures["accuracy"] if figures else None)
-        return {"baseline": figures} | summary | {"epochs": max(fit.epochs)}
+        return {"baseline": figures} | summary | choice | {"epochs": max(fit.epochs)}

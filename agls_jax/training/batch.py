@@ -32,6 +32,7 @@ class Steps(NamedTuple):
       learning_rate: `[steps]`, already scheduled.
       draw: `[steps]`, the method's random number.
       inputs: those rows' own, `[steps, batch, features]`, if the train set streams.
+      labels: those rows' own, `[steps, batch]`, if members have pseudo-labels of their own.
     """
 
     rows: Any
@@ -40,6 +41,7 @@ class Steps(NamedTuple):
     learning_rate: Any
     draw: Any
     inputs: Any = None
+    labels: Any = None
 
 
 class Batch(NamedTuple):

@@ -16,7 +16,10 @@ _VARIES: dict[Diversity, tuple[bool, bool, bool]] = {
     "diff_data": (False, False, True),
     "all_diff": (True, True, True),
     "init_order": (True, True, False),
+    "folds": (True, True, False),  # They overlap, so are no shares: see `Member.fold`.
 }
+# What `train.weight_decay=None` stands for: the first, unless folds choose another.
+WEIGHT_DECAYS = (0.01, 0.001, 0.1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Member:
       share: which of those parts it learns from.
       epsilon: label smoothing.
       balance_classes: each class among its examples weighs the same in the loss.
+      fold: the one of the train set's folds that it leaves out, if any.
       stop_when_fit: from `min_epochs` on, it stops as soon as it fits its examples.
     """
 
@@ -49,6 +53,7 @@ class Member:
     stop_when_fit: bool
     min_epochs: int
     max_epochs: int
+    fold: int | None = None
 
     def for_exactly(self, epochs: int) -> Self:
         return dataclasses.replace(self, min_epochs=epochs, max_epochs=epochs)
@@ -75,7 +80,7 @@ def ensemble(config: Config, method: "Method", first_id: int = 0) -> list[Member
             shares=size if data else 1,
             learning_rate=train.learning_rate,
             schedule=schedule,
-            weight_decay=train.weight_decay,
+            weight_decay=WEIGHT_DECAYS[0] if train.weight_decay is None else train.weight_decay,
             epsilon=method.epsilon,
             balance_classes=train.balance_classes,
             augment=config.data.augment,
@@ -83,6 +88,7 @@ def ensemble(config: Config, method: "Method", first_id: int = 0) -> list[Member
             stop_when_fit=train.stop_when_fit and method.may_stop_when_fit,
             min_epochs=1,
             max_epochs=train.epochs,
+            fold=index if config.ensemble.diversity == "folds" else None,
         )
         for index in range(size)
     ]

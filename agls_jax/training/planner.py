@@ -24,8 +24,13 @@ class Planner:
     ):
         self._recipe, self._train_set = recipe, train_set
         self._members, self._round = members, round_index
-        self._weights = np.broadcast_to(train_set.weights, (len(members), len(train_set)))
-        self._factors = functools.lru_cache(maxsize=8)(Schedule.factors)  # Members share schedules.
+        self._rows = [train_set.rows_of(index, member) for index, member in enumerate(members)]
+        # Every member's arrays have one length: at least what all labelled examples would take.
+        longest = max(len(train_set.split), *map(len, self._rows))
+        self._most_steps = math.ceil(longest / recipe.batch_size)
+        self._factors = functools.lru_cache(maxsize=32)(
+            Schedule.factors
+        )  # Members share schedules.
 
     def draw(self, indices: np.ndarray, epochs: np.ndarray) -> tuple[Plan, Steps]:
         """Each of these members' epoch of that number, with the member axis first."""
@@ -44,22 +49,28 @@ class Planner:
         )
 
     def _steps(self, index: int, epoch: int) -> Steps:
-        member, size, weights = self._members[index], self._recipe.batch_size, self._weights[index]
-        order = randomness.order(member, len(weights), self._round, epoch)
-        order = order[weights[order] > 0]
-        # Every member's arrays have the length that the whole train set would take.
-        steps, most_steps = math.ceil(len(order) / size), math.ceil(len(weights) / size)
+        member, size, train_set = self._members[index], self._recipe.batch_size, self._train_set
+        order = randomness.order(member, self._rows[index], self._round, epoch)
+        steps, most_steps = math.ceil(len(order) / size), self._most_steps
         learning_rates = member.learning_rate * self._factors(member.schedule, epoch, steps)
-        weights = weights[order]
+        weights, labels = train_set.weights_of(index)[order], train_set.labels_of(index)
         if member.balance_classes:
-            weights = self._train_set.balanced(order, weights)
+            weights = _balanced(labels[order], weights)
+        rows = np.resize(order, (most_steps, size)).astype(np.int32)
         return Steps(
-            rows=np.resize(order, (most_steps, size)).astype(np.int32),
+            rows=rows,
             weights=np.resize(weights, (most_steps, size)).astype(np.float32),
             examples=np.clip(len(order) - size * np.arange(most_steps), 0, size).astype(np.int32),
             learning_rate=np.resize(learning_rates, most_steps).astype(np.float32),
             draw=np.float32(randomness.method_draws(member, most_steps, self._round, epoch)),
+            labels=None if train_set.pile is None else labels[rows],
         )
+
+
+def _balanced(labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Rescales `weights` so that each class has an equal part of the same sum."""
+    totals = np.bincount(labels, weights)
+    return weights * totals[totals > 0].mean() / totals[labels]
 
 
 def cut(steps: Steps, first: np.ndarray, count: int) -> Steps:

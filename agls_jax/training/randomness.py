@@ -54,10 +54,9 @@ def share(member: Member, examples: int) -> np.ndarray:
     return rows[member.share * size : (member.share + 1) * size]
 
 
-def order(member: Member, examples: int, round_index: int, epoch: int) -> np.ndarray:
-    """The member's rows in the order of one epoch."""
-    generator = _generator(member, _Purpose.ORDER, member.order_id, round_index, epoch)
-    return generator.permutation(share(member, examples))
+def order(member: Member, rows: np.ndarray, round_index: int, epoch: int) -> np.ndarray:
+    """The member's `rows` in the order of one epoch."""
+    return _generator(member, _Purpose.ORDER, member.order_id, round_index, epoch).permutation(rows)
 
 
 def method_draws(member: Member, steps: int, round_index: int, epoch: int) -> np.ndarray:

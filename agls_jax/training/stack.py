@@ -91,7 +91,7 @@ class Stack:
         return (
             f"training on {layout.devices} of {jax.device_count()} {kind} devices: "
             f"{count(layout.height, 'member')} at a time, each on {layout.batch_devices}; "
-            f"images {where}"
+            f"{self._train_set.split.noun}s {where}"
         )
 
     def train_epoch(self) -> Iterator[float]:
@@ -168,8 +168,7 @@ class Stack:
         while (part.done < total).any():
             group = cut(steps, part.done, self.steps_per_dispatch)
             if self._train_set.streams:
-                inputs = self._train_set.split.inputs(group.rows)
-                group = group._replace(inputs=inputs.reshape(*group.rows.shape, -1))
+                group = group._replace(inputs=self._train_set.inputs(group.rows))
             placed = layout.place(group, MEMBERS)
             part.state, losses = self._step.run(part.state, plan, placed, *data)
             part.done = part.done + np.count_nonzero(group.examples, axis=1)

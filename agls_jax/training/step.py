@@ -144,11 +144,11 @@ def _draw_batch(
     """Every device draws the whole batch, so the draws do not depend on how it is then split."""
     size, architecture = recipe.batch_size, recipe.network.architecture
     augment_key, method_key = jax.random.split(key)
-    inputs, targets = inputs[step.rows] if step.inputs is None else step.inputs, targets[step.rows]
+    inputs = inputs[step.rows] if step.inputs is None else step.inputs
+    targets = targets[step.rows] if step.labels is None else step.labels
     inputs = inputs.reshape(size, *architecture.inputs.shape)
     if architecture.inputs.kind == "images":
-        draws = recipe.augmentation.draw(augment_key, inputs.shape, plan.augment)
-        inputs = recipe.augmentation.apply(inputs, draws)
+        inputs = recipe.augmentation(augment_key, inputs, plan.augment)
     if targets.ndim == 1:
         targets = jax.nn.one_hot(targets, len(architecture.class_names))
     batch = Batch(

@@ -26,18 +26,18 @@ def test_each_source_varies_just_what_it_names(diversity, init, order, data):
 
     def positions(member):
         rows = list(randomness.share(member, 50))
-        return [rows.index(row) for row in randomness.order(member, 50, 0, 1)]
+        return [rows.index(row) for row in randomness.order(member, rows, 0, 1)]
 
     assert varies(randomness.init_key) == init
     assert varies(lambda member: randomness.epoch_key(member, 0, 1)) == order
     assert varies(positions) == order
-    rows = np.concatenate([randomness.order(member, 50, 0, 1) for member in members])
+    rows = np.concatenate([randomness.share(member, 50) for member in members])
     assert (len(rows), len(set(rows))) == ((48, 48) if data else (150, 50))
 
 
 def test_orders_are_fresh_for_each_seed_round_and_epoch():
     draws = {
-        tuple(randomness.order(tiny.members(seed=seed)[0], 20, round_index, epoch))
+        tuple(randomness.order(tiny.members(seed=seed)[0], np.arange(20), round_index, epoch))
         for seed in (0, 1)
         for round_index in (0, 1, 2)
         for epoch in (1, 2)

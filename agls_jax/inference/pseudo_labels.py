@@ -1,0 +1,32 @@
+"""Which examples of a pile self-training takes, and at which class: reductions on the device."""
+
+import jax
+import jax.numpy as jnp
+
+from agls_jax.metrics.checks import UNLABELLED
+
+
+@jax.jit
+def select(logits: jax.Array, eligible: jax.Array, share: float) -> jax.Array:
+    """Of the eligible examples on which all members agree, each class gives its surest `share`.
+
+    A class thus gives in proportion to its size: nothing assumes that the pile is balanced.
+
+    Args:
+      logits: `[members, examples, classes]`.
+      eligible: `[examples]`.
+
+    Returns:
+      Classes `[examples]`, with `UNLABELLED` for those that are not taken.
+    """
+    predicted, (_, examples, classes) = logits.argmax(axis=-1), logits.shape
+    agreed = eligible & (predicted == predicted[0]).all(axis=0)
+    group = jnp.where(agreed, predicted[0], classes)
+    # The log-odds of the likeliest class, which tell apart probabilities that round to 1.
+    others = jnp.arange(classes) != predicted[..., None]
+    log_odds = logits.max(axis=-1) - jax.nn.logsumexp(logits, axis=-1, where=others)
+    order = jnp.lexsort((-log_odds.mean(axis=0), group))
+    sizes = jnp.bincount(group, length=classes + 1)
+    place = jnp.zeros(examples, jnp.int32).at[order].set(jnp.arange(examples))
+    rank = place - (jnp.cumsum(sizes) - sizes)[group]
+    return jnp.where(agreed & (rank < share * sizes[group]), group, UNLABELLED)

@@ -1,0 +1,29 @@
+"""Scores that tell foreign inputs from those like the labelled ones. Higher is more familiar."""
+
+import numpy as np
+
+from agls_jax.metrics.outputs import blocks
+
+_NEIGHBOURS = 5
+
+
+def similarity(
+    vectors: np.ndarray, known: np.ndarray, *, leave_one_out: bool = False
+) -> np.ndarray:
+    """Each vector's mean cosine similarity to its nearest `known` ones, `[examples]`.
+
+    Args:
+      vectors: `[examples, features]`; so is `known`.
+      leave_one_out: the vectors are known ones, so the nearest, itself, does not count.
+    """
+    known, neighbours = _unit(known), min(_NEIGHBOURS, len(known) - 1)
+    scores = np.empty(len(vectors), np.float32)
+    for rows in blocks(len(vectors), len(known)):
+        cosines = np.partition(_unit(vectors[rows]) @ known.T, -neighbours - 1)
+        nearest = np.sort(cosines[:, -neighbours - 1 :])
+        scores[rows] = (nearest[:, :-1] if leave_one_out else nearest[:, 1:]).mean(axis=1)
+    return scores
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

@@ -1,0 +1,102 @@
+"""The parts of a run's page about folds and self-training."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agls_jax.auditing.verdict import Finding, Result, finding
+from agls_jax.report import run_plots
+from agls_jax.report.cells import table_of, table_of_records
+from agls_jax.report.drawing import shorten
+from agls_jax.report.page import Plot, Section, span
+from agls_jax.report.saved_run import SavedRun
+from agls_jax.wording import count
+
+_MOST_CLASSES = 20
+_COLUMNS = ("round", "epochs", "share", "taken", "foreign")
+_ACCURACIES = {
+    "cross_validated_accuracy": "cross-validated",
+    "calibration_accuracy": "calibration",
+    "accuracy": "test",
+}
+_METHOD = (
+    "Round 0 trains on the labels alone. In each later round, among the pile's examples that are "
+    "not foreign and on which all members agree, each predicted class gives its surest share. "
+    "The pile's own labels, if it has any, are never read."
+)
+
+
+def cross_validated(summary: Result) -> Iterator[Finding]:
+    if "cross_validated" not in summary:
+        return
+    if (figures := summary["cross_validated"]) is None:
+        detail = "Each class has one example, and none can be left out. Label a second of each."
+        yield finding("folds", "bad", "Nothing could be cross-validated.", detail)
+        return
+    headline = (
+        f"Cross-validated accuracy is {figures['accuracy']:.3f} (95% interval "
+        f"{span(figures['accuracy_interval'], 3)})."
+    )
+    detail = (
+        f"It is that of {count(figures['examples'], 'labelled example')}, each predicted by a "
+        "member that left it out. It holds for new examples only if they are like those."
+    )
+    yield finding("folds", "plain", headline, detail)
+
+
+def weight_decay_section(summary: Result) -> Section:
+    choice = summary.get("weight_decay")
+    if not choice or not choice["tried"]:
+        return Section("Weight decay")
+    tried = sorted(choice["tried"], key=lambda row: row["weight_decay"])
+    marked = [i for i, row in enumerate(tried) if row["weight_decay"] == choice["value"]]
+    note = (
+        "Cross-validated, on the labels alone. The marked one is used: the middle one, unless "
+        "another's Brier score, after a temperature, is better by a standard error."
+    )
+    return Section("Weight decay", tables=[table_of_records(tried, note=note, marked=marked)])
+
+
+def _taken_by_class(names: list[str], taken: np.ndarray, figure: Any) -> None:
+    """`taken` is `[rounds, classes]`. Later rounds take more, and lie behind the earlier ones."""
+    axes, shown = figure.subplots(), np.argsort(-taken[-1], kind="stable")[:_MOST_CLASSES]
+    for index in reversed(range(len(taken))):
+        axes.barh(np.arange(len(shown)), taken[index, shown], label=f"round {index + 1}")
+    axes.set_yticks(np.arange(len(shown)), [shorten(names[i], 24) for i in shown])
+    axes.set(xlabel="Examples taken", ylim=(len(shown) - 0.5, -0.5))
+    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), reverse=True)
+
+
+def rounds_section(run: SavedRun) -> Section:
+    rows = run.rounds
+    if len(rows) < 2:
+        return Section("Self-training")
+    accuracies = {key: name for key, name in _ACCURACIES.items() if key in rows[0]}
+    header = [*_COLUMNS, *(f"{name} accuracy" for name in accuracies.values())]
+    cells = [[row.get(key) for key in (*_COLUMNS, *accuracies)] for row in rows]
+    marked = [] if run.selected_round is None else [run.selected_round]
+    note = "The returned round is marked. No choice of the run sees test labels."
+    by_round = table_of(header, cells, title="Each round", note=note, marked=marked)
+
+    taken = np.array([row["taken_by_class"] for row in rows[1:]])
+    names = run.summary.get("class_names") or [f"class {i}" for i in range(taken.shape[1])]
+    many = len(names) > _MOST_CLASSES
+    by_class = table_of(
+        ["class", *(f"round {row['round']}" for row in rows[1:])],
+        ([name, *counts] for name, counts in zip(names, taken.T.tolist(), strict=True)),
+        title="Examples taken from the pile",
+        folded=many,
+    )
+    caption = "By predicted class." + many * f" These {_MOST_CLASSES} classes gave the most."
+    plots = [
+        Plot(
+            "taken_by_class", "Taken from the pile", caption, partial(_taken_by_class, names, taken)
+        )
+    ]
+    if lines := {name: (rows, key) for key, name in accuracies.items()}:
+        draw = partial(run_plots.by_round, lines, "Accuracy", run.selected_round)
+        caption = "Cross-validated and calibration labels can undo the rounds; test labels cannot."
+        plots.append(Plot("accuracy_by_round", "Accuracy by round", caption, draw))
+    return Section("Self-training", [_METHOD], plots, [by_round, by_class])
