@@ -10,14 +10,30 @@ _LENGTH = 4.0  # At this length, the rates that suit the image networks suit the
 _FEW_FEATURES = 16
 
 
-class LinearHead(BuiltInNetwork):
-    """Brings standardised vectors to one length, so that no width or outlier inflates the logits.
+class _Head(nn.Module):
+    """Reads each vector at one length, so that no width or outlier inflates the logits.
 
     Vectors of few features are scaled almost linearly, since their length tells their class too.
     """
 
+    classes: int
+
+    @nn.compact
+    def __call__(self, x: jax.Array) -> jax.Array:
+        # With the classes first, and the scale on the logits, a CPU's step takes a third as long.
+        init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform", in_axis=1, out_axis=0)
+        kernel = self.param("kernel", init, (self.classes, x.shape[-1]))
+        bias = self.param("bias", nn.initializers.zeros, (self.classes,))
+        scale = _LENGTH * jax.lax.rsqrt(jnp.square(x).sum(axis=-1, keepdims=True) + _FEW_FEATURES)
+        return scale * (x @ kernel.T) + bias
+
+
+class LinearHead(BuiltInNetwork):
+    """Maps standardised vectors `[batch, features]` to logits."""
+
+    def setup(self) -> None:
+        self.head = _Head(self.num_classes)
+
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:
-        x = x.astype(jnp.float32)
-        squares = jnp.square(x).sum(axis=-1, keepdims=True) + _FEW_FEATURES
-        return self.drop(x * (_LENGTH * jax.lax.rsqrt(squares)), train)
+        return self.drop(x.astype(jnp.float32), train)

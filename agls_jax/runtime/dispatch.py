@@ -31,9 +31,14 @@ class Queue:
         tidy_heap()
 
 
-def group_size(platform: str, most: int, flops: Callable[[], float], sent_bytes: int) -> int:
-    """How many batches a dispatch runs, if each takes `flops()` a device and sends these bytes."""
-    if platform in _UNGROUPED_PLATFORMS:
+def group_size(
+    platform: str, most: int, flops: Callable[[], float], sent_bytes: int, linear: bool = False
+) -> int:
+    """How many batches a dispatch runs, if each takes `flops()` a device and sends these bytes.
+
+    A `linear` head's are grouped everywhere: it has no convolution, and takes less than a dispatch.
+    """
+    if platform in _UNGROUPED_PLATFORMS and not linear:
         return 1
     return max(1, int(min(most, _FLOPS / max(flops(), 1), _BYTES / max(sent_bytes, 1))))
 

@@ -46,7 +46,7 @@ class SelfTrain(Task):
 
     @property
     def in_rounds(self) -> TrainConfig:
-        """Automatic keys follow the size of the labels and the pile; a round has half the epochs."""
+        """Automatic keys follow the size of labels and pile, and a round has half the epochs."""
         train = sizing.complete(self.given, self.examples + self.pile, side=1).train
         drops = tuple(math.ceil(epoch / 2) for epoch in train.lr_drop_epochs)
         return dataclasses.replace(train, epochs=math.ceil(train.epochs / 2), lr_drop_epochs=drops)

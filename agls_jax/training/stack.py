@@ -9,6 +9,7 @@ import jax
 import numpy as np
 
 from agls_jax.inference.predictor import forward_flops
+from agls_jax.networks import LINEAR_HEAD
 from agls_jax.networks.network import Variables
 from agls_jax.runtime import dispatch, mesh
 from agls_jax.runtime.mesh import MEMBERS
@@ -21,6 +22,7 @@ from agls_jax.training.train_set import TrainSet
 from agls_jax.wording import count
 
 _MOST_STEPS_A_DISPATCH = 32
+_MOST_STEPS_WITH_A_PILE = 8  # Its epochs differ in length, so a longer group would be much padding.
 PASSES_IN_A_STEP = 3  # A backward pass costs about two forward ones.
 
 
@@ -221,9 +223,10 @@ def steps_per_dispatch(
     passes = PASSES_IN_A_STEP * layout.members_per_device * size // layout.batch_devices
     most = dispatch.group_size(
         layout.platform,
-        _MOST_STEPS_A_DISPATCH,
+        _MOST_STEPS_A_DISPATCH if train_set.pile is None else _MOST_STEPS_WITH_A_PILE,
         lambda: passes * forward_flops(step.recipe.network, variables),
         layout.height * size * train_set.split.array[:1].nbytes if train_set.streams else 0,
+        linear=step.recipe.network.architecture.name == LINEAR_HEAD,
     )
     steps = math.ceil(len(train_set) // min(member.shares for member in members) / size)
     return math.ceil(steps / math.ceil(steps / most))
