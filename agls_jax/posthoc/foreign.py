@@ -25,5 +25,10 @@ def similarity(
     return scores
 
 
+def p_values(scores: np.ndarray, held_out: np.ndarray) -> np.ndarray:
+    """Conformal p-values `[examples]`, against the scores of `held_out` examples that belong."""
+    return (1 + np.searchsorted(np.sort(held_out), scores, side="right")) / (len(held_out) + 1)
+
+
 def _unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

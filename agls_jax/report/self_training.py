@@ -54,7 +54,7 @@ def weight_decay_section(summary: Result) -> Section:
     marked = [i for i, row in enumerate(tried) if row["weight_decay"] == choice["value"]]
     note = (
         "Cross-validated, on the labels alone. The marked one is used: the middle one, unless "
-        "another's Brier score, after a temperature, is better by a standard error."
+        "another's Brier score, after a temperature, is better by two standard errors."
     )
     return Section("Weight decay", tables=[table_of_records(tried, note=note, marked=marked)])
 

@@ -47,7 +47,7 @@ def regularised(run: Run, task: Task) -> tuple[list[Member], Summary]:
 
 
 def _choose(run: Run, members: Sequence[Member]) -> Summary:
-    """The best Brier score wins, if it is a standard error better than the usual weight decay's."""
+    """The best Brier score wins, if it is two standard errors better than the usual value's."""
     grid = [dataclasses.replace(m, weight_decay=each) for each in WEIGHT_DECAYS for m in members]
     fit = run.trainer.train_new(Stage(CHOOSING_WEIGHT_DECAY), grid)
     outputs, tried, losses = run.predict(fit.variables, run.data.train), [], []
@@ -60,7 +60,7 @@ def _choose(run: Run, members: Sequence[Member]) -> Summary:
         accuracy = predictions.correct.mean()
         tried.append({"weight_decay": value, "accuracy": accuracy, "brier": losses[-1].mean()})
     changes = np.array(losses) - losses[0]
-    bounds = changes.mean(axis=1) + changes.std(axis=1) / np.sqrt(changes.shape[1])
+    bounds = changes.mean(axis=1) + 2 * changes.std(axis=1) / np.sqrt(changes.shape[1])
     return to_plain({"value": WEIGHT_DECAYS[bounds.argmin()], "tried": tried})
 
 

@@ -21,7 +21,7 @@ from agls_jax.training.stage import Fit, Stage
 from agls_jax.training.train_set import LABELLED_TO_PSEUDO_LABELLED
 
 _NAME = "self-training"
-_FIRST_SHARE, _LAST_SHARE = 0.2, 0.9
+_FIRST_SHARE, _LAST_SHARE = 0.2, 1.0
 
 
 class SelfTrain(Task):
