@@ -13,6 +13,7 @@ from agls_jax.config import user_code
 from agls_jax.config.validation import ConfigLike, resolve
 from agls_jax.datasets import sources
 from agls_jax.errors import InputError
+from agls_jax.inference import extractors
 from agls_jax.inference.model import Model
 from agls_jax.progress import Event, Message, Row
 from agls_jax.runs import model_files
@@ -48,11 +49,12 @@ def fit(
     """Does what `run` does for arrays and the user's own network, and returns the model.
 
     Args:
-      module: a Linen module from normalised `[batch, height, width, channels]` to logits
-        `[batch, classes]`; None for `model.name`. Any attribute or argument named `train`,
-        `training`, `is_training`, `deterministic` or `use_running_average` is set.
-      images: `[images, height, width, channels]`, or without channels if grey.
-      labels: `[images]` class indices or names.
+      module: a Linen module from normalised `[batch, height, width, channels]`, or `[batch,
+        features]`, to logits `[batch, classes]`; None for `model.name`. Any attribute or argument
+        named `train`, `training`, `is_training`, `deterministic` or `use_running_average` is set.
+      images: `[examples, height, width, channels]`, or without channels if grey; or feature
+        vectors, as floats `[examples, features]`.
+      labels: `[examples]` class indices or names.
       unlabeled: the unlabelled set. If None, it is held out of `images`.
     """
     resolved = user_code.bind(resolve(config, {"data.source": ""}))
@@ -63,8 +65,8 @@ def fit(
         resolved,
         workdir,
         _to_log,
-        lambda legacy: sources.from_arrays(
-            images, labels, unlabeled, resolved.data, rgb=rgb, legacy=legacy
+        lambda legacy, embedder: sources.from_arrays(
+            images, labels, unlabeled, resolved.data, rgb=rgb, legacy=legacy, embedder=embedder
         ),
         module,
     )
@@ -81,9 +83,10 @@ def load(workdir: str | os.PathLike[str], module: nn.Module | str | None = None)
       module: the user's own network, if the run trained one, as `model.name` takes it. Without
         it, the compiled copy in the folder is used, which later versions of JAX may not read.
     """
-    stored = model_files.load(Path(workdir).expanduser())
+    path = Path(workdir).expanduser()
+    stored = model_files.load(path)
     network = user_code.load("module", module) if isinstance(module, str) else module
-    return Model(stored, network, progress=_to_log)
+    return Model(stored, network, progress=_to_log, embedder=extractors.embedder_of(stored, path))
 
 
 def _to_log(event: Event) -> None:

@@ -24,7 +24,7 @@ from agls_jax.datasets.cache import Decoded
 from agls_jax.datasets.dataset import BackboneSpec, Split, Unreadable
 from agls_jax.datasets.feature_cache import FeatureCache, key
 from agls_jax.datasets.image_files import ImageFile
-from agls_jax.errors import InputError, Stopped
+from agls_jax.errors import Stopped
 from agls_jax.progress import Advance, Progress, silent
 from agls_jax.runtime import signals
 from agls_jax.wording import count
@@ -159,8 +159,6 @@ class _Work:
             if not (summary and self._fill([row], summary)):
                 missing.setdefault(content, []).append(row)
         for batch in self._embed(self._new_pixels(missing, must_stop)):
-            if not np.isfinite(batch).all():
-                raise InputError(f"{self._spec.name} gives features that are not finite.")
             for features in batch:
                 entry = next(iter(self._waiting))
                 self._features[self._waiting.pop(entry)] = features

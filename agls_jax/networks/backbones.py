@@ -9,7 +9,6 @@ import jax
 
 from agls_jax.errors import InputError
 from agls_jax.networks import build, pretrained, vit
-from agls_jax.networks.lowerings import default_lowering
 from agls_jax.networks.pretrained import Tensors, Weights
 from agls_jax.networks.resnet import ResNet18
 
@@ -17,7 +16,7 @@ _KEY = "model.backbone"
 _SIDE = 224
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class Backbone:
     """Pretrained weights, read and checked but on no device.
 
@@ -34,7 +33,7 @@ class Backbone:
     checksum: str
     side: int
     width: int
-    tensors: Tensors = dataclasses.field(repr=False)
+    tensors: Tensors = dataclasses.field(repr=False, compare=False)
 
     def check_side(self, side: int) -> None:
         """Refuses a `data.image_size` that the network cannot take."""
@@ -49,7 +48,7 @@ class Backbone:
         raise NotImplementedError
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True)
 class _Dinov2(Backbone):
     config: vit.Config
 
@@ -80,7 +79,8 @@ class _ResNet18(Backbone):
         return pretrained.resnet18_variables(self.tensors)
 
     def features(self, variables: dict[str, Any], images: jax.Array) -> Any:
-        network = build("resnet18", 1, lowering=default_lowering(jax.default_backend()))
+        # With no gradient, XLA's convolutions are nearly as fast on a CPU, and compile far sooner.
+        network = build("resnet18", 1, lowering="grouped")
         return network.apply(variables, images, method="features")
 
 
@@ -104,7 +104,7 @@ def load(name: str, revision: str = "") -> Backbone:
         )
     config = _read_config(weights)
     expected = "the DINOv2 that its config.json describes"
-    tensors = weights.select(tensors, vit.shapes(config), "encoder.", expected)
+    tensors = weights.select(tensors, vit.shapes(config), ("encoder.", "embeddings.reg"), expected)
     checksum, patch = _checksum(dataclasses.asdict(config), tensors), config.patch_size
     side = max(min(_SIDE, config.image_size) // patch, 1) * patch
     width = 2 * config.hidden_size

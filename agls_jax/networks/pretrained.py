@@ -74,11 +74,13 @@ class Weights(NamedTuple):
             return _fetch(self.key, self.name, self.revision, file)
         return self.path.with_name(file)
 
-    def select(self, tensors: Tensors, shapes: Shapes, layers: str, expected: str) -> Tensors:
+    def select(
+        self, tensors: Tensors, shapes: Shapes, layers: tuple[str, ...], expected: str
+    ) -> Tensors:
         """Returns the tensors that `shapes` lists, in float32.
 
-        Any other whose name starts with `layers` is refused, as not being the `expected` network:
-        a deeper one has all the same layers, and would load without complaint.
+        Any other whose name starts with one of `layers` is refused, as not of the `expected`
+        network: a deeper one has all the same layers, and would load without complaint.
         """
         refusal, selected = f"{self.key}: {self.name} is not {expected}", {}
         for key, shape in shapes.items():
@@ -130,7 +132,7 @@ def select_resnet18(weights: Weights, tensors: Tensors) -> Tensors:
         for path, shape in _shapes().items()
     }
     expected = f"a timm or torchvision ResNet-18 like {EXAMPLES['model.init']}"
-    return weights.select(tensors, shapes, "layer", expected)
+    return weights.select(tensors, shapes, ("layer",), expected)
 
 
 def resnet18_variables(tensors: Tensors) -> dict[str, Any]:

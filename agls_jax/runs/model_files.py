@@ -90,7 +90,7 @@ def load(path: Path) -> StoredModel:
     folder = path if (path / "model.json").exists() else path / "model"
     if not (folder / "model.json").exists():
         raise InputError(
-            f"there is no model in {path}: it takes a finished run of task agls, train or self_train"
+            f"there is no model in {path}: it takes a finished run of a task that is no study"
         )
     stored = read_versioned(folder / "model.json", FORMAT_VERSION)
     program, digests = folder / "program.bin", folder / _DIGESTS

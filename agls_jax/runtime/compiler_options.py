@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 from typing import Any
 
 import jax
@@ -21,6 +22,14 @@ def for_devices(devices: int) -> Options:
     return vectors | _if_known(
         xla_disable_hlo_passes="cpu-parallel-task-assigner", xla_cpu_multi_thread_eigen=False
     )
+
+
+def for_backbone(threads: int) -> Options:
+    """On x86, XLA's older matrix products are a tenth faster at its shapes than YNNPACK's."""
+    options = for_devices(threads)
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        return options
+    return options | _if_known(xla_cpu_experimental_ynn_fusion_type="LIBRARY_FUSION_TYPE_REDUCE")
 
 
 def for_few_calls() -> Options:

@@ -8,7 +8,8 @@ from safetensors.numpy import save_file
 
 from agls_jax import networks
 from agls_jax.errors import InputError
-from agls_jax.networks import pretrained
+from agls_jax.inference.embedding import embed
+from agls_jax.networks import backbones, pretrained
 from tests.networks.helpers import assert_close, normal, torch_network, variables_of
 
 torch = pytest.importorskip("torch")
@@ -97,3 +98,22 @@ def test_a_missing_file_is_not_taken_for_a_hub_name(init):
 def test_only_resnet18_has_pretrained_weights():
     with pytest.raises(InputError, match="resnet18 only"):
         pretrained.load("timm/resnet18.a1_in1k", "convnet")
+
+
+def test_it_serves_as_a_frozen_backbone(tensors, path):
+    from benchmarks import torch_backbones
+
+    save_file(tensors, path)
+    backbone = backbones.load(str(path))
+    assert (backbone.side, backbone.width) == (224, 512)
+    images = np.random.default_rng(0).integers(256, size=(3, 20, 31, 3), dtype=np.uint8)
+    expected = torch_backbones.load(path, 40)(torch_backbones.prepare(images, 40))
+    assert_close(np.concatenate(list(embed(backbone, images, 40))), expected.numpy())
+    with pytest.raises(InputError, match=r"data.image_size cannot be 16: .* at least 17"):
+        backbone.check_side(16)
+
+    save_file({**tensors, "fc.bias": tensors["fc.bias"] + 1}, path)
+    assert backbones.load(str(path)).checksum == backbone.checksum
+    save_file({**tensors, "layer1.2.bn1.bias": tensors["bn1.bias"]}, path)
+    with pytest.raises(InputError, match=r"^model.backbone: .* is not a timm or torchvision"):
+        backbones.load(str(path))

@@ -1,0 +1,162 @@
+"""Times a frozen backbone on a CPU, beside PyTorch at its best on the same cores.
+
+Run `python -m benchmarks.embed` from the repository's root, on an otherwise idle machine. Both
+sides enlarge and normalise the same random images, and work in float32.
+"""
+
+import argparse
+import importlib.util
+import multiprocessing
+import resource
+import statistics
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.workload import cores, positive, table_row
+
+_COLUMNS = ("set-up", "images/s", "ours over it", "start, s", "peak memory, GB")
+
+# Keeps a set-up's processes in step, so that all are timed under full load.
+_barrier: threading.Barrier
+
+
+class Result(NamedTuple):
+    """`start_seconds` covers reading the weights and compiling, but no import."""
+
+    images_per_second: float
+    start_seconds: float
+    peak_bytes: int
+
+
+def _parse(argv: list[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--backbone", default="facebook/dinov2-small", help="as model.backbone")
+    add("--side", type=positive, default=224, help="as data.image_size")
+    add("--size", type=positive, default=32, help="the images' height and width before that")
+    add("--images", type=positive, default=32, help="for each core, in a pass")
+    add("--repeats", type=positive, default=3, help="timed passes, of which the median counts")
+    add("--batch", nargs="+", type=positive, default=[2, 4, 8, 16], help="PyTorch's")
+    add("--cpu-time", action="store_true", help="time by CPU seconds, on one core that is shared")
+    return parser.parse_args(argv)
+
+
+def ours(args: Any, command: bool) -> Result:
+    """With JAX and the allocator as the command sets them up, or as the Python API finds them."""
+    import jax
+
+    from agls_jax.inference.embedding import embed
+    from agls_jax.networks import backbones
+    from agls_jax.runtime.allocator import keep_freed_memory
+
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", cores() if command else 1)
+    jax.config.update("jax_enable_compilation_cache", False)
+    if command:
+        keep_freed_memory()
+
+    def start() -> Callable[[np.ndarray], object]:
+        backbone = backbones.load(args.backbone)
+        return lambda images: list(embed(backbone, images, args.side))
+
+    return _time(args, start, cores())
+
+
+def pytorch(args: Any, batch: int, threads: int) -> Result:
+    import torch
+
+    from agls_jax.runtime.allocator import keep_freed_memory
+    from benchmarks import torch_backbones
+
+    keep_freed_memory()
+    torch.set_num_threads(threads)
+
+    def start() -> Callable[[np.ndarray], object]:
+        network = torch_backbones.load(args.weights, args.side)
+        return lambda images: [
+            network(torch_backbones.prepare(images[at : at + batch], args.side))
+            for at in range(0, len(images), batch)
+        ]
+
+    return _time(args, start, threads)
+
+
+def _time(args: Any, start: Callable[[], Callable[[np.ndarray], object]], threads: int) -> Result:
+    clock = time.process_time if args.cpu_time else time.perf_counter
+    shape = (threads * args.images, args.size, args.size, 3)
+    images, times = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8), [clock()]
+    try:
+        embed = start()
+        for _ in range(1 + args.repeats):
+            embed(images)
+            _barrier.wait()
+            times.append(clock())
+    except BaseException:
+        _barrier.abort()
+        raise
+    first, *others = np.diff(times)
+    seconds, peak = statistics.median(others), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    peak *= 1 if sys.platform == "darwin" else 1024
+    return Result(len(images) / seconds, max(first - seconds, 0), peak)
+
+
+def _apart(processes: int, function: Callable[..., Result], *args: Any) -> Result:
+    """Adds up the work of fresh processes, which inherit no other set-up's memory or code."""
+    context = multiprocessing.get_context("spawn")
+    with ProcessPoolExecutor(processes, context, _join, (context.Barrier(processes),)) as pool:
+        jobs = [pool.submit(function, *args) for _ in range(processes)]
+        rates, starts, peaks = zip(*(job.result() for job in jobs), strict=True)
+    return Result(sum(rates), max(starts), sum(peaks))
+
+
+def _join(barrier: threading.Barrier) -> None:
+    global _barrier
+    _barrier = barrier
+
+
+def _locate(backbone: str) -> str:
+    """Downloads the files, if need be, before anything is timed."""
+    from agls_jax.networks import backbones, pretrained
+
+    return str(pretrained.locate("model.backbone", backbones.load(backbone).name).path)
+
+
+def main(argv: list[str] | None = None) -> None:
+    args = _parse(argv)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        args.weights = pool.submit(_locate, args.backbone).result()
+    print(f"{args.backbone} at {args.side} pixels, from {args.size}; cores: {cores()}\n")
+    print(table_row(*_COLUMNS), table_row(*["---"] * len(_COLUMNS)), sep="\n")
+
+    def row(name: str, result: Result) -> float:
+        rate, start, peak = result
+        ratio = command.images_per_second / rate
+        cells = f"{rate:.2f}", f"{ratio:.2f}", f"{start:.1f}", f"{peak / 1e9:.2f}"
+        print(table_row(name, *cells), flush=True)
+        return rate
+
+    command = _apart(1, ours, args, True)
+    rate = row("ours, the command", command)
+    row("ours, the Python API", _apart(1, ours, args, False))
+    if not importlib.util.find_spec("torch"):
+        print("\nPyTorch is left out: it is not installed")
+        return
+    best = max(
+        row(
+            f"torch, {f'{processes} processes' if processes > 1 else 'threads'}, batch {batch}",
+            _apart(processes, pytorch, args, batch, cores() // processes),
+        )
+        for processes in sorted({1, cores()})
+        for batch in args.batch
+    )
+    print(f"\nOurs {rate:.2f} images/s, PyTorch's best {best:.2f}: a ratio of {rate / best:.2f}")
+
+
+if __name__ == "__main__":
+    main()
