@@ -58,7 +58,10 @@ class Weights(NamedTuple):
         try:
             tensors = load_file(self.path)
         except (SafetensorError, OSError, TypeError, AttributeError) as error:
-            fix = "Save a PyTorch model with safetensors.torch.save_model(model, path)"
+            fix = (
+                "If it is cut off or a Git LFS pointer, download it again. "
+                "Save a PyTorch model with safetensors.torch.save_model(model, path)"
+            )
             raise InputError(
                 f"{self.key}: cannot read {self.path} as safetensors ({error}). "
                 + (f"Delete {self.path.resolve()} to fetch it again" if self.revision else fix)
