@@ -128,3 +128,20 @@ def train(step, members, data=None, variables=None):
 def trained(*arguments, **options):
     """The variables that `train` ends with."""
     return train(*arguments, **options).state().variables
+
+
+def vectors(count, seed=0, noise=1.0):
+    """Float vectors of 24 features about one centre a class."""
+    centres = np.random.default_rng(98).normal(size=(CLASSES, 24))
+    labels = np.arange(count) % CLASSES
+    return centres[labels] + noise * np.random.default_rng(seed).normal(size=(count, 24)), labels
+
+
+def write_vectors(path, **changes):
+    """20 labels, a pile of 200 and 150 test vectors. A change of None leaves its array out."""
+    (train, labels), (test, test_labels) = vectors(20), vectors(150, seed=1)
+    arrays = {"train_features": train, "train_labels": labels}
+    arrays |= {"test_features": test, "test_labels": test_labels}
+    arrays |= {"unlabeled_features": vectors(200, seed=2)[0]} | changes
+    np.savez(path, **{name: each for name, each in arrays.items() if each is not None})
+    return path

@@ -20,17 +20,19 @@ def describe(stored: StoredModel, answers: Prediction, inputs: Split) -> Iterato
     learnt = np.isin(digests, () if stored.train_digests is None else stored.train_digests)
     first = first_of_each(digests)
     fresh = first & ~learnt
-    kinds = {"train images of the run": learnt.sum(), "repeats": (~first & ~learnt).sum()}
+    nouns = f"{inputs.noun}s"
+    kinds = {f"train {nouns} of the run": learnt.sum(), "repeats": (~first & ~learnt).sum()}
     if copies := " and ".join(f"{size:,} {kind}" for kind, size in kinds.items() if size):
-        yield f"The images include {copies}, which estimates and intervals leave out."
-    if len(answers.logits) == 1:
+        yield f"The {nouns} include {copies}, which estimates and intervals leave out."
+    if stored.reference.agreement_flaw:
+        yield from _measured_in_the_run(stored.reference, nouns)
+    elif len(answers.logits) == 1:
         yield "With one member there is no agreement, and so no estimate of accuracy."
     else:
         labels = None if inputs.labels is None else inputs.labels[fresh]
         classes = answers.logits.argmax(axis=-1)[:, fresh], answers.labels[fresh]
-        yield from _estimate(
-            estimate_accuracy(*classes, labels, stored.reference), stored.reference
-        )
+        estimate = estimate_accuracy(*classes, labels, stored.reference)
+        yield from _estimate(estimate, stored.reference, nouns)
     if inputs.labels is not None and (known := inputs.labels >= 0).any():
         yield _accuracy(answers.labels == inputs.labels, known, known & fresh)
 
@@ -52,7 +54,18 @@ def _abstention(stored: StoredModel, answers: Prediction) -> Iterator[str]:
         yield f"{check} the members disagree; the run has no threshold for a stated risk."
 
 
-def _estimate(estimate: AccuracyEstimate, reference: Reference) -> Iterator[str]:
+def _measured_in_the_run(reference: Reference, nouns: str) -> Iterator[str]:
+    yield f"Agreement gives no estimate of accuracy: {reference.agreement_flaw}."
+    if (accuracy := reference.accuracy) is not None:
+        interval = wilson(round(accuracy * reference.examples), reference.examples)
+        yield (
+            f"On the run's {reference.examples:,} {str(reference.data).replace('_', '-')} {nouns}, "
+            f"accuracy was {accuracy:.3f} (95% interval {span(interval, 3)}). That holds here "
+            "only if these are like those."
+        )
+
+
+def _estimate(estimate: AccuracyEstimate, reference: Reference, nouns: str) -> Iterator[str]:
     member, ensemble, warnings = estimate
     if isinstance(member, Figure):
         yield (
@@ -64,8 +77,8 @@ def _estimate(estimate: AccuracyEstimate, reference: Reference) -> Iterator[str]
     if isinstance(ensemble, Figure):
         yield (
             f"Estimated accuracy of the ensemble: {ensemble.value:.3f} (95% interval "
-            f"{span(ensemble.interval, 3)}), if these images are like the run's "
-            f"{reference.examples:,} {reference.data} images. There, agreement was "
+            f"{span(ensemble.interval, 3)}), if these {nouns} are like the run's "
+            f"{reference.examples:,} {reference.data} {nouns}. There, agreement was "
             f"{reference.hard_agreement:.3f} where a member scored "
             f"{reference.member_accuracy:.3f} and the ensemble {reference.accuracy:.3f}."
         )

@@ -8,7 +8,6 @@ import numpy as np
 
 from agls_jax import posthoc, published
 from agls_jax.config import AglsConfig, Config
-from agls_jax.errors import InputError
 from agls_jax.inference import reductions
 from agls_jax.inference.prediction import correct, score
 from agls_jax.networks.network import Outputs, Variables
@@ -75,18 +74,7 @@ class Rounds:
 
 def measure(run: Run, rule: EpsilonRule, t: int, epsilon: float, fit: Fit) -> tuple[Logits, Round]:
     """Round `t`'s agreement, with test figures that are for the report alone."""
-    unlabeled, test = run.data.unlabeled, run.data.test
-    assert unlabeled is not None
-    logits = {"unlabeled": run.predict(fit.variables, unlabeled).logits}
-    if test is unlabeled:
-        logits["test"] = logits["unlabeled"]
-    elif test is not None:
-        logits["test"] = run.predict(fit.variables, test).logits
-    if not all(np.isfinite(array).all() for array in logits.values()):
-        raise InputError(
-            "a member diverged: its logits are NaN or infinite. Try a lower train.learning_rate, "
-            "in another --workdir"
-        )
+    test, logits = run.data.test, run.logits(fit.variables, "unlabeled", "test")
     figures = reductions.agreement(logits["unlabeled"])
     figures["next_epsilon"] = rule(logits["unlabeled"])
     if test is not None:
@@ -117,8 +105,8 @@ def log_round(run: Run, name: str, rounds: Rounds, logits: Logits) -> None:
         )
     if len(rounds.rows) > 1 and (examples := logits["unlabeled"].shape[1]) < FEWEST_TO_ESTIMATE:
         run.log.warn(
-            f"The unlabelled set has only {count(examples, 'image')}, so epsilon and the choice "
-            "of a round are mostly chance."
+            f"The unlabelled set has only {count(examples, run.data.train.noun)}, so epsilon and "
+            "the choice of a round are mostly chance."
         )
     run.check_baseline(rounds.rows[0].get("accuracy"))
 
@@ -178,7 +166,7 @@ def _verdict(
         )
     if change is None:
         return (
-            f"Round {selected} agreed most on the unlabelled set. With no held-out test images, "
+            f"Round {selected} agreed most on the unlabelled set. With no test set, "
             "its effect is not known."
         )
     effect = (

@@ -4,11 +4,14 @@ import dataclasses
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from agls_jax import networks
 from agls_jax.config import Config, sizing, user_code
 from agls_jax.datasets.splits import Splits
 from agls_jax.errors import InputError, choose
 from agls_jax.inference.predictor import Predictor
+from agls_jax.networks.network import Variables
 from agls_jax.runs.checkpoints import Checkpointer
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runs.log import RunLog
@@ -46,6 +49,19 @@ class Run:
     train_fingerprint: str
     overlap: Overlap
     agreement_flaw: str | None = None
+
+    def logits(self, variables: Variables, *names: str) -> dict[str, np.ndarray]:
+        """`[members, examples, classes]` on those of these splits that the run has."""
+        parts, found = self.data.parts(), dict[str, np.ndarray]()
+        for name in filter(parts.__contains__, names):
+            same = [found[other] for other in found if parts[other] is parts[name]]
+            found[name] = same[0] if same else self.predict(variables, parts[name]).logits
+        if not all(np.isfinite(array).all() for array in found.values()):
+            raise InputError(
+                "a member diverged: its logits are NaN or infinite. Try a lower "
+                "train.learning_rate, in another --workdir"
+            )
+        return found
 
 
 class Task:

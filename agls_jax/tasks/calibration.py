@@ -23,7 +23,7 @@ CROSS_VALIDATED = "cross_validated"
 _MOST_TRAIN_IMAGES = 2000
 _CHI_SQUARED = 3.84
 _SHARPEST = 0.05
-_ALL_LEARNT = "every unlabelled image is a train image too"
+_ALL_LEARNT = "all of the unlabelled set is in the train set too"
 _SHARED_START = "the members did not start from independent weights"
 
 

@@ -131,7 +131,7 @@ def _estimate(run: Run, unlabeled: Scored | None, reference: Reference) -> Summa
         return {"estimated_member_accuracy": None}
     if run.agreement_flaw:
         return {"estimated_member_accuracy": None, "no_estimate": run.agreement_flaw}
-    reason: str | None = "every one of its images is a train image too"
+    reason: str | None = "all of it is in the train set too"
     if unlabeled and not (reason := why_none_for_unlabeled(unlabeled.member_predicted, reference)):
         run.log.warn(None if run.independent else CORRELATED)
         return {"estimated_member_accuracy": unlabeled.agreement.mean()}

@@ -68,8 +68,8 @@ def without_learnt(data: Splits, earlier: StoredModel) -> tuple[Splits, list[str
         data = dataclasses.replace(data, origins=data.origins | {name: origin})
         data = data.replacing(name, left if len(left) else None)
         warnings.append(
-            f"The earlier ensemble learnt from {_share(unseen, name)}, so they are left out, and "
-            + (f"{len(left):,} remain." if len(left) else f"the run has no {name} set.")
+            f"The earlier ensemble learnt from {_share(data, unseen, name)}, so they are left "
+            f"out, and {f'{len(left):,} remain' if len(left) else f'the run has no {name} set'}."
         )
     return data, warnings
 
@@ -88,7 +88,7 @@ def find(
     unseen = _unseen(digests, learnt)
     firsts = {name: first_of_each(each) for name, each in digests.items()}
     fresh = {name: unseen[name] & firsts[name] for name in unseen}
-    warnings = [*_copies(data, digests, unseen), *_repeats(firsts)]
+    warnings = [*_copies(data, digests, unseen), *_repeats(data, firsts)]
     if not complete:
         warnings.append(_UNKNOWN_PAST)
     return Overlap(learnt, complete, unseen, fresh, tuple(warnings))
@@ -113,36 +113,37 @@ def _unseen(digests: dict[str, np.ndarray], learnt: np.ndarray) -> dict[str, np.
     return {name: ~np.isin(each, learnt) for name, each in digests.items()}
 
 
-def _share(unseen: np.ndarray, name: str) -> str:
-    return f"{(~unseen).sum():,} of the {count(len(unseen), f'{_WORDS[name]} image')}"
+def _share(data: Splits, unseen: np.ndarray, name: str) -> str:
+    return f"{(~unseen).sum():,} of the {count(len(unseen), f'{_WORDS[name]} {data.train.noun}')}"
 
 
-def _repeats(firsts: dict[str, np.ndarray]) -> Iterator[str]:
+def _repeats(data: Splits, firsts: dict[str, np.ndarray]) -> Iterator[str]:
     for name, first in firsts.items():
         if first.mean() <= 1 - _MANY_REPEATS:
             yield (
-                f"{_share(first, name)} repeat others in that set. The run's own estimates and "
-                "fits count each once, but the intervals of the report's audit are too narrow."
+                f"{_share(data, first, name)} repeat others in that set. The run's own estimates "
+                "and fits count each once, but the intervals of the report's audit are too narrow."
             )
 
 
 def _copies(
     data: Splits, digests: dict[str, np.ndarray], unseen: dict[str, np.ndarray]
 ) -> Iterator[str]:
+    nouns = f"{data.train.noun}s"
     for name, mask in unseen.items():
         if mask.all() or (name == "unlabeled" and data.unlabeled is data.test):
             continue
         remedy = SEE_CHECK
         if name == "unlabeled" and not mask.any():
             remedy = (
-                "They are a poor guide for the rounds too: give data.unlabeled images that no "
+                f"They are a poor guide for the rounds too: give data.unlabeled {nouns} that no "
                 "member has learnt from."
             )
-        yield f"{_share(mask, name)} are also train images. {_EFFECTS[name]}. {remedy}"
+        yield f"{_share(data, mask, name)} are also train {nouns}. {_EFFECTS[name]}. {remedy}"
     if data.test is not None and data.calibration is not None:
         apart = ~np.isin(digests["test"], digests["calibration"])
         if not apart.all():
             yield (
-                f"{_share(apart, 'test')} are also calibration images, so the temperature and the "
-                "threshold look better on the test set than they are."
+                f"{_share(data, apart, 'test')} are also calibration {nouns}, so the temperature "
+                "and the threshold look better on the test set than they are."
             )

@@ -33,10 +33,15 @@ class SelfTrain(Task):
 
     def check(self) -> None:
         if self.method.later_epochs:
-            raise InputError(
-                f"task=self_train cannot use train.method={self.config.train.method}, which "
-                "freezes the classifier. For that method, use task=train"
-            )
+            reason = "freezes the classifier"
+        elif self.method.init_state(self.examples) is not None:
+            reason = "counts on seeing each example once an epoch"
+        else:
+            return
+        raise InputError(
+            f"task=self_train cannot use train.method={self.config.train.method}, which {reason}. "
+            "For that method, use task=train"
+        )
 
     @property
     def shares(self) -> np.ndarray:
@@ -94,7 +99,7 @@ class SelfTrain(Task):
                 break
             labels, variables = [agreed] * size, last.variables
             if last.twins is not None:
-                logits = run.predict(last.twins, run.data.parts()["unlabeled"]).logits
+                logits = run.logits(last.twins, "unlabeled")["unlabeled"]
                 labels += [candidates.labels(logits, np.s_[i : i + 1], share) for i in range(size)]
                 variables = _joined(variables, last.twins)
 

@@ -54,10 +54,10 @@ def measure(
     run: Run, t: int, epsilon: float, fit: Fit, twins: Variables | None
 ) -> tuple[Ensemble, dict[str, Any]]:
     """The ensemble after round `t`, and its row. The test figures are for the report alone."""
-    data, logits, figures = run.data, {}, {}
-    for name, split in data.parts().items():
-        if variables := twins if name == "train" else fit.variables:
-            logits[name] = run.predict(variables, split).logits
+    data, figures = run.data, {}
+    logits = run.logits(fit.variables, "unlabeled", "test", "calibration")
+    if twins is not None:
+        logits |= run.logits(twins, "train")
     ensemble = Ensemble(fit.variables, logits, twins)
     if data.unlabeled is not None and len(fit.epochs) > 1:
         figures |= reductions.agreement(logits["unlabeled"])

@@ -43,3 +43,14 @@ def test_each_example_draws_up_to_an_eighth_of_each_side_or_half_that():
     assert values(True, True) == [list(range(-4, 5)), list(range(-2, 3)), [0, 1]]
     assert values(True, False, True) == [list(range(-2, 3)), [-1, 0, 1], [0]]
     assert values(False, True) == [[0], [0], [0]]
+
+
+def test_strong_augmentation_changes_colours_and_greys_out_a_square():
+    images = np.broadcast_to(np.uint8([200, 100, 40]), (50, 16, 16, 3))
+    strong = Augmentation(False, strong=True)
+    changed = np.asarray(strong(jax.random.key(0), images, np.bool_(True)))
+    grey = (changed == 127.5).all(axis=-1)
+    assert grey.sum(axis=(1, 2)).max() == 36 and grey.sum(axis=(1, 2)).min() >= 9
+    assert len(np.unique(changed[~grey], axis=0)) == 50
+    assert changed.min() >= 0 and changed.max() <= 255
+    np.testing.assert_array_equal(strong(jax.random.key(0), images, np.bool_(False)), images)
