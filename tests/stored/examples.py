@@ -21,6 +21,7 @@ from agls_jax import Stopped, load
 from agls_jax.main import main
 from agls_jax.progress import Advance, Row
 from tests import tiny
+from tests.networks import tiny_backbone
 
 CALIBRATORS = (
     *("temperature", "platt", "vector", "matrix", "histogram", "isotonic"),
@@ -31,7 +32,7 @@ CALIBRATORS = (
 class Example(NamedTuple):
     """A run of `tiny.Net`, or `model.name` if `built_in`, stopped a step after row `stop_after`.
 
-    A value `:NAME` stands for that name in the folder's idea.py.
+    A value `:NAME` stands for that name in the folder's idea.py. `model.backbone` is in the folder.
     """
 
     changes: dict
@@ -46,6 +47,8 @@ class Example(NamedTuple):
     def run(self, folder, workdir, progress=lambda event: None):
         idea = folder / "idea.py"
         changes = {k: f"{idea}{v}" if str(v)[0] == ":" else v for k, v in self.changes.items()}
+        if backbone := changes.get("model.backbone"):
+            changes |= {"model.backbone": folder / backbone, "data.dir": f"{workdir}.cache"}
         return tiny.run(folder / self.data, workdir, changes, progress, self.module)
 
 
@@ -66,7 +69,17 @@ FAST = {  # Spelt out, so that the preset may change.
     "agls.rounds": 1,
     "agls.max_epochs": None,
 }
+HEADS = {
+    "task": "self_train",
+    "model.backbone": "backbone",
+    "ensemble.size": 3,
+    "ensemble.diversity": "folds",
+    "train.weight_decay": None,
+    "train.stop_when_fit": False,
+    "self_train.rounds": 2,
+}
 FINISHED = {
+    "heads": Example(HEADS, built_in=True),
     "finished": Example({}),
     "exported": Example({"task": "train"}),
     "convnet": Example(
@@ -115,6 +128,7 @@ STOPPED = {
     ),
     "stopped_twelve_bits": TWELVE_BITS._replace(stop_after=4),
     "stopped_fast": Example(FAST, built_in=True, stop_after=4),
+    "stopped_heads": Example(HEADS, built_in=True, stop_after=10),
 }
 IDEA = """import jax
 
@@ -151,6 +165,8 @@ def _write_inputs():
         if not Path(name).exists():
             tiny.write_data(name, **changes)
     Path("idea.py").write_text(IDEA)
+    if not Path("backbone").exists():
+        tiny_backbone.write("backbone", num_hidden_layers=1)
 
 
 def _write_runs(here, names):
@@ -160,6 +176,8 @@ def _write_runs(here, names):
             with contextlib.suppress(Stopped):
                 example.run(here, name, _stop_after(example.stop_after))
     for name, example in finished.items():
+        if "model.backbone" in example.changes:  # As a user does who moves the model.
+            shutil.copytree("backbone", here / name / "model/backbone", dirs_exist_ok=True)
         prediction = load(name, example.module).predict(np.load("data.npz")["test_images"])
         np.savez(f"{name}.predicted.npz", **vars(prediction))
     for name, example in stopped.items():
@@ -167,11 +185,13 @@ def _write_runs(here, names):
         ending = {"history": tiny.history(Path("unbroken")), "summary": summary}
         Path(f"{name}.unbroken.json").write_text(json.dumps(ending) + "\n")
         shutil.rmtree("unbroken")
-    for pattern in ("*/plots", *(f"{name}/checkpoints" for name in FINISHED)):
+    for pattern in ("*/plots", "*.cache", *(f"{name}/checkpoints" for name in FINISHED)):
         for folder in here.glob(pattern):
             shutil.rmtree(folder)
     for path in (*here.glob("*/report.html"), *here.glob("*/.lock")):
         path.unlink()
+    for path in here.glob("**/*.json"):  # A backbone's folder is recorded in full.
+        path.write_text(path.read_text().replace(f"{here.absolute()}/", ""))
     for path in here.glob("*/checkpoints/*/commit_success.txt"):  # Orbax puts its path there.
         path.write_text("Checkpoint commit was successful\n")
 
