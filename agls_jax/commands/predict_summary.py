@@ -25,7 +25,7 @@ def describe(stored: StoredModel, answers: Prediction, inputs: Split) -> Iterato
     if copies := " and ".join(f"{size:,} {kind}" for kind, size in kinds.items() if size):
         yield f"The {nouns} include {copies}, which estimates and intervals leave out."
     if stored.reference.agreement_flaw:
-        yield from _measured_in_the_run(stored.reference, nouns)
+        yield from _measured_in_the_run(stored.reference)
     elif len(answers.logits) == 1:
         yield "With one member there is no agreement, and so no estimate of accuracy."
     else:
@@ -54,14 +54,14 @@ def _abstention(stored: StoredModel, answers: Prediction) -> Iterator[str]:
         yield f"{check} the members disagree; the run has no threshold for a stated risk."
 
 
-def _measured_in_the_run(reference: Reference, nouns: str) -> Iterator[str]:
+def _measured_in_the_run(reference: Reference) -> Iterator[str]:
     yield f"Agreement gives no estimate of accuracy: {reference.agreement_flaw}."
     if (accuracy := reference.accuracy) is not None:
         interval = wilson(round(accuracy * reference.examples), reference.examples)
         yield (
-            f"On the run's {reference.examples:,} {str(reference.data).replace('_', '-')} {nouns}, "
-            f"accuracy was {accuracy:.3f} (95% interval {span(interval, 3)}). That holds here "
-            "only if these are like those."
+            f"On the run's {reference.examples:,} {reference.data} examples, accuracy was "
+            f"{accuracy:.3f} (95% interval {span(interval, 3)}). That holds here only if these are "
+            "like those."
         )
 
 

@@ -35,8 +35,9 @@ def _distinct_by_class(labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
 def small_classes(train: Split, class_names: Sequence[str]) -> Iterator[str]:
     """Names the classes of which cross-validation can say little or nothing."""
     assert train.labels is not None
-    sizes = _distinct_by_class(train.labels, np.unique(train.digests(), return_inverse=True)[1])
-    if alone := [f"'{class_names[i]}'" for i in np.flatnonzero(sizes == 1)]:
+    _, groups = np.unique(train.digests(), return_inverse=True)
+    sizes = _distinct_by_class(train.labels, groups)
+    if alone := [f"'{class_names[i]}'" for i in np.flatnonzero(sizes == 1).tolist()]:
         yield (
             f"These classes have one example each: {some(alone, 10)}. Every member trains on it, "
             "so the cross-validated figures leave those classes out."

@@ -174,6 +174,7 @@ def _finish_vectors(
     changed = (key for key in _IMAGE_KEYS if getattr(config, key) != getattr(DataConfig, key))
     if unused := [f"data.{key}" for key in changed]:
         dataset = dataset.noting(f"Not used, since the data are feature vectors: {some(unused)}.")
+    vectors.statistics([dataset.train])  # Refuses train vectors that are all the same.
     seen = [split for split in (dataset.train, dataset.unlabeled) if split is not None]
     return dataset.noting(*vectors.statistics(seen).notes())
 

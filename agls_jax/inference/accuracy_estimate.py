@@ -131,7 +131,7 @@ def _corrected(matches: np.ndarray, reference: Reference) -> Figure | str:
     """
     accuracy, seen, size = reference.accuracy, reference.hard_agreement, reference.examples
     if accuracy is None or seen is None:
-        return "the run had no labelled images on which to measure the bias of agreement"
+        return "the run held out no labelled images on which to measure the bias of agreement"
     if size < FEWEST_TO_ESTIMATE:
         return f"the run had only {count(size, 'labelled image')} to measure agreement's bias on"
     squares = reference.squared_gap

@@ -5,12 +5,26 @@ import jax.numpy as jnp
 
 from agls_jax.metrics.checks import UNLABELLED
 
+_MOST_SPREAD = 0.2  # Of the logarithms of the classes' sizes: up to here, they look equal.
+
+
+def align(logits: jax.Array, eligible: jax.Array) -> jax.Array:
+    """Divides probabilities by the predicted classes' sizes, but only if those are nearly equal.
+
+    What differences there are then come mostly from the members' bias, which rounds would
+    reinforce. The shift is small, so it changes only close calls. Shapes are as in `select`.
+    """
+    predicted = jnp.where(eligible, logits.argmax(axis=-1), logits.shape[-1])
+    sizes = jnp.bincount(predicted.ravel(), length=logits.shape[-1] + 1)[:-1] / len(logits)
+    bias = jnp.log1p(sizes)
+    return logits - (bias - bias.mean()) * (bias.std() < _MOST_SPREAD)
+
 
 @jax.jit
 def select(logits: jax.Array, eligible: jax.Array, share: float) -> jax.Array:
     """Of the eligible examples on which all members agree, each class gives its surest `share`.
 
-    A class thus gives in proportion to its size: nothing assumes that the pile is balanced.
+    A class thus gives in proportion to its size, however skewed the pile is.
 
     Args:
       logits: `[members, examples, classes]`.
@@ -19,6 +33,7 @@ def select(logits: jax.Array, eligible: jax.Array, share: float) -> jax.Array:
     Returns:
       Classes `[examples]`, with `UNLABELLED` for those that are not taken.
     """
+    logits = align(logits, eligible)
     predicted, (_, examples, classes) = logits.argmax(axis=-1), logits.shape
     agreed = eligible & (predicted == predicted[0]).all(axis=0)
     group = jnp.where(agreed, predicted[0], classes)

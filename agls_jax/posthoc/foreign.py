@@ -5,6 +5,7 @@ import numpy as np
 from agls_jax.metrics.outputs import blocks
 
 _NEIGHBOURS = 5
+_NEAR_COPY = 0.8  # A cosine that distinct photographs of one class rarely reach.
 
 
 def similarity(
@@ -23,6 +24,18 @@ def similarity(
         nearest = np.sort(cosines[:, -neighbours - 1 :])
         scores[rows] = (nearest[:, :-1] if leave_one_out else nearest[:, 1:]).mean(axis=1)
     return scores
+
+
+def without_near_copies(vectors: np.ndarray, classes: int) -> np.ndarray:
+    """Drops vectors that are very like an earlier one, which would vouch for them when left out.
+
+    If that would leave under two a class, whole classes are that alike, and none is dropped.
+    """
+    unit, kept = _unit(vectors), np.empty(len(vectors), bool)
+    for rows in blocks(len(unit), len(unit)):
+        earlier = np.arange(len(unit)) < np.arange(len(unit))[rows, None]
+        kept[rows] = ~((unit[rows] @ unit.T > _NEAR_COPY) & earlier).any(axis=1)
+    return vectors[kept] if kept.sum() >= 2 * classes else vectors
 
 
 def p_values(scores: np.ndarray, held_out: np.ndarray) -> np.ndarray:

@@ -141,6 +141,8 @@ def abstention(summary: Result) -> Iterator[Finding]:
             f"{threshold_text(rule['threshold'])}."
         )
         detail = f"The threshold was fitted on {_labels(summary)}, after the temperature."
+        if summary.get("cross_validated"):
+            detail += " Those are single members', so the ensemble's risk is an estimate."
     if seen is not None:
         detail += (
             f" It answers {rule['test_coverage']:.1%} of the test {noun(summary)}s, and {seen:.1%} "

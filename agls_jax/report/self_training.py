@@ -12,7 +12,7 @@ from agls_jax.report.cells import table_of, table_of_records
 from agls_jax.report.drawing import shorten
 from agls_jax.report.page import Plot, Section, span
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.wording import count
+from agls_jax.wording import count, some
 
 _MOST_CLASSES = 20
 _COLUMNS = ("round", "epochs", "share", "taken", "foreign")
@@ -32,7 +32,7 @@ def cross_validated(summary: Result) -> Iterator[Finding]:
     if "cross_validated" not in summary:
         return
     if (figures := summary["cross_validated"]) is None:
-        detail = "Each class has one example, and none can be left out. Label a second of each."
+        detail = "A class's only example cannot be left out. Label a second of each class."
         yield finding("folds", "bad", "Nothing could be cross-validated.", detail)
         return
     headline = (
@@ -43,6 +43,14 @@ def cross_validated(summary: Result) -> Iterator[Finding]:
         f"It is that of {count(figures['examples'], 'labelled example')}, each predicted by a "
         "member that left it out. It holds for new examples only if they are like those."
     )
+    if len(summary.get("rounds", ())) > 1 and summary["task"] == "self_train":
+        detail += (
+            " After self-training, those members are twins of the saved ones, which learnt from "
+            "the pile each on its own."
+        )
+    if missing := figures["classes_left_out"]:
+        names = some([f"'{name}'" for name in missing], 10)
+        detail += f" It says nothing of the classes with under two examples: {names}."
     yield finding("folds", "plain", headline, detail)
 
 

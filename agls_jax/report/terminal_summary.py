@@ -43,7 +43,7 @@ def describe(summary: Result, workdir: Path, warned: Collection[str] = ()) -> st
 def _headline(summary: Result) -> str:
     if not (models := run_findings.scored_models(summary)):
         if summary.get("cross_validated"):
-            return "The ensemble is trained, on every label."
+            return "The ensemble is trained and cross-validated."
         return "The ensemble is trained. With no test set, its accuracy was not measured."
     figures, examples = summary[models[-1]], summary["data"]["test"]["examples"]
     scaled = " after the temperature" if models[-1] == "calibrated" else ""

@@ -135,4 +135,5 @@ class Task:
 
     def largest_stack(self) -> tuple[int, int]:
         """For `agls check`: the most members that would train together, and the largest batch."""
-        return len(self.members), self.config.train.batch_size
+        tried = len(WEIGHT_DECAYS) if self.chooses_weight_decay else 1
+        return tried * len(self.members), self.config.train.batch_size

@@ -96,7 +96,9 @@ def measured_on(part: Scored, name: str, reference: Reference) -> Reference:
         figures["hard_agreement"] = part.agreement.mean()
         if part.labels is not None:
             figures["squared_gap"] = ((part.correct - part.agreement) ** 2).mean()
-    return dataclasses.replace(reference, data=name, examples=part.examples, **figures)
+    return dataclasses.replace(
+        reference, data=name.replace("_", "-"), examples=part.examples, **figures
+    )
 
 
 def choose_temperature(
@@ -223,6 +225,7 @@ def _cutoff(held_out: HeldOut, temperature: float, risk: float, agreement_flawed
         return 1 - risk
     answers = [interpret(each.outputs, temperature, None) for each in parts]
     confidence = np.concatenate([each.confidence for each in answers])
-    disputed = np.concatenate([each.agreement < 1 for each in answers]).mean()
-    disputed *= not agreement_flawed
+    agreement = np.concatenate([each.agreement for each in answers])
+    agreement = agreement[~np.isnan(agreement)]  # Out-of-fold predictions have none.
+    disputed = (agreement < 1).mean() if len(agreement) and not agreement_flawed else 0
     return float(np.quantile(confidence, disputed or np.clip(1 - confidence.mean(), 0, 1)))

@@ -18,6 +18,7 @@ from agls_jax.training.step import CompiledStep
 
 _WARM_UP_DISPATCHES = 3
 _TIMED_SECONDS = 2.0
+_COPIES_OF_LOGITS = 4  # While they are computed and scored.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +55,7 @@ def estimate(setup: Setup) -> Cost:
     # Each member that was not timed has weights and momentum, on the host and on a device.
     others = 2 * weights * (height - timed)
     kept = 2 * weights * config.ensemble.size * task.needs_unlabeled
+    logits = _COPIES_OF_LOGITS * 4 * config.ensemble.size * read * len(data.class_names)
     device = (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use")
     return Cost(
         placement=stack.describe(),
@@ -61,7 +63,7 @@ def estimate(setup: Setup) -> Cost:
         member_epochs=epochs,
         seconds_per_member_epoch=per_epoch,
         seconds=per_epoch * (epochs + reading_epochs),
-        host_bytes=_peak_host_bytes() + kept + others * (1 if device else 2),
+        host_bytes=_peak_host_bytes() + kept + logits + others * (1 if device else 2),
         device_bytes=device and device + others // layout.member_devices,
     )
 

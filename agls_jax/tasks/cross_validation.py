@@ -22,19 +22,27 @@ from agls_jax.training.stage import Stage
 def out_of_fold(data: Splits, outputs: Outputs) -> Scored | None:
     """Each train example's outputs from the member that left it out, as if from one member.
 
+    There are none unless two classes have a fold's examples: a constant answer would be perfect.
+
     Args:
       outputs: every member's, on the whole train set.
     """
     assert data.folds is not None and data.train.labels is not None
     rows = data.out_of_fold_rows
     own = mesh.take(outputs, (data.folds[None, rows], rows))
-    return Scored(own, data.train.labels[rows]) if len(rows) else None
+    labels = data.train.labels[rows]
+    return Scored(own, labels) if len(np.unique(labels)) > 1 else None
 
 
-def figures(predictions: Scored) -> Summary:
+def figures(data: Splits, predictions: Scored) -> Summary:
     """The summary's `cross_validated`, before any temperature."""
     interval = wilson(predictions.correct.sum(), predictions.examples)
-    return score(*predictions) | {"accuracy_interval": interval, "examples": predictions.examples}
+    missing = np.setdiff1d(np.arange(len(data.class_names)), np.asarray(predictions.labels))
+    return score(*predictions) | {
+        "accuracy_interval": interval,
+        "examples": predictions.examples,
+        "classes_left_out": [data.class_names[i] for i in missing],
+    }
 
 
 def regularised(run: Run, task: Task) -> tuple[list[Member], Summary]:

@@ -61,7 +61,7 @@ def finish(
         summary["agreement_temperature"] = tried._asdict()
 
     if out_of_fold:
-        summary[CROSS_VALIDATED] = cross_validation.figures(out_of_fold)
+        summary[CROSS_VALIDATED] = cross_validation.figures(data, out_of_fold)
         summary |= _by_class(data, out_of_fold)
         outputs[CROSS_VALIDATED] = out_of_fold.outputs
     elif data.folds is not None:
@@ -165,7 +165,12 @@ def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
     )
     for name in ("test", "calibration", CROSS_VALIDATED, "unlabeled"):
         if name in held_out:
-            return calibration.measured_on(held_out[name], name, reference)
+            reference = calibration.measured_on(held_out[name], name, reference)
+            break
+    if name == CROSS_VALIDATED and not run.agreement_flaw and (pile := held_out.get("unlabeled")):
+        # Out-of-fold predictions have no agreement, without which no shift would be seen.
+        examples, agreement = min(reference.examples, pile.examples), pile.agreement.mean()
+        return dataclasses.replace(reference, examples=examples, hard_agreement=agreement)
     return reference
 
 

@@ -1,14 +1,17 @@
 """Which examples of the pile self-training may take. No label has a say."""
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import stats
 
-from agls_jax.datasets.dataset import first_of_each
 from agls_jax.inference import pseudo_labels
+from agls_jax.networks.network import Variables, count_members
 from agls_jax.posthoc import foreign
 from agls_jax.tasks.base import Run
+from agls_jax.tasks.self_train_results import Ensemble
+from agls_jax.wording import count
 
 # Generous, since a foreign example that is taken costs more than a good one that is left.
 _FALSE_DISCOVERY_RATE, _LARGEST_P_VALUE = 0.6, 0.3
@@ -33,36 +36,48 @@ class Pile:
         found[self.new] = discovered & (p <= _LARGEST_P_VALUE)
         return found
 
-    def labels(self, logits: np.ndarray, team: slice, share: float) -> np.ndarray:
-        """The pseudo-labels `[examples]` that come from these members alone."""
-        eligible = self.new & ~self.foreign(team)
-        return np.asarray(pseudo_labels.select(logits[team], eligible, share))
+    def labels(
+        self, run: Run, variables: Variables, teams: Sequence[slice], share: float
+    ) -> list[np.ndarray]:
+        """For each team of members, the pseudo-labels `[examples]` that come from it alone."""
+        logits = run.logits(variables, "unlabeled")["unlabeled"]
+        return [
+            np.asarray(pseudo_labels.select(logits[team], self.new & ~self.foreign(team), share))
+            for team in teams
+        ]
 
 
-def survey(run: Run, logits: dict[str, np.ndarray]) -> Pile:
-    """`logits` are those of the labels-only members, by split."""
+def survey(run: Run, baseline: Ensemble) -> Pile:
+    """Warns if most of the pile looks foreign."""
     data = run.data
     pile, new = data.parts()["unlabeled"], run.overlap.fresh["unlabeled"]
     for held_out in (data.test, data.calibration):
         if held_out is not None and held_out is not pile:
             new = new & ~np.isin(pile.digests(), held_out.digests())
-    p_values = _by_neighbours(run) if pile.holds_vectors else _by_largest_logit(run, logits)
-    return Pile(new, np.broadcast_to(p_values, logits["unlabeled"].shape[:2]))
+    p_values = _by_neighbours(run) if pile.holds_vectors else _by_largest_logit(run, baseline)
+    found = Pile(new, np.broadcast_to(p_values, (count_members(baseline.variables), len(pile))))
+    if (lost := found.foreign().sum()) > new.sum() / 2:
+        run.log.warn(
+            f"{lost:,} of the pile's {count(len(pile), pile.noun)} look unlike the labelled ones, "
+            "and self-training leaves them out. If they belong, label some of them: the accuracy "
+            "measured here may not hold for the pile."
+        )
+    return found
 
 
 def _by_neighbours(run: Run) -> np.ndarray:
     spec, train = run.trainer.classifier.architecture.inputs, run.data.train
-    mean, std = np.float32(spec.mean), np.float32(spec.std)
-    known = (train.inputs(first_of_each(train.digests())) - mean) / std
+    mean, std = np.array([spec.mean, spec.std], np.float32)
+    known = foreign.without_near_copies((train.inputs() - mean) / std, len(run.data.class_names))
     chunks = run.data.parts()["unlabeled"].chunks()
     scores = np.concatenate([foreign.similarity((chunk - mean) / std, known) for chunk in chunks])
     return foreign.p_values(scores, foreign.similarity(known, known, leave_one_out=True))
 
 
-def _by_largest_logit(run: Run, logits: dict[str, np.ndarray]) -> np.ndarray:
+def _by_largest_logit(run: Run, baseline: Ensemble) -> np.ndarray:
     """Against labelled images that the member has not learnt from: its own look too familiar."""
-    p_values = []
-    for member, own in enumerate(logits["unlabeled"]):
+    p_values, logits = [], baseline.logits
+    for member, own in enumerate(run.logits(baseline.variables, "unlabeled")["unlabeled"]):
         held_out = logits["calibration"][member] if "calibration" in logits else own[:0]
         if run.data.folds is not None:
             held_out = logits["train"][member, run.data.folds == member]

@@ -21,7 +21,7 @@ from agls_jax.training.stage import Fit, Stage
 from agls_jax.training.train_set import LABELLED_TO_PSEUDO_LABELLED
 
 _NAME = "self-training"
-_FIRST_SHARE, _LAST_SHARE = 0.2, 1.0
+_FIRST_SHARE, _FIRST_SHARE_OF_HEADS = 0.2, 0.5
 
 
 class SelfTrain(Task):
@@ -43,11 +43,10 @@ class SelfTrain(Task):
             "For that method, use task=train"
         )
 
-    @property
-    def shares(self) -> np.ndarray:
-        """Of each class's candidates, by round."""
+    def shares(self, linear: bool) -> np.ndarray:
+        """Of each class's candidates, by round. The surest few would mislead a linear head."""
         rounds = self.config.self_train.rounds if self.pile else 0
-        return np.linspace(_LAST_SHARE, _FIRST_SHARE, rounds)[::-1]
+        return np.linspace(1, _FIRST_SHARE_OF_HEADS if linear else _FIRST_SHARE, rounds)[::-1]
 
     @property
     def in_rounds(self) -> TrainConfig:
@@ -65,15 +64,19 @@ class SelfTrain(Task):
             rounds = self._labels_only(run, members)
             run.checkpoints.put(_NAME, rounds)
             run.log.write("round", _NAME, {"epoch": rounds.rows[0]["epochs"], **rounds.rows[0]})
-        if len(self.shares):
-            rounds = self._run_rounds(run, members, rounds)
+        if len(shares := self.shares(run.trainer.classifier.is_linear)):
+            rounds = self._run_rounds(run, members, rounds, shares)
         run.checkpoints.save()
         return self_train_results.summarise(run, self.config, rounds) | choice
 
     def member_epochs(self) -> float:
-        taken = self.shares * self.pile / self.examples
+        taken = self.shares(linear=True) * self.pile / self.examples
         passes = self.in_rounds.epochs * (1 + taken * (1 + LABELLED_TO_PSEUDO_LABELLED)).sum()
         return super().member_epochs() + passes * (len(self.members) + self.folds)
+
+    def largest_stack(self) -> tuple[int, int]:
+        height, batch_size = super().largest_stack()
+        return max(height, len(self.members) + self.folds * bool(self.pile)), batch_size
 
     def _labels_only(self, run: Run, members: Sequence[Member]) -> Rounds:
         fit = run.trainer.train_new(Stage(LABELS_ONLY), members)
@@ -81,8 +84,10 @@ class SelfTrain(Task):
         ensemble, row = measure(run, 0, members[0].epsilon, fit, twins)
         return Rounds([row], ensemble, ensemble)
 
-    def _run_rounds(self, run: Run, members: Sequence[Member], rounds: Rounds) -> Rounds:
-        candidates, size = pile.survey(run, rounds.baseline.logits), len(members)
+    def _run_rounds(
+        self, run: Run, members: Sequence[Member], rounds: Rounds, shares: np.ndarray
+    ) -> Rounds:
+        candidates, size = pile.survey(run, rounds.baseline), len(members)
         stack = _for_round(self.in_rounds, members) * (2 if self.folds else 1)
         augmentation = dataclasses.replace(
             run.trainer.recipe.augmentation, light=False, strong=True
@@ -90,24 +95,24 @@ class SelfTrain(Task):
         recipe = dataclasses.replace(
             run.trainer.recipe, batch_size=self.in_rounds.batch_size, augmentation=augmentation
         )
-        for t in range(len(rounds.rows), len(self.shares) + 1):
-            last, share = rounds.last, float(self.shares[t - 1])
+        for t in range(len(rounds.rows), len(shares) + 1):
+            last, share = rounds.last, float(shares[t - 1])
 
             # 1. The members share the labels on which they all agree. Each twin has its own.
-            agreed = candidates.labels(last.logits["unlabeled"], slice(None), share)
+            (agreed,) = candidates.labels(run, last.variables, [slice(None)], share)
             if (agreed == UNLABELLED).all():
                 break
             labels, variables = [agreed] * size, last.variables
             if last.twins is not None:
-                logits = run.logits(last.twins, "unlabeled")["unlabeled"]
-                labels += [candidates.labels(logits, np.s_[i : i + 1], share) for i in range(size)]
+                alone = [np.s_[i : i + 1] for i in range(size)]
+                labels += candidates.labels(run, last.twins, alone, share)
                 variables = _joined(variables, last.twins)
 
             # 2. All train on, each with its own randomness.
             train_set = dataclasses.replace(
                 run.trainer.train_set, pile=run.data.unlabeled, pseudo_labels=np.stack(labels)
             )
-            stage = Stage(_NAME, t, len(self.shares))
+            stage = Stage(_NAME, t, len(shares))
             fit = run.trainer.train_from(stage, stack, variables, recipe, train_set)
 
             twins = mesh.take(fit.variables, np.s_[size:]) if self.folds else None

@@ -32,7 +32,8 @@ class Ensemble:
     """The members after a round.
 
     Attributes:
-      logits: `[members, examples, classes]` by split. Those of `train` are the twins'.
+      logits: `[members, examples, classes]` of the labelled splits; the pile's would take too
+        much memory. Those of `train` are the twins'.
       twins: the variables of the members that cross-validate, if there are folds.
     """
 
@@ -54,13 +55,11 @@ def measure(
     run: Run, t: int, epsilon: float, fit: Fit, twins: Variables | None
 ) -> tuple[Ensemble, dict[str, Any]]:
     """The ensemble after round `t`, and its row. The test figures are for the report alone."""
-    data, figures = run.data, {}
-    logits = run.logits(fit.variables, "unlabeled", "test", "calibration")
+    data, figures = run.data, dict[str, Any]()
+    logits = run.logits(fit.variables, "test", "calibration")
     if twins is not None:
         logits |= run.logits(twins, "train")
     ensemble = Ensemble(fit.variables, logits, twins)
-    if data.unlabeled is not None and len(fit.epochs) > 1:
-        figures |= reductions.agreement(logits["unlabeled"])
     if data.test is not None:
         figures |= reductions.labelled(logits["test"], data.test.labels)
     for name, key in (("train", "cross_validated"), ("calibration", "calibration")):

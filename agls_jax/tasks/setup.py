@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from agls_jax import networks
-from agls_jax.config import Config, sizing, user_code
+from agls_jax.config import Config, ModelConfig, sizing, user_code
 from agls_jax.datasets import splits
 from agls_jax.datasets.dataset import Dataset, Split
 from agls_jax.errors import InputError, choose
@@ -86,6 +86,9 @@ def prepare(
     config = task.config
     fingerprint = {"class names": _digest(repr(data.class_names).encode())}
     classifier = _classifier(config, data, loading.describe(config, dataset, data), module)
+    if classifier.is_linear and config.model.name != ModelConfig.name:
+        note = f"Feature vectors get a linear head, so model.name={config.model.name} is not used."
+        data = dataclasses.replace(data, notes=(*data.notes, note))
     pretrained, earlier = None, None
     if config.agls.start_from:
         earlier = model_files.load(Path(config.agls.start_from).expanduser())
@@ -169,7 +172,7 @@ def _placement(config: Config, classifier: Classifier) -> Placement:
 
 
 def _agreement_flaw(task: Task, classifier: Classifier, earlier: StoredModel | None) -> str | None:
-    if classifier.is_linear and task.members[0].shares == 1:
+    if classifier.is_linear and task.members[0].shares == 1 and task.folds != 2:
         return "linear heads that share examples converge to one answer, right or wrong"
     return earlier.reference.agreement_flaw if earlier else None
 
@@ -196,8 +199,10 @@ def _check_parts(task: Task, classifier: Classifier, data: splits.Splits) -> Non
 
 def _check_earlier(earlier: StoredModel, classifier: Classifier, config: Config) -> None:
     def traits(architecture: Architecture, members: int, shapes: Any) -> dict[str, Any]:
+        spec = architecture.inputs.backbone
         return {
             "network": architecture.name,
+            "model.backbone": spec and f"{spec.checksum[:12]} at {spec.side} ({spec.resize})",
             "classes": architecture.class_names,
             "image shape": architecture.inputs.shape,
             "model.widths": architecture.widths,

@@ -28,9 +28,8 @@ class Planner:
         # Every member's arrays have one length: at least what all labelled examples would take.
         longest = max(len(train_set.split), *map(len, self._rows))
         self._most_steps = math.ceil(longest / recipe.batch_size)
-        self._factors = functools.lru_cache(maxsize=32)(
-            Schedule.factors
-        )  # Members share schedules.
+        # Members share schedules.
+        self._factors = functools.lru_cache(maxsize=32)(Schedule.factors)
 
     def draw(self, indices: np.ndarray, epochs: np.ndarray) -> tuple[Plan, Steps]:
         """Each of these members' epoch of that number, with the member axis first."""

@@ -148,6 +148,14 @@ def test_the_time_limit_ends_a_run_while_it_embeds(photos, tmp_path, capsys):
     assert "features so far saved" in capsys.readouterr().err
 
 
+def test_agls_does_not_start_from_heads_of_another_backbone(photos, tmp_path):
+    agls_jax.run(photos.config, tmp_path / "run")
+    other = {"task": "agls", "model.backbone": str(tiny_backbone.write(tmp_path / "b", seed=1))}
+    config = photos.config | other | {"agls.start_from": str(tmp_path / "run")}
+    with pytest.raises(agls_jax.InputError, match=r"does not fit this run\. model\.backbone"):
+        agls_jax.run(config, tmp_path / "second")
+
+
 def test_a_backbone_is_not_fine_tuned(photos, tmp_path):
     with pytest.raises(agls_jax.InputError, match="leave one empty"):
         agls_jax.run(photos.config | {"model.init": "a/b"}, tmp_path / "run")

@@ -42,7 +42,7 @@ def heads(tmp_path_factory):
 
 def test_the_rounds_take_a_growing_share_and_raise_accuracy(heads):
     summary, rounds = heads.summary, heads.summary["rounds"]
-    assert [row.get("share") for row in rounds] == [None, 0.2, 1.0]
+    assert [row.get("share") for row in rounds] == [None, 0.5, 1.0]
     assert 0 < rounds[1]["taken"] < rounds[2]["taken"] <= 200 - rounds[2]["foreign"]
     assert all(sum(row["taken_by_class"]) == row["taken"] for row in rounds[1:])
     assert summary["selected"]["round"] == 2
@@ -84,7 +84,7 @@ def test_predict_gives_the_measured_accuracy_in_place_of_agreement(heads, tmp_pa
     assert main(["predict", *paths, f"--out={tmp_path / 'out.csv'}"]) == 0
     printed = " ".join(capsys.readouterr().out.split())
     assert "Agreement gives no estimate" in printed and "Estimated" not in printed
-    assert f"150 test vectors, accuracy was {heads.summary['selected']['accuracy']:.3f}" in printed
+    assert f"150 test examples, accuracy was {heads.summary['selected']['accuracy']:.3f}" in printed
 
 
 def test_no_test_set_is_needed_and_it_changes_no_weight(heads, tmp_path):
@@ -180,6 +180,14 @@ def test_foreign_examples_and_copies_of_labelled_ones_are_not_taken(tmp_path):
     pile = np.concatenate([foreign + features.mean(axis=0), features])
     summary = run(tmp_path, train_features=features, unlabeled_features=pile, **NO_TEST)
     assert summary["selected"]["round"] == 0 and "The pile gave nothing" in summary["verdict"]
+    assert any("60 of the pile's 80 vectors look unlike" in text for text in summary["warnings"])
+
+
+def test_near_copies_among_the_labels_do_not_make_the_pile_foreign(tmp_path):
+    features, labels = (each.repeat(5, axis=0) for each in tiny.vectors(20))
+    features += np.random.default_rng(0).normal(0, 0.05, features.shape)
+    summary = run(tmp_path, train_features=features, train_labels=labels)
+    assert summary["rounds"][-1]["foreign"] < 60
 
 
 def test_the_labels_only_ensemble_is_kept_if_the_folds_show_that_the_pile_hurt(
@@ -206,11 +214,12 @@ def test_classes_of_one_or_two_examples_are_learnt_and_named(tmp_path):
     notes = " ".join(summary["notes"])
     assert "one example each: '3'" in notes and "few examples: '4' (2)" in notes
     assert summary["cross_validated"]["examples"] == kept.sum() - 1
+    assert summary["cross_validated"]["classes_left_out"] == ["3"]
     assert min(row["recall"] for row in summary["classes"]) > 0.9
 
 
-def test_one_example_of_each_class_trains_though_nothing_is_cross_validated(tmp_path):
-    features, labels = tiny.vectors(5, noise=0.1)
+def test_nothing_is_cross_validated_unless_two_classes_have_two_examples(tmp_path):
+    features, labels = tiny.vectors(6, noise=0.1)
     summary = run(tmp_path, train_features=features, train_labels=labels)
     assert summary["cross_validated"] is None and summary["selected"]["accuracy"] > 0.8
     assert main(["report", str(tmp_path / "run"), f"--out={tmp_path / 'page.html'}"]) == 0
@@ -224,6 +233,22 @@ def test_networks_from_scratch_self_train_on_folds(source, tmp_path):
     assert ("More training" in summary["verdict"]) == (summary["comparison"]["difference"] > 0)
     probs = special.softmax(np.load(tmp_path / "predictions/test.npz")["logits"], axis=-1)
     assert probs.shape == (2, 45, 5) and not np.allclose(*probs)
+
+
+def test_folds_with_no_test_set_keep_the_piles_agreement_to_tell_a_shift_by(tmp_path):
+    images, labels = tiny.examples(40)
+    config = {"task": "train", "ensemble.diversity": "folds", "data.test_fraction": 0}
+    config |= {"train.epochs": 3, "train.batch_size": 16}
+    pile = tiny.examples(45, seed=1)[0]
+    model = agls_jax.fit(tiny.Net(), images, labels, pile, config=config, workdir=tmp_path)
+    reference = model_files.load(tmp_path).reference
+    assert (reference.data, reference.examples) == ("cross-validated", 40)
+    assert reference.hard_agreement == pytest.approx(model.predict(pile).agreement.mean())
+
+
+def test_labelled_vectors_that_are_all_the_same_are_refused_whatever_the_pile(tmp_path):
+    with pytest.raises(InputError, match="nothing to learn from"):
+        run(tmp_path, train_features=np.ones((20, 24)))
 
 
 @pytest.mark.parametrize(
