@@ -101,6 +101,8 @@ def _refutation(row: Estimate, target: Sample, reference: Sample | None) -> str 
 
 
 def _why_no_agreement(target: Sample, reference: Sample | None) -> str | None:
+    if target.agreement_flaw:
+        return target.agreement_flaw
     differ = False
     if reference and not why_no_estimate(reference.outputs.member_predicted):
         # Members that differ there are not cleared by that if they agree far too well here.

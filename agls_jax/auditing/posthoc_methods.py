@@ -9,6 +9,7 @@ from agls_jax import metrics, posthoc
 from agls_jax.auditing.posthoc_trials import figures, from_logs
 from agls_jax.auditing.sample import Sample
 from agls_jax.auditing.verdict import threshold_text
+from agls_jax.errors import InputError
 from agls_jax.metrics.calibration import BINS
 from agls_jax.posthoc import calibrators, conformal
 from agls_jax.posthoc.fitted import Fitted
@@ -30,6 +31,8 @@ class Applied:
 def fit(source: Sample, method: str, *, risk: float, coverage: float) -> Fitted:
     """Fits one of `METHODS` on the labelled examples; "agreement" uses all, and no label."""
     if method == "agreement":
+        if source.agreement_flaw:
+            raise InputError(f"agreement gives no temperature here: {source.agreement_flaw}")
         return posthoc.fit_agreement_temperature(probs=source.scores)
     known = source.labelled
     if method == "abstain":

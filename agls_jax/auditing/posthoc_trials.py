@@ -180,6 +180,8 @@ def abstention(target: Sample, reference: Sample | None, risk: float) -> Result:
 
 def agreement_temperature(target: Sample, bins: int) -> Result:
     """The label-free temperature and its effect. It reads no label, so nothing is held out."""
+    if target.agreement_flaw:
+        raise Unavailable(target.agreement_flaw)
     fitted = posthoc.fit_agreement_temperature(probs=target.scores)
     after = from_logs(fitted.apply_log(probs=target.scores))
     known = target.is_labelled

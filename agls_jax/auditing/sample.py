@@ -49,6 +49,7 @@ class Sample:
         columns: `[examples]` values to slice by.
         unused_columns: the names of others in the input that could serve so.
         is_final: the outputs are what a run's model gives its user, not its members' raw mean.
+        agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
     """
 
     kind: str
@@ -62,6 +63,7 @@ class Sample:
     columns: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     is_final: bool = False
     unused_columns: Sequence[str] = ()
+    agreement_flaw: str = ""
 
     @classmethod
     def of(cls, predictions: Predictions) -> "Sample":
@@ -91,6 +93,7 @@ class Sample:
             columns=predictions.columns,
             is_final=has_final(predictions),
             unused_columns=predictions.unused_columns,
+            agreement_flaw=predictions.agreement_flaw,
         )
 
     @property

@@ -127,6 +127,8 @@ def _write_arrays(
     """Here `labels` means the true ones, as it does to an audit."""
     assert inputs.split.paths is not None
     arrays = dict(vars(answers))
+    if not answers.agreement_flaw:
+        del arrays["agreement_flaw"]
     arrays["predicted"] = arrays.pop("labels")
     if inputs.split.labels is not None:
         arrays["labels"] = inputs.split.labels

@@ -90,7 +90,7 @@ def _estimate(estimate: AccuracyEstimate, reference: Reference, nouns: str) -> I
 def _accuracy(correct: np.ndarray, known: np.ndarray, fresh: np.ndarray) -> str:
     text = f"Accuracy on the {known.sum():,} that have a label: {correct[known].mean():.3f}"
     if not fresh.any():
-        return f"{text}."
+        return f"{text}. The members learnt from them all, so that says nothing of new ones."
     if (known != fresh).any():
         text += f"; on the {fresh.sum():,} new ones: {correct[fresh].mean():.3f}"
     return f"{text} (95% interval {span(wilson(correct[fresh].sum(), fresh.sum()), 3)})."

@@ -39,8 +39,8 @@ def small_classes(train: Split, class_names: Sequence[str]) -> Iterator[str]:
     sizes = _distinct_by_class(train.labels, groups)
     if alone := [f"'{class_names[i]}'" for i in np.flatnonzero(sizes == 1).tolist()]:
         yield (
-            f"These classes have one example each: {some(alone, 10)}. Every member trains on it, "
-            "so the cross-validated figures leave those classes out."
+            f"These classes have one example each: {some(alone, 10)}. Every member trains on "
+            "those examples, so the cross-validated figures leave those classes out."
         )
     few = np.flatnonzero((sizes > 1) & (sizes < _FEW))
     if len(few):

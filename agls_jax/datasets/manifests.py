@@ -13,6 +13,7 @@ from agls_jax.wording import count, some
 
 _PLAIN = (".csv", ".tsv", ".txt", *list_columns.TYPED_SUFFIXES)
 SUFFIXES = (*_PLAIN, *(f"{suffix}.gz" for suffix in _PLAIN))
+_LIKE_VECTORS = 32  # Columns.
 
 
 class Manifest(NamedTuple):
@@ -41,7 +42,15 @@ class Manifest(NamedTuple):
 def read(path: Path, reading: Reading, *, need_labels: bool) -> Manifest:
     """Without `need_labels`, only a column that is named so gives labels."""
     table = list_tables.read(path, reading, need_labels)
-    located = list_paths.locate(table, need_labels)
+    try:
+        located = list_paths.locate(table, need_labels)
+    except InputError as error:
+        if table.width < _LIKE_VECTORS:
+            raise
+        raise InputError(
+            f"{error} If its {table.width:,} columns are feature vectors, save them in an .npz, as "
+            "train_features with train_labels."
+        ) from error
     try:
         labels = list_columns.read_labels(table, located.columns, reading, need_labels)
     except InputError as error:

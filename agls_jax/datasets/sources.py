@@ -109,7 +109,7 @@ def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listi
     path = Path(source).expanduser()
     kinds = (
         "a folder of class folders, a .zip of one, a list of paths and labels "
-        "(.csv, .parquet or .jsonl), or an .npz"
+        "(.csv, .parquet or .jsonl), or an .npz of images or of train_features"
     )
     if not source:
         raise InputError(f"data.source is not set. Give --config.data.source=PATH: {kinds}.")

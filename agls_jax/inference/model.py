@@ -1,5 +1,6 @@
 """The ensemble that a run returns, ready to predict."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -57,7 +58,8 @@ class Model:
         stored = self._stored
         inputs = images if isinstance(images, Split) else self._prepare(images, pixel_scale)
         outputs = self._predictor(stored.variables, inputs)
-        return interpret(outputs, stored.temperature, stored.least_confidence)
+        answers = interpret(outputs, stored.temperature, stored.least_confidence)
+        return dataclasses.replace(answers, agreement_flaw=stored.reference.agreement_flaw or "")
 
     def _prepare(self, given: ArrayLike, pixel_scale: float | None) -> Split:
         spec, embedder = self._stored.architecture.inputs, self._embedder

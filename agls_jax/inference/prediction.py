@@ -21,11 +21,12 @@ class Prediction:
       probabilities: `[images, classes]`, the members' mean after the run's temperature.
       confidence: `[images]`, the largest of those, or what a confidence head estimates.
       agreement: `[images]`, the share of member pairs that name one class; NaN for one member.
-        Its mean estimates a member's accuracy.
+        Its mean estimates a member's accuracy, unless there is an `agreement_flaw`.
       abstain: `[images]`, whether a person should check: the confidence is below the run's
         threshold or, if the run could not fit one, a cutoff that guarantees nothing. An older
         model that has neither abstains where the members disagree.
       logits: `[members, images, classes]`, raw.
+      agreement_flaw: as a clause, why agreement says nothing of accuracy; else empty.
     """
 
     labels: np.ndarray
@@ -34,6 +35,7 @@ class Prediction:
     agreement: np.ndarray
     abstain: np.ndarray
     logits: np.ndarray
+    agreement_flaw: str = ""
 
 
 def interpret(outputs: Outputs, temperature: float, threshold: float | None) -> Prediction:

@@ -97,8 +97,8 @@ def fit_abstention(
     else:
         best = _widest_safe(answers, errors, risk, 1 - level)
         reason = (
-            f"on these {examples:,} labels, even the surest predictions are wrong too often to "
-            f"show a risk of {risk:g}; that takes {needed:,} or more sure ones without an error"
+            f"these {examples:,} labels show no risk as low as {risk:g}: that takes {needed:,} or "
+            "more sure predictions without an error, so more labels or a better model"
         )
     return Abstention(
         threshold=None if best is None else float(groups.score[best]),

@@ -34,8 +34,10 @@ _SCORE_WORDS = frozenset((*SCORES, "predictions", "preds", "pred"))
 
 def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
     """Loads the arrays that hold predictions, and those that describe them."""
-    arrays = {name: array for name, array in arrays.items() if array.shape or len(arrays) == 1}
     file = RawPredictions(path)
+    if (flaw := arrays.get("agreement_flaw")) is not None and not flaw.shape:
+        file.agreement_flaw = str(_load(flaw))
+    arrays = {name: array for name, array in arrays.items() if array.shape or len(arrays) == 1}
     free = _read_slices(file, arrays, wanted.by)
     main = _chosen(path, arrays, wanted.scores) if wanted.scores else _find_scores(path, free)
     rest = {name: array for name, array in free.items() if name != main}

@@ -51,7 +51,10 @@ def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_a
     if isinstance(source, InMemory):
         return open_memory(source, is_labels)
     if (path := Path(source)).is_dir():
-        raise InputError(f"{path} is a folder: name a file, such as a run's predictions/test.npz")
+        raise InputError(
+            f"{path} is a folder: name a file, such as a run's predictions/test.npz or "
+            "predictions/cross_validated.npz"
+        )
     keys = (wanted.scores, wanted.labels, *wanted.by)
     names = HeaderNames({name_key(key) for key in keys if key})
     if not path.is_file():  # It is missing, or a pipe, which can be read only once.

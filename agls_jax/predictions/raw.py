@@ -71,6 +71,7 @@ class RawPredictions(RawFile):
     confidence: np.ndarray | None = None
     final_probs: np.ndarray | None = None
     final_confidence: np.ndarray | None = None
+    agreement_flaw: str = ""
     labels: RawLabels | None = None
     correct: RawLabels | None = None  # Whether each prediction is correct, if there are no labels.
     columns: list[str] | None = None  # The headers of the score columns.

@@ -40,6 +40,7 @@ class Predictions:
     # What a run's model gives its user, where the file has that beside the members' logits.
     final_probs: np.ndarray | None = None  # [examples, classes], after the run's temperature.
     final_confidence: np.ndarray | None = None  # [examples]; it may come from a confidence head.
+    agreement_flaw: str = ""  # As a clause, why the members' agreement says nothing of accuracy.
 
 
 class ReadOptions(TypedDict, total=False):
@@ -121,6 +122,7 @@ def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Prediction
         warnings=tuple(warning for file in files for warning in file.warnings),
         final_probs=alone.final_probs if alone else None,
         final_confidence=alone.final_confidence if alone else None,
+        agreement_flaw=alone.agreement_flaw if alone else "",
         **shared._replace(notes=(*notes, *shared.notes))._asdict(),
     )
 

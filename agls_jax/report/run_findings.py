@@ -6,6 +6,7 @@ from agls_jax.auditing.verdict import Finding, Result, Tone, finding, sentence, 
 from agls_jax.wording import count, some
 
 _TONES: dict[str, Tone] = {"helped": "good", "hurt": "bad"}
+_FEW_ERRORS = 10
 _HARM = 0.03  # In ECE.
 
 
@@ -37,7 +38,10 @@ def selection(summary: Result) -> Iterator[Finding]:
     tone = _TONES.get(change["verdict"], "plain") if change else "plain"
     if summary["task"] == "self_train":
         if change:
-            details.append(f"It fixed {change['fixed']:,} and broke {change['broken']:,}.")
+            details.append(
+                f"Of the {change['accuracy']} {noun(summary)}s, it fixed {change['fixed']:,} and "
+                f"broke {change['broken']:,}."
+            )
         if summary.get("more_training") and tone == "good":
             tone = "plain"
             details.append("task=train with more train.epochs shows what training alone gains.")
@@ -121,6 +125,12 @@ def temperature(summary: Result, before: float | None) -> Iterator[Finding]:
             if round(before, 3) == round(after, 3):
                 tone, change = "plain", "leaves test ECE at"
             details.append(f"It {change} {after:.3f}.")
+        if chosen["fitted_on"] == "cross_validated":
+            folds = summary["cross_validated"]
+            if (errors := round((1 - folds["accuracy"]) * folds["examples"])) < _FEW_ERRORS:
+                details.append(
+                    f"It rests on {count(errors, 'error')}, so confidence may be some points off."
+                )
     if tried and tried["declined"]:
         details.append(f"The agreement temperature declined: {tried['declined']}.")
     elif tried and chosen["method"] != "agreement":

@@ -11,7 +11,7 @@ from agls_jax.wording import count
 _AUDITED = {
     "test": "the test set",
     "calibration": "the calibration set",
-    "cross_validated": "the labelled examples, each from a member that left it out",
+    "cross_validated": "the labelled examples, each from one member that left it out",
     "unlabeled": "the unlabelled set",
 }
 _MODEL_TITLES = {
@@ -88,7 +88,8 @@ def _audit(run: SavedRun) -> tuple[Result | None, str]:
         if sample := run.sample(name, temperature):
             options = analysis.Options(risk=run.summary["abstention"]["risk"])
             when = "after the saved" if temperature else "before any"
-            return analysis.audit(sample, None, options), f"{words}, {when} temperature"
+            whose = "of predictions" if name == "cross_validated" else "of the returned ensemble"
+            return analysis.audit(sample, None, options), f"{whose} on {words}, {when} temperature"
     return None, ""
 
 
@@ -142,13 +143,10 @@ def run_page(run: SavedRun) -> Page:
         Section("Training", plots=run_plots.training_plots(run)),
     ]
     if audited:
-        subtitle += (
-            f" Figures are of the returned ensemble on {words}: "
-            f"{audit.describe_examples(audited['input'])}."
-        )
-        left_out = Section("Left out", audit_tables.left_out(audited))
-        advice = [] if "cross_validated" in run.summary else [_with_labels(audited)]
-        sections += [*audit.sections(audited), *advice, left_out]
+        subtitle += f" Figures are {words}: {audit.describe_examples(audited['input'])}."
+        sections += audit.sections(audited)
+        if "cross_validated" not in run.summary:  # Else the audit's members are not the run's.
+            sections += [_with_labels(audited), Section("Left out", audit_tables.left_out(audited))]
     tiles = audit.tiles(audited) if audited else []
     sections.append(setup_section(run))
     return Page(f"Run {run.name}", subtitle, _findings(run, audited), tiles, sections)

@@ -80,4 +80,5 @@ class SavedRun:
             member_names=[f"member {index}" for index in range(scores.members)],
             class_names=self.summary.get("class_names"),
             ids=arrays.get("paths"),
+            agreement_flaw=str(arrays.get("agreement_flaw", "")),
         )

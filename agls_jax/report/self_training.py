@@ -24,7 +24,8 @@ _ACCURACIES = {
 _METHOD = (
     "Round 0 trains on the labels alone. In each later round, among the pile's examples that are "
     "not foreign and on which all members agree, each predicted class gives its surest share. "
-    "The pile's own labels, if it has any, are never read."
+    "Foreign examples are those that look unlike the labelled ones; some that belong are among "
+    "them. The pile's own labels, if it has any, are never read."
 )
 
 
@@ -44,10 +45,7 @@ def cross_validated(summary: Result) -> Iterator[Finding]:
         "member that left it out. It holds for new examples only if they are like those."
     )
     if len(summary.get("rounds", ())) > 1 and summary["task"] == "self_train":
-        detail += (
-            " After self-training, those members are twins of the saved ones, which learnt from "
-            "the pile each on its own."
-        )
+        detail += " So that no label leaks, those members self-trained apart from the saved ones."
     if missing := figures["classes_left_out"]:
         names = some([f"'{name}'" for name in missing], 10)
         detail += f" It says nothing of the classes with under two examples: {names}."

@@ -90,7 +90,8 @@ def load(path: Path) -> StoredModel:
     folder = path if (path / "model.json").exists() else path / "model"
     if not (folder / "model.json").exists():
         raise InputError(
-            f"there is no model in {path}: it takes a finished run of a task that is no study"
+            f"there is no model in {path}: it takes a finished run of a task that is no study. "
+            "To finish a stopped run, give its command again"
         )
     stored = read_versioned(folder / "model.json", FORMAT_VERSION)
     program, digests = folder / "program.bin", folder / _DIGESTS

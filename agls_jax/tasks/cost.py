@@ -18,7 +18,7 @@ from agls_jax.training.step import CompiledStep
 
 _WARM_UP_DISPATCHES = 3
 _TIMED_SECONDS = 2.0
-_COPIES_OF_LOGITS = 4  # While they are computed and scored.
+_COPIES_OF_LOGITS = 5  # While they are computed and scored.
 
 
 @dataclasses.dataclass(frozen=True)

@@ -90,6 +90,7 @@ def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> No
         name,
         logits=outputs.logits,
         confidence=learnt_confidence(outputs),
+        agreement_flaw=run.agreement_flaw,
         labels=split.labels,
         class_names=np.array(run.data.class_names),
         paths=None if split.paths is None else split.paths.astype(str),

@@ -133,8 +133,8 @@ def _verdict(change: tuple[str, AccuracyDifference] | None, undone: bool, longer
         return "The members learnt from the pile. With no held-out labels, its effect is not known."
     name, (difference, low, high, _, _, verdict) = change
     effect = (
-        f"self-training changed {name} accuracy by {100 * difference:+.1f} points (95% interval "
-        f"{100 * low:+.1f} to {100 * high:+.1f})"
+        f"self-training changed {name} accuracy by {100 * difference:+z.1f} points (95% interval "
+        f"{100 * low:+z.1f} to {100 * high:+z.1f})"
     )
     if undone:
         return f"The pile hurt: {effect}. So the run returns the labels-only ensemble."

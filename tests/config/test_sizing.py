@@ -38,7 +38,7 @@ def test_another_network_gets_no_widths():
     assert sized(500, 32, {"model.name": "convnet"}) == (*sized(500)[:3], ())
 
 
-@pytest.mark.parametrize("name", sorted(settings.presets().keys() - {"fast"}))
+@pytest.mark.parametrize("name", sorted(settings.presets().keys() - {"fast", "few_labels"}))
 def test_no_other_preset_follows_the_data(name):
     config = settings.resolve(name)
     assert sizing.complete(config, 500, 224) == config

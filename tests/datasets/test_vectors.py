@@ -79,6 +79,12 @@ def test_bad_vectors_are_refused_by_name(tmp_path, arrays, message):
         load(npz(tmp_path, **arrays))
 
 
+def test_a_table_of_vectors_is_told_how_to_save_them(tmp_path):
+    np.savetxt(tmp_path / "a.csv", np.tile(FEATURES, 8), delimiter=",")
+    with pytest.raises(InputError, match="40 columns are feature vectors, save them in an"):
+        load(tmp_path / "a.csv")
+
+
 def test_images_beside_features_are_read_as_they_always_were(tmp_path):
     dataset = load(npz(tmp_path, train_images=noise(6, 4, 4)))
     assert (dataset.train.shape, dataset.train.paths) == ((4, 4, 1), None)

@@ -179,7 +179,8 @@ def _write_runs(here, names):
         if "model.backbone" in example.changes:  # As a user does who moves the model.
             shutil.copytree("backbone", here / name / "model/backbone", dirs_exist_ok=True)
         prediction = load(name, example.module).predict(np.load("data.npz")["test_images"])
-        np.savez(f"{name}.predicted.npz", **vars(prediction))
+        arrays = {key: each for key, each in vars(prediction).items() if np.ndim(each)}
+        np.savez(f"{name}.predicted.npz", **arrays)
     for name, example in stopped.items():
         summary = example.run(here, "unbroken")
         ending = {"history": tiny.history(Path("unbroken")), "summary": summary}

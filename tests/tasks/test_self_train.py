@@ -87,6 +87,16 @@ def test_predict_gives_the_measured_accuracy_in_place_of_agreement(heads, tmp_pa
     assert f"150 test examples, accuracy was {heads.summary['selected']['accuracy']:.3f}" in printed
 
 
+def test_an_audit_takes_no_estimate_from_agreement_that_was_taught(heads, tmp_path):
+    np.save(tmp_path / "new.npy", vectors := tiny.vectors(60, seed=3)[0])
+    workdir, out = heads.folder / "run", tmp_path / "out.npz"
+    assert main(["predict", str(workdir), str(tmp_path / "new.npy"), f"--out={out}"]) == 0
+    answers = agls_jax.load(workdir).predict(vectors)
+    for predictions in (out, workdir / "predictions/unlabeled.npz", answers):
+        result = agls_jax.audit(predictions).to_dict()
+        assert not result.get("estimates") and "taught the members to agree" in str(result)
+
+
 def test_no_test_set_is_needed_and_it_changes_no_weight(heads, tmp_path):
     summary = run(tmp_path, **NO_TEST)
     assert summary["cross_validated"] == heads.summary["cross_validated"]
