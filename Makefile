@@ -7,7 +7,7 @@ demo: install
 	$(BIN)/agls --config=digits
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=8 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .

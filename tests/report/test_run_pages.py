@@ -38,6 +38,7 @@ def make_run(path, rounds=2, part="test", seed=0, **extra):
     write_history(folder, rounds, figures)
     scored = figures if part == "test" else None
     summary = {
+        "task": config["task"],
         "class_names": ["<b>x", "b", "c", "d", "e"],
         "baseline": scored,
         "calibrated": scored,

@@ -120,7 +120,8 @@ def test_with_nothing_new_to_judge_by_the_rounds_run_and_claim_nothing(earlier, 
     parts = {"test_images": TRAIN, "test_labels": LABELS, "unlabeled_images": TRAIN}
     summary = start_from(earlier, tmp_path, **parts)
     assert sizes(summary) == {"train": 40, "unlabeled": 70} and summary["baseline"] is None
-    assert summary["estimated_member_accuracy"] is None and "train image" in summary["no_estimate"]
+    assert summary["estimated_member_accuracy"] is None
+    assert summary["no_estimate"] == "all of it is in the train set too"
 
 
 def test_a_run_that_began_with_all_its_images_keeps_them(earlier, tmp_path):

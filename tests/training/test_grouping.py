@@ -1,7 +1,10 @@
 """Several steps in a dispatch, as on an accelerator: the results are those of single steps."""
 
+import platform
 import re
 import signal
+import subprocess
+import sys
 from dataclasses import replace
 
 import chex
@@ -74,9 +77,18 @@ def test_a_group_carries_on_from_members_at_different_steps(step, singly):
     chex.assert_trees_all_close(finish(resumed), singly, atol=1e-5)
 
 
-def test_a_split_batch_is_grouped_too():
+def compare_on_a_split_batch():
     step = tiny.step(NET, Layout(2, 2, 1), methods=METHODS)
     chex.assert_trees_all_equal(finish(begin(step, 1)), finish(begin(step, 3)))
+
+
+def test_a_split_batch_is_grouped_too(monkeypatch, pytestconfig):
+    # With AVX2, the compiler fuses other multiply-adds inside a loop than outside. AVX has none,
+    # and only a new process can be held to it.
+    if platform.machine() == "x86_64":
+        monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_max_isa=AVX")
+    code = "from tests.training import test_grouping; test_grouping.compare_on_a_split_batch()"
+    subprocess.run([sys.executable, "-c", code], cwd=pytestconfig.rootpath, check=True)
 
 
 def test_a_grouped_run_stopped_in_mid_epoch_ends_as_an_ungrouped_one(
@@ -122,13 +134,13 @@ def test_the_host_waits_only_for_the_dispatch_before_the_last(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("platform", "methods", "reads"),
+    ("target", "methods", "reads"),
     [
         ("cuda", ("cross_entropy", "mixup", "entropy", "focal"), {"gather"}),
         ("tpu", ("crl",), {"gather", "scatter-add"}),
     ],
 )
-def test_an_accelerators_step_has_no_loop_and_reads_no_whole_train_set(platform, methods, reads):
+def test_an_accelerators_step_has_no_loop_and_reads_no_whole_train_set(target, methods, reads):
     examples, count, network = 1013, 7, replace(tiny.classifier(), lowering="grouped")
     trio = tiny.members(ensemble__size=3)
     trio = [replace(member, method=tiny.method(methods[0])) for member in trio]
@@ -138,7 +150,7 @@ def test_an_accelerators_step_has_no_loop_and_reads_no_whole_train_set(platform,
     stack.steps_per_dispatch, traced = count, []
     step.run = lambda *arguments, run=step.run: traced.append(run.trace(*arguments)) or (None, None)
     next(stack.train_epoch())
-    text = traced[0].lower(lowering_platforms=(platform,)).as_text()
+    text = traced[0].lower(lowering_platforms=(target,)).as_text()
 
     # The one loop is over the steps, and its length is known.
     assert [eqn.params["length"] for eqn in equations(traced[0].jaxpr, "scan")] == [count]
