@@ -33,6 +33,7 @@ def choose(train, **held_out):
     images = Split.from_arrays(tiny.examples(train.examples)[0], train.labels)
     run = types.SimpleNamespace(
         data=types.SimpleNamespace(train=images, unlabeled=True),
+        independent=True,
         agreement_flaw=None,
         predict=lambda variables, split: train.outputs,
     )
