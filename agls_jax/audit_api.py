@@ -88,12 +88,7 @@ class Audit:
         if out.suffix.lower() in (".html", ".htm"):
             html.write_page(self._page, out)
             return out
-        check_folder(out, self._inputs)
-        html.write_page(self._page, out / PAGE, out / "plots")
-        write_json(out / DATA, self._data)
-        if "models" in self._data:
-            _write_changes(out / CHANGES, self._data["models"])
-        return out / PAGE
+        return write_folder(self, out)
 
     def __str__(self) -> str:
         return text.format_page(self._page)
@@ -103,6 +98,16 @@ class Audit:
 
     def _repr_html_(self) -> str:
         return html.framed(self._page)
+
+
+def write_folder(audit: Audit, out: Path) -> Path:
+    """Writes the page, its plots and its figures, and returns the page's path."""
+    check_folder(out, audit._inputs)
+    html.write_page(audit._page, out / PAGE, out / "plots")
+    write_json(out / DATA, audit._data)
+    if "models" in audit._data:
+        _write_changes(out / CHANGES, audit._data["models"])
+    return out / PAGE
 
 
 def _compare(inputs: Inputs, options: Options) -> Result:

@@ -14,7 +14,7 @@ import json
 import sys
 from pathlib import Path
 
-from agls_jax.audit_api import DATA, PAGE, audit_inputs, check_folder
+from agls_jax.audit_api import DATA, PAGE, audit_inputs, check_folder, write_folder
 from agls_jax.auditing.analysis import Options
 from agls_jax.commands import prediction_files
 from agls_jax.report.text import printable
@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         check_folder(Path(args.out).expanduser(), inputs)
     audit = audit_inputs(inputs, options, args.compare, args.require)
     if args.out:
-        print(f"wrote {audit.save(args.out)}", file=sys.stderr)
+        print(f"wrote {write_folder(audit, Path(args.out).expanduser())}", file=sys.stderr)
     print(json.dumps(audit.to_dict(), indent=2, allow_nan=False) if args.json else audit)
     for check in audit.requirements:
         what = check["requirement"] + (" passed" if check["passed"] else " failed")

@@ -92,6 +92,11 @@ def test_compare_without_labels_or_scores(files, capsys):
     assert json.loads(capsys.readouterr().out)["models"][2]["versus_first"]["changed"] == 0
 
 
+def test_out_is_a_folder_even_if_named_like_a_page():
+    assert main(["audit", "a.npz", "--out=audit.htm"]) == 0
+    assert Path("audit.htm/audit.json").is_file()
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
