@@ -11,6 +11,7 @@ from agls_jax.networks.batch_norm import BatchNorm
 from agls_jax.networks.built_in import BuiltInNetwork
 from agls_jax.networks.lowerings import LOWERINGS
 from agls_jax.networks.network import Variables
+from agls_jax.networks.pooling import global_max
 
 _NORM_MOMENTUM = 0.6
 _LOGIT_SCALE = 0.25
@@ -50,7 +51,7 @@ class FastNet(BuiltInNetwork):
                 x = lowering.max_pool(x, 2)
             x = self.activate(f"bn{group}_1", x, train)
             x = self.activate(f"bn{group}_2", self.conv(f"conv{group}_2", x, width), train)
-        return self.drop(_LOGIT_SCALE * x.max((1, 2)).astype(jnp.float32), train)
+        return self.drop(_LOGIT_SCALE * global_max(x), train)
 
     @nn.nowrap
     def activate(self, name: str, x: jax.Array, train: bool) -> jax.Array:

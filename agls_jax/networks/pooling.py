@@ -16,6 +16,17 @@ def global_mean(x: jax.Array) -> jax.Array:
     return jnp.mean(x, (1, 2), dtype=jnp.float32)
 
 
+def global_max(x: jax.Array) -> jax.Array:
+    """Each channel's largest value. The first of equal ones gets all the gradient.
+
+    The gradient of `max` divides by how many values equal the largest. That is none if XLA computes
+    the map twice and rounds it differently.
+    """
+    x = x.reshape(len(x), -1, x.shape[-1])
+    first = jnp.arange(x.shape[1])[:, None] == x.argmax(1, keepdims=True)
+    return jnp.where(first, x, 0).sum(1, dtype=jnp.float32)
+
+
 def by_windows(x: jax.Array, size: int) -> jax.Array:
     """XLA's own max-pool."""
     pad = (size - 1) // 2

@@ -7,6 +7,7 @@ import pytest
 from agls_jax import networks
 from agls_jax.networks import fast
 from agls_jax.networks.lowerings import LOWERINGS
+from agls_jax.runtime import compiler_options
 from tests.networks.helpers import assert_close, normal
 from tests.networks.test_networks import train_pass
 
@@ -44,9 +45,13 @@ def test_any_images_give_finite_logits_and_gradients(images):
     assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(results))
 
 
-def test_the_lowerings_agree():
+@pytest.mark.parametrize(
+    "options", [{}, compiler_options.for_few_calls()], ids=["optimised", "rounded otherwise"]
+)
+def test_the_lowerings_agree(options):
     images, labels = normal(6, 10, 9, 3), np.arange(6) % 5
-    variables, step = variables_for(images), jax.jit(train_pass, static_argnums=0)
+    variables = variables_for(images)
+    step = jax.jit(train_pass, static_argnums=0, compiler_options=options)
     first, *others = (step(build(lowering=name), variables, images, labels) for name in LOWERINGS)
     for other in others:
         assert_close(other, first, 1e-3)
