@@ -19,6 +19,8 @@ BROKEN_PIPE = 141
 _COMMANDS = {
     "check": "look at a config's data and estimate its cost; trains nothing",
     "predict": "label new images with a finished run",
+    "suggest": "list the images most worth labelling, or a sample that proves the accuracy",
+    "export": "write a finished run's model as one ONNX file",
     "audit": "measure how far saved predictions can be trusted",
     "calibrate": "fit a calibrator to saved predictions, or apply one",
     "report": "rebuild a report, merge a study's shards, or set runs side by side",

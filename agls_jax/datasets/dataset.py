@@ -27,6 +27,10 @@ class Split:
       paths: the file that each example came from, strings `[examples]`, or None.
       image_digests: where the vectors were made from images, those images' `digests`. Unlike the
         vectors' bits, they are the same on every machine.
+      chosen: whether each example was picked for labelling by `agls suggest`, and so is no fair
+        sample, `[examples]`; None if none was.
+      originals: where `array` does not hold them, the images as they were given, to show to a
+        person: objects `[examples]`, each an `ImageFile` or uint8 `[height, width, channels]`.
     """
 
     array: np.ndarray = dataclasses.field(repr=False)
@@ -34,6 +38,8 @@ class Split:
     labels: np.ndarray | None = None
     paths: np.ndarray | None = None
     image_digests: np.ndarray | None = None
+    chosen: np.ndarray | None = None
+    originals: np.ndarray | None = dataclasses.field(default=None, repr=False)
 
     @classmethod
     def from_arrays(
@@ -65,6 +71,10 @@ class Split:
         return len(self.shape) == 1
 
     @property
+    def was_chosen(self) -> np.ndarray:
+        return np.zeros(len(self), bool) if self.chosen is None else self.chosen
+
+    @property
     def noun(self) -> str:
         """What a message calls one example, as the user gave it: "image" or "vector"."""
         return "vector" if self.holds_vectors and self.image_digests is None else "image"
@@ -89,13 +99,9 @@ class Split:
 
     def take(self, rows: Rows) -> Self:
         """Selects rows without copying their examples."""
-        return dataclasses.replace(
-            self,
-            rows=self.rows[rows],
-            labels=None if self.labels is None else self.labels[rows],
-            paths=None if self.paths is None else self.paths[rows],
-            image_digests=None if self.image_digests is None else self.image_digests[rows],
-        )
+        columns = {name: each for name, each in vars(self).items() if name != "array"}
+        taken = {name: each[rows] for name, each in columns.items() if each is not None}
+        return dataclasses.replace(self, **taken)
 
     def joined(self, other: "Split") -> "Split":
         """Copies these examples, then `other`'s, into one split, with whatever both have."""
@@ -104,12 +110,15 @@ class Split:
             return None if first is None or second is None else np.concatenate([first, second])
 
         embedded = self.image_digests is not None or other.image_digests is not None
+        chosen = [each.was_chosen for each in (self, other)]
         return Split(
             np.concatenate([self.inputs(), other.inputs()]),
             np.arange(len(self) + len(other)),
             both(self.labels, other.labels),
             both(self.paths, other.paths),
             both(self.digests(), other.digests()) if embedded else None,
+            np.concatenate(chosen) if any(map(np.any, chosen)) else None,
+            both(self.originals, other.originals),
         )
 
 

@@ -16,6 +16,7 @@ from agls_jax.posthoc.estimators import agreement_on_the_line, atc, shift_warnin
 from agls_jax.posthoc.fitted import Fitted, check_format
 from agls_jax.posthoc.paired import accuracy_difference
 from agls_jax.posthoc.pnorm import PNormScore, fit_pnorm
+from agls_jax.posthoc.suspects import suspect_labels
 
 __all__ = [
     "Abstention",
@@ -32,6 +33,7 @@ __all__ = [
     "fit_pnorm",
     "from_dict",
     "shift_warning",
+    "suspect_labels",
 ]
 
 
