@@ -27,6 +27,8 @@ class RunFolder:
         self.summary = self.path / "summary.json"
         self.table = self.path / "table.csv"
         self.report = self.path / "report.html"
+        self.suspects = self.path / "suspects.csv"
+        self.gallery = self.path / "gallery.json"
         self.plots = self.path / "plots"
         self.predictions = self.path / "predictions"
         self.checkpoints = self.path / "checkpoints"
