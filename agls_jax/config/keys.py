@@ -55,6 +55,7 @@ class DataConfig:
     label_column: str | int = ""
     pixel_scale: float | None = _positive(None)
     augmentation: Literal["standard", "light", "strong"] = "standard"
+    labels: tuple[str, ...] = dataclasses.field(default=(), metadata={"paths": True})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,6 +21,7 @@ ConfigLike: typing.TypeAlias = (
 )
 
 _BOOLEANS = {"true": True, "1": True, "yes": True, "false": False, "0": False, "no": False}
+_UNSET = ("none", "")
 
 
 def resolve(config: ConfigLike | None, overrides: Mapping[str, Any] | None = None) -> Config:
@@ -68,7 +69,8 @@ def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:
             arguments[field.name] = _build(field.type, values, f"{key}.")
         elif key in values:
             kind = int | None if "sized" in field.metadata else field.type
-            value = arguments[field.name] = _convert(values[key], kind, key)
+            given = _paths(values[key]) if "paths" in field.metadata else values[key]
+            value = arguments[field.name] = _convert(given, kind, key)
             items = value if isinstance(value, tuple) else [value]
             accepts = field.metadata.get("accepts")
             if accepts and value is not None and not all(map(accepts, items)):
@@ -84,7 +86,7 @@ def _convert(value: Any, kind: Any, key: str) -> Any:
     if kind == str | int:
         return _convert(str(value) if isinstance(value, numbers.Integral) else value, str, key)
     if origin is types.UnionType:
-        unset = value is None or (isinstance(value, str) and value.lower() in ("none", ""))
+        unset = value is None or (isinstance(value, str) and value.lower() in _UNSET)
         return None if unset else _convert(value, arguments[0], key)
     if origin is tuple:
         return tuple(_convert(item, arguments[0], key) for item in _items(value))
@@ -126,6 +128,15 @@ def _items(value: Any) -> list[Any]:
         except (ValueError, SyntaxError):
             return list(filter(None, map(str.strip, value.strip("()[] ").split(","))))
     return list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _paths(value: Any) -> Any:
+    """Reads `a.csv,b.csv` as two paths, unless a file has that very name."""
+    if isinstance(value, str) and not os.path.exists(os.path.expanduser(value)):
+        if value[:1] + value[-1:] in ("()", "[]"):
+            return _items(value)
+        return [path for path in map(str.strip, value.split(",")) if path.lower() not in _UNSET]
+    return [value] if isinstance(value, str) else value or ()
 
 
 def _check_study(study: StudyConfig) -> None:

@@ -15,6 +15,7 @@ _LOCATIONS = (
     "data.source",
     "data.dir",
     "data.unlabeled",
+    "data.labels",
     "model.init",
     "model.backbone",
     "agls.start_from",
@@ -34,6 +35,7 @@ class RunRecord:
       placement: the lowerings and layouts that were chosen.
       merged: whether it was made from a study's shards.
       legacy_reading: whether a release began it that read some data otherwise (`Reading.legacy`).
+      flags: the `--config` flags of the command that ran it, if one did. No part of its identity.
     """
 
     config: dict[str, Any]
@@ -44,6 +46,7 @@ class RunRecord:
     placement: dict[str, Any] = dataclasses.field(default_factory=dict)
     merged: bool = False
     legacy_reading: bool = True
+    flags: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, config: Config, fingerprint: dict[str, str]) -> Self:
