@@ -1,6 +1,7 @@
 """Rebuilds a run's report, merges a study's shards, or sets several runs side by side.
 
 agls report runs/cifar10
+agls report runs/pass1 --no-images --out=shared.html
 agls report runs/ggde/shard* --out=runs/ggde/merged
 agls report runs/a runs/b --out=comparison.html
 """
@@ -28,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"an .html file (default: the run's report.html, or {_SIDE_BY_SIDE} for several); "
         f"for shards, the folder to merge them into (default: {_MERGED}, beside them)",
     )
+    parser.add_argument(
+        "--no-images",
+        action="store_true",
+        help="leave out the thumbnails of your images and their file names, for a page to share",
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -43,7 +49,7 @@ def run(args: argparse.Namespace) -> int:
     if to_folder:
         raise InputError(f"--out must be an .html file, not {out}")
     if len(runs) == 1:
-        out = write_run_report(runs[0].folder.path, out)
+        out = write_run_report(runs[0].folder.path, out, images=not args.no_images)
     else:
         page = side_by_side_page(runs)
         out = out or Path(_SIDE_BY_SIDE)

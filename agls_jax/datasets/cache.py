@@ -175,6 +175,7 @@ def _write(
 def _select(files: Sequence[ImageFile], entry: _Entry, unreadable: list[Unreadable]) -> Decoded:
     kept = [i for i, file in enumerate(files) if entry.rows[file.stamp] is not None]
     rows = np.array([entry.rows[files[i].stamp] for i in kept], np.int64)
-    paths = np.array([files[i].path for i in kept], object)
-    split = Split(entry.pixels, rows, None, paths)
+    originals = np.fromiter((files[i] for i in kept), object, len(kept))
+    paths = np.array([file.path for file in originals], object)
+    split = Split(entry.pixels, rows, None, paths, originals=originals)
     return Decoded(split, np.array(kept, np.int64), unreadable, entry.notes)

@@ -80,6 +80,25 @@ def decode(file: ImageFile, shape: Shape, resize: str, enlarge: bool = True) -> 
         return pixels.fit_image(_eight_bit(_upright(image)), shape, resize, enlarge)
 
 
+def shrunk(original: ImageFile | np.ndarray, side: int) -> np.ndarray:
+    """A whole image, upright and at most `side` across, as uint8 `[height, width, 3]`.
+
+    Of an array whose channels are not those of a picture, it shows the first.
+    """
+
+    def shape(height: int, width: int) -> Shape:
+        scale = min(side / max(height, width), 1)
+        return max(round(scale * height), 1), max(round(scale * width), 1), 3
+
+    if isinstance(original, np.ndarray):
+        bands = original if original.shape[2] in (3, 4) else original[..., :1]
+        return pixels.fit_array(bands, shape(*bands.shape[:2]), "stretch")
+    with _opened(original) as file:
+        file.draft(None, (side, side))
+        image = _eight_bit(_upright(file))
+        return pixels.fit_image(image, shape(image.height, image.width), "stretch")
+
+
 def probe(file: ImageFile) -> ImageFile:
     """Fails on most unreadable files, and decodes only those that may have been cut off."""
     with file.open() as stream:

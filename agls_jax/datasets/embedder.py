@@ -173,7 +173,14 @@ class _Work:
         paths = () if split.paths is None else split.paths
         unreadable = [Unreadable(paths[row], self._failures[start + row]) for row in failed]
         features, digests = self._features[start:stop], self._digests[start:stop]
-        whole = Split(features, np.arange(len(split)), split.labels, split.paths, digests)
+        originals = np.fromiter(self._images[start:stop], object, len(split))
+        whole = dataclasses.replace(
+            split,
+            array=features,
+            rows=np.arange(len(split)),
+            image_digests=digests,
+            originals=originals,
+        )
         brightest = int(self._brightest[start:stop].max(initial=0))
         return Embedded(whole.take(np.delete(whole.rows, failed)), unreadable, brightest)
 

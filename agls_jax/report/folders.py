@@ -9,12 +9,16 @@ from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.studies import study_page
 
 
-def write_run_report(workdir: str | os.PathLike[str], out: Path | None = None) -> Path:
+def write_run_report(
+    workdir: str | os.PathLike[str], out: Path | None = None, *, images: bool = True
+) -> Path:
     """Writes a run's page from its saved files alone, and returns the page's path.
 
     The page is the folder's report.html, with its plots in plots/, unless `out` names a file.
+    Without `images`, it has no thumbnails of the data.
     """
     run = SavedRun.read(workdir)
     page = study_page(run) if "table" in run.summary else run_page(run)
+    page = page if images else page.without_pictures()
     write_page(page, out or run.folder.report, None if out else run.folder.plots)
     return out or run.folder.report

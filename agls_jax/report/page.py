@@ -56,6 +56,22 @@ class Plot:
 
 
 @dataclasses.dataclass(frozen=True)
+class Picture:
+    """A thumbnail of one of the user's images, its file's name, and the lines beneath it."""
+
+    jpeg: bytes
+    name: str
+    caption: Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class Gallery:
+    pictures: Sequence[Picture]
+    title: str = ""
+    note: str = ""
+
+
+@dataclasses.dataclass(frozen=True)
 class Tile:
     """A headline figure."""
 
@@ -66,12 +82,13 @@ class Tile:
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """Shown in this order: paragraphs, plots, tables."""
+    """Shown in this order: paragraphs, plots, tables, galleries."""
 
     title: str
     text: Sequence[str] = ()
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
+    galleries: Sequence[Gallery] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,6 +100,10 @@ class Page:
     findings: Sequence[Finding] = ()
     tiles: Sequence[Tile] = ()
     sections: Sequence[Section] = ()
+
+    def without_pictures(self) -> "Page":
+        """Less the sections that show the user's images."""
+        return dataclasses.replace(self, sections=[s for s in self.sections if not s.galleries])
 
 
 def number(value: float | None, digits: int = 4, sign: str = "") -> str:

@@ -49,7 +49,7 @@ def _format_section(section: Section) -> list[str]:
 
 
 def format_page(page: Page) -> str:
-    """All of a page but its tiles, its plots and its folded tables."""
+    """All of a page but its tiles, its plots, its galleries and its folded tables."""
     verdict = [
         line
         for finding in page.findings
