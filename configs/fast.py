@@ -23,6 +23,7 @@ def get_config(source: str = "") -> ml_collections.ConfigDict:
     config.data.source = source
     config.data.augment = True
     config.data.augmentation = "light"
+    config.data.test_split = "by_content"
     config.data.calibration_fraction = 0.02 if source else 0.1
     config.model.name = "fast"
     config.train.epochs = None

@@ -15,6 +15,7 @@ def get_config() -> ml_collections.ConfigDict:
     config = defaults.get_config()
     config.task = "self_train"
     config.data.test_fraction = 0.0
+    config.data.test_split = "by_content"
     config.model.backbone = "facebook/dinov2-small"
     config.ensemble.size = 10
     config.ensemble.diversity = "folds"

@@ -56,6 +56,7 @@ class DataConfig:
     pixel_scale: float | None = _positive(None)
     augmentation: Literal["standard", "light", "strong"] = "standard"
     labels: tuple[str, ...] = dataclasses.field(default=(), metadata={"paths": True})
+    test_split: Literal["by_class", "by_content"] = "by_class"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """Data sets given as arrays: in memory, or in an .npz file."""
 
 import dataclasses
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -46,17 +47,6 @@ class ArrayDataset(Dataset):
     scale: PixelScale = dataclasses.field(default_factory=PixelScale)
     origins: dict[str, str] = dataclasses.field(default_factory=dict)
     file: Path | None = None
-
-    def with_row_names(self) -> Self:
-        """The same, with a path for each example of an .npz."""
-        parts: dict[str, Any] = {
-            part: dataclasses.replace(
-                split, paths=row_names(self.file, self.origins[part], len(split))
-            )
-            for part, split in self.parts().items()
-            if self.file
-        }
-        return dataclasses.replace(self, **parts)
 
 
 def build(
@@ -122,7 +112,7 @@ def read_npz(path: Path, reading: Reading) -> ArrayDataset:
     keys = {name: key for name, key in keys.items() if not name.endswith(other)}
     for needed in (f"train_{kind}", "train_labels"):
         if needed not in keys:
-            raise InputError(
+            raise labels.NoLabelsError(
                 f"{path} has no {needed}; it holds {some(list(stored), 8) or 'nothing'}. "
                 "Save it with np.savez(path, train_images=..., train_labels=...), or with "
                 "train_features for vectors."
@@ -133,9 +123,22 @@ def read_npz(path: Path, reading: Reading) -> ArrayDataset:
     return dataset.noting(f"{path}: {some(unused)} not used.") if unused else dataset
 
 
-def row_names(path: Path, part: str, rows: int) -> np.ndarray:
-    """Such as `data.npz:train[17]`, or with no `part`, `pile.npy[17]`."""
-    prefix = f"{path}:{part}" if part else path
+def with_row_names(dataset: Dataset, source: str) -> Dataset:
+    """The same, with a path for each example that has none. `fit`'s arrays have no `source`."""
+    own = dataset if isinstance(dataset, ArrayDataset) else ArrayDataset(dataset.train)
+    parts: dict[str, Any] = {
+        part: dataclasses.replace(
+            split, paths=row_names(own.file or source, own.origins.get(part, part), len(split))
+        )
+        for part, split in dataset.parts().items()
+        if split.paths is None
+    }
+    return dataclasses.replace(dataset, **parts)
+
+
+def row_names(path: Path | str, part: str, rows: int) -> np.ndarray:
+    """Such as `data.npz:train[17]`; with no `part`, `pile.npy[17]`; with no `path`, `train[17]`."""
+    prefix = ":".join(filter(None, (str(path), part)))
     return np.array([f"{prefix}[{row}]" for row in range(rows)], object)
 
 
@@ -153,3 +156,19 @@ def open_npz(path: Path) -> tuple[dict[str, numpy_files.StoredArray], dict[str, 
         if flat and stored[key].dtype.kind == "f":
             chosen.setdefault(f"{part}_features", chosen.pop(f"{part}_images"))
     return stored, chosen
+
+
+def choose_part(
+    path: Path, stored: list[str], keys: dict[str, str], kinds: Sequence[str]
+) -> tuple[str, str, str]:
+    """Returns the part of an .npz to read, which of `kinds` it is, and its key."""
+    for kind, part in itertools.product(kinds, ("unlabeled", "test", "train", "validation")):
+        if f"{part}_{kind}" in keys:
+            return part, kind, keys[f"{part}_{kind}"]
+    if len(stored) == 1:
+        return "", "", stored[0]
+    kind = kinds[0]
+    raise InputError(
+        f"{path} has no unlabeled_{kind}, test_{kind} or {kind}, which the model takes; it holds "
+        f"{some(stored, 8) or 'nothing'}."
+    )

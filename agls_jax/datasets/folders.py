@@ -4,6 +4,7 @@ from pathlib import Path
 
 from agls_jax.datasets import class_folders, folder_lists, image_files, manifests
 from agls_jax.datasets.image_files import Tree
+from agls_jax.datasets.labels import NoLabelsError
 from agls_jax.datasets.listing import Listing
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
@@ -24,7 +25,7 @@ def read(root: Path, reading: Reading, without: Path | None = None) -> Listing:
         return folder_lists.as_listing(tree, folder_lists.read(tree, reading, need_labels=True))
     tables = [file.path for file in tree.others if file.path.lower().endswith(manifests.SUFFIXES)]
     if "train" not in listing.files or (tables and not has_classes):
-        raise InputError(
+        raise NoLabelsError(
             f"{root} has no class folders to train on. Put each class's images in a folder of "
             "its own, as in train/cat/1.jpg, or give a list of paths and labels as data.source"
             + (f", such as {some(tables, 3)}." if tables else ".")

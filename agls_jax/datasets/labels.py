@@ -12,6 +12,10 @@ from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.wording import some
 
 
+class NoLabelsError(InputError):
+    """A source has no labels of its own. With `data.labels`, it may still serve as a pile."""
+
+
 def clean_name(name: object) -> str:
     """A class name in one spelling: macOS stores accents decomposed, and HDF5 gives bytes."""
     text = name.decode(errors="backslashreplace") if isinstance(name, bytes) else str(name)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from agls_jax.datasets.image_files import has_image_suffix
+from agls_jax.datasets.labels import NoLabelsError
 from agls_jax.datasets.listing import PART_NAMES
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError, suggest
@@ -138,7 +139,7 @@ def _find_labels(table: DataTable, columns: Sequence[int], needed: bool, legacy:
     if not named and (len(candidates) != 1 or (table.header and not needed)):
         if not needed:
             return Labels([""] * len(table))
-        raise InputError(
+        raise (InputError if candidates else NoLabelsError)(
             f"{table.path}: cannot tell which column holds the classes. "
             + _advice(table, candidates)
         )

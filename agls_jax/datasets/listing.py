@@ -83,6 +83,8 @@ def decode(
 
 
 def _encode(listing: Listing) -> tuple[dict[str, np.ndarray], tuple[str, ...]]:
+    if "train" in listing.files and not listing.labels:  # A pile, which `data.labels` will label.
+        return {}, ()
     if "train" not in listing.labels:
         raise InputError(f"{listing.source} has no labelled images to train on.")
     parts = sorted(listing.labels, key=lambda part: part != "train")

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from agls_jax.datasets import list_columns, list_paths, list_tables
+from agls_jax.datasets import label_tables, list_columns, list_paths, list_tables
 from agls_jax.datasets.image_files import ImageFile
 from agls_jax.datasets.list_columns import Labels
 from agls_jax.datasets.listing import Listing
@@ -57,6 +57,9 @@ def read(path: Path, reading: Reading, *, need_labels: bool) -> Manifest:
         if need_labels:
             raise
         labels = Labels([""] * len(table), notes=(f"No labels were taken: {error}",))
+    if not need_labels and any(labels.cells) and any(label_tables.has_purpose(table)):
+        note = f"No labels were taken from {path}: `agls suggest` picked no fair sample."
+        labels = Labels([""] * len(table), notes=(note,))
     notes = [*located.notes, *labels.notes]
     if table.skipped and not table.header:
         lines = some(list(map(str, table.skipped)))

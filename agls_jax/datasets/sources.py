@@ -1,4 +1,4 @@
-"""Finds what `data.source` names and brings all of its examples to one shape."""
+"""Loads the source and the pile, brings all examples to one shape, and applies `data.labels`."""
 
 import dataclasses
 from pathlib import Path
@@ -9,23 +9,24 @@ from numpy.typing import ArrayLike
 from agls_jax.config import DataConfig
 from agls_jax.datasets import (
     arrays,
-    folders,
-    image_files,
+    label_tables,
     listing,
-    manifests,
+    opening,
+    piles,
     pixels,
-    tfds,
+    relabelling,
     vectors,
 )
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.decoding import Target
 from agls_jax.datasets.embedder import Embedder
+from agls_jax.datasets.label_tables import LabelTable
 from agls_jax.datasets.listing import Listing
-from agls_jax.datasets.named import OFFICIAL, read_digits
+from agls_jax.datasets.named import OFFICIAL
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import read_images
-from agls_jax.errors import InputError, suggest
+from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.progress import Progress, silent
 from agls_jax.wording import count, dimensions, some
@@ -41,18 +42,24 @@ def load(
     legacy: bool = False,
     embedder: Embedder | None = None,
 ) -> Dataset:
-    """Reads `config.source` and `config.unlabeled`.
+    """Reads `config.source`, `config.unlabeled` and `config.labels`.
 
     With `rgb`, grey images get three channels. `legacy` is that of `Reading`. With an `embedder`,
     images become feature vectors.
     """
     if config.unlabeled and not Path(config.unlabeled).expanduser().exists():
         raise InputError(f"data.unlabeled: {config.unlabeled} does not exist.")
+    config = piles.as_meant(config, legacy)
+    tables = [label_tables.read(name) for name in config.labels]
     named = OFFICIAL.get(config.source)
     if named and config.image_size is None and not embedder:
         config = dataclasses.replace(config, image_size=named.image_size)
     reading = Reading.of(config, legacy)
-    found = _open(config, reading, progress)
+    if tables and config.unlabeled and not config.source:
+        found = piles.read(Path(config.unlabeled).expanduser(), reading)
+        config = dataclasses.replace(config, source=config.unlabeled, unlabeled="")
+    else:
+        found = opening.open_source(config, reading, tables, progress)
     if isinstance(found, Listing):
         if config.unlabeled and "unlabeled" in found.files:
             del found.files["unlabeled"]
@@ -65,7 +72,7 @@ def load(
             f"This copy of {config.source} has {sizes[0]:,} train and {sizes[1]:,} test images; "
             f"the official one has {named.sizes[0]:,} and {named.sizes[1]:,}."
         )
-    return _finish(found, config, reading, rgb, progress, embedder)
+    return _relabel(_finish(found, config, reading, rgb, progress, embedder), config.source, tables)
 
 
 def from_arrays(
@@ -81,8 +88,9 @@ def from_arrays(
     """Makes a data set of the user's arrays, which are checked as those of an .npz file are."""
     kind = "features" if vectors.are_vectors(images) else "images"
     given = {f"train_{kind}": images, "train_labels": labels, f"unlabeled_{kind}": unlabeled}
-    reading = Reading.of(config, legacy)
-    return _finish(arrays.build(given, "", reading), config, reading, rgb, silent, embedder)
+    reading, tables = Reading.of(config, legacy), list(map(label_tables.read, config.labels))
+    dataset = _finish(arrays.build(given, "", reading), config, reading, rgb, silent, embedder)
+    return _relabel(dataset, "", tables)
 
 
 def array_scale(dataset: Dataset) -> PixelScale:
@@ -90,40 +98,9 @@ def array_scale(dataset: Dataset) -> PixelScale:
     return dataset.scale if isinstance(dataset, arrays.ArrayDataset) else PixelScale()
 
 
-def _open(config: DataConfig, reading: Reading, progress: Progress) -> Dataset | Listing:
-    source, root = config.source, Path(config.dir).expanduser()
-    if source == "digits":
-        return read_digits()
-    if named := OFFICIAL.get(source):
-        if not named.is_present(root) and (builder := tfds.find(named.tfds_name, root)):
-            return tfds.read(builder, with_unlabeled=False)
-        return named.read(root, progress)
-    if source.startswith("tfds:"):
-        name = source.removeprefix("tfds:")
-        builder = tfds.find(name, root) or tfds.prepare(name, root, progress)
-        return tfds.read(builder, with_unlabeled=True)
-    return _open_path(source, config.unlabeled, reading)
-
-
-def _open_path(source: str, unlabeled: str, reading: Reading) -> Dataset | Listing:
-    path = Path(source).expanduser()
-    kinds = (
-        "a folder of class folders, a .zip of one, a list of paths and labels "
-        "(.csv, .parquet or .jsonl), or an .npz of images or of train_features"
-    )
-    if not source:
-        raise InputError(f"data.source is not set. Give --config.data.source=PATH: {kinds}.")
-    if not path.exists():
-        bare = path.name == source and not path.suffix
-        hint = f", and no data set has that name; {suggest(source, ['digits', *OFFICIAL])}"
-        raise InputError(f"data.source: {source} does not exist{hint if bare else '.'}")
-    if image_files.is_tree(path):
-        return folders.read(path, reading, Path(unlabeled).expanduser() if unlabeled else None)
-    if path.name.lower().endswith(manifests.SUFFIXES):
-        return manifests.read(path, reading, need_labels=True).listing(path)
-    if path.suffix.lower() == ".npz":
-        return arrays.read_npz(path, reading)
-    raise InputError(f"data.source: cannot train on {source}. Give {kinds}.")
+def _relabel(dataset: Dataset, source: str, tables: list[LabelTable]) -> Dataset:
+    """It comes last, so that no label has a say in what the caches hold."""
+    return relabelling.apply(arrays.with_row_names(dataset, source), tables) if tables else dataset
 
 
 def _finish(
@@ -134,8 +111,9 @@ def _finish(
     progress: Progress,
     embedder: Embedder | None,
 ) -> Dataset:
-    if isinstance(dataset, arrays.ArrayDataset) and (embedder or dataset.train.holds_vectors):
-        dataset = dataset.with_row_names()
+    from_file = isinstance(dataset, arrays.ArrayDataset) and dataset.file
+    if from_file and (embedder or dataset.train.holds_vectors):
+        dataset = arrays.with_row_names(dataset, config.source)
     if dataset.train.holds_vectors:
         return _finish_vectors(dataset, config, reading, progress)
     if not embedder:

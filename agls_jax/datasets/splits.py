@@ -8,13 +8,16 @@ from typing import Any, Self
 import numpy as np
 
 from agls_jax.config import DataConfig
+from agls_jax.datasets.arrays import with_row_names
 from agls_jax.datasets.dataset import Dataset, Split, first_of_each
 from agls_jax.datasets.folds import NO_FOLD, deal, small_classes
+from agls_jax.datasets.pool import Pool, with_test_by_content, without_held_out_copies
 from agls_jax.errors import InputError
 from agls_jax.wording import count, some
 
 _NAMES = ("train", "unlabeled", "test", "calibration")
 _MOST_UNLABELED = 5000
+_FEWEST_FAIR = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,8 +44,16 @@ class Splits:
 
     @functools.cached_property
     def out_of_fold_rows(self) -> np.ndarray:
-        """The train rows that cross-validation counts: those in a fold, less repeats."""
-        return np.flatnonzero((self.folds != NO_FOLD) & first_of_each(self.train.digests()))
+        """The train rows that cross-validation counts: those in a fold, less repeats.
+
+        Chosen examples count only if the others are too few, or all of one class.
+        """
+        assert self.train.labels is not None
+        rows, digests = np.flatnonzero(self.folds != NO_FOLD), self.train.digests()
+        fair = rows[~self.train.was_chosen[rows]]
+        rows, fair = (each[first_of_each(digests[each])] for each in (rows, fair))
+        enough = len(fair) >= _FEWEST_FAIR and len(np.unique(self.train.labels[fair])) > 1
+        return fair if enough else rows
 
     def replacing(self, name: str, split: Split | None) -> Self:
         """The same with another split. A transductive run's two sets stay one object."""
@@ -52,56 +63,21 @@ class Splits:
         return dataclasses.replace(self, **changes)
 
 
-class _Pool:
-    """The labelled images that no split has taken yet, in a random order."""
-
-    def __init__(self, split: Split, seed: int):
-        assert split.labels is not None
-        self._split, self._labels = split, split.labels
-        # RandomState's stream is frozen across NumPy versions, so a run resumes after an upgrade.
-        self._rows = np.random.RandomState(np.random.MT19937(seed)).permutation(len(split))
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def draw_blind(self, size: int) -> Split | None:
-        """Removes `size` images without looking at a label."""
-        return self._remove(np.arange(size))
-
-    def hold_out(self, size: int) -> Split | None:
-        """Removes up to `size` images, in proportion to the classes, but never a class's last."""
-        rank, total = self._ranks()
-        order = np.argsort((rank + 0.5) / total, kind="stable")
-        return self._remove(order[(rank < total - 1)[order]][:size])
-
-    def draw_train(self, size: int) -> Split:
-        """Takes one image of each class, then the rest of `size` in proportion to the classes."""
-        rank, total = self._ranks()
-        order = np.argsort(np.where(rank == 0, 0, (rank + 0.5) / total), kind="stable")
-        return self._split.take(np.sort(self._rows[order[:size]]))
-
-    def _ranks(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's place within its class, and the size of that class."""
-        labels = self._labels[self._rows]
-        sizes = np.bincount(labels)
-        place = np.argsort(np.argsort(labels, kind="stable"))
-        return place - (np.cumsum(sizes) - sizes)[labels], sizes[labels]
-
-    def _remove(self, positions: np.ndarray) -> Split | None:
-        rows, self._rows = self._rows[positions], np.delete(self._rows, positions)
-        return self._split.take(np.sort(rows)) if len(rows) else None
-
-
 def divide(
     dataset: Dataset, config: DataConfig, *, seed: int, needs_unlabeled: bool, folds: int = 0
 ) -> Splits:
     """Draws the unlabelled set (blind to labels), then test, calibration and train (by class).
 
     With `folds`, the train set is dealt into that many, and they replace the calibration set.
+    A test set by content is taken before all else.
     """
     if folds:
-        dataset, config = _without_calibration(dataset, config)
-    pool, notes, noun = _Pool(dataset.train, seed), list(dataset.notes), dataset.train.noun
+        dataset, config = _without_calibration(with_row_names(dataset, config.source), config)
+    labelled, own_test = len(dataset.train), dataset.test is not None
+    if config.test_split == "by_content" and config.test_fraction and not own_test:
+        dataset = with_test_by_content(dataset, config.test_fraction, seed)
+        config = dataclasses.replace(config, test_fraction=0.0)
+    pool, notes, noun = Pool(dataset.train, seed), list(dataset.notes), dataset.train.noun
     origins = dict.fromkeys(_NAMES, "none")
     unlabeled, test, calibration = dataset.unlabeled, dataset.test, dataset.validation
 
@@ -117,13 +93,14 @@ def divide(
         if unlabeled is not None:
             origins["unlabeled"] = "held out of the train set at random, labels unused"
 
-    if test is not None:
+    if own_test:
         origins["test"] = "the source's test set"
-    elif (test := pool.hold_out(round(config.test_fraction * len(pool)))) is not None:
-        origins["test"] = f"held out of the labelled {noun}s, by class"
+    elif test := test or pool.hold_out(round(config.test_fraction * len(pool))):
+        rule = config.test_split.replace("_", " ")
+        origins["test"] = f"held out of the labelled {noun}s, {rule}"
         notes.append(
             "The source has no test set, so the run holds out "
-            f"{count(len(test), f'labelled {noun}')} by class to test on (data.test_fraction)."
+            f"{count(len(test), f'labelled {noun}')} {rule} to test on (data.test_fraction)."
         )
     elif not folds:
         notes.append("There is no test set, so accuracy and calibration cannot be measured.")
@@ -139,7 +116,7 @@ def divide(
     if (config.train_size or 0) > len(pool):
         raise InputError(
             f"data.train_size={config.train_size} does not fit: the source has "
-            f"{count(len(dataset.train), 'train image')}, and {len(pool):,} are left after holding "
+            f"{count(labelled, 'train image')}, and {len(pool):,} are left after holding "
             "out the unlabelled and test sets. Lower data.train_size or data.unlabeled_size."
         )
 
@@ -153,9 +130,14 @@ def divide(
             origins["calibration"] = f"held out of the labelled {noun}s, by class"
 
     train = pool.draw_train(config.train_size or len(pool))
-    origins["train"] = "the source's train set"
-    if len(train) < len(dataset.train):
-        origins["train"] = f"{len(train):,} of the source's {len(dataset.train):,} train {noun}s"
+    if train.was_chosen.any():
+        train = without_held_out_copies(train, [test, calibration], notes)
+    origins["train"] = f"the labelled {noun}s" if config.labels else "the source's train set"
+    if len(train) < labelled:
+        whole = (
+            f"the {labelled:,} labelled" if config.labels else f"the source's {labelled:,} train"
+        )
+        origins["train"] = f"{len(train):,} of {whole} {noun}s"
     notes += _check_classes(train, dataset.class_names)
     data = Splits(train, unlabeled, test, calibration, dataset.class_names, origins, tuple(notes))
     if not folds:
@@ -176,13 +158,13 @@ def _without_calibration(dataset: Dataset, config: DataConfig) -> tuple[Dataset,
 
 def _unlabeled_size(dataset: Dataset, config: DataConfig, needed: bool) -> int:
     """How many train images to hold out as the unlabelled set."""
-    available, size = len(dataset.train), config.unlabeled_size
+    available, size = int((~dataset.train.was_chosen).sum()), config.unlabeled_size
     if size is None:
         kept = config.train_size or 0
         if dataset.test is None:
             kept = int(np.ceil(kept / (1 - config.test_fraction)))
         size = min(available // 5, _MOST_UNLABELED, max(available - kept, 0)) if needed else 0
-    if size >= available:
+    if size > min(available, len(dataset.train) - 1):
         raise InputError(
             f"data.unlabeled_size={size} leaves nothing to train on: the source has "
             f"{count(available, 'train image')}. Lower it, or give data.unlabeled."
@@ -217,6 +199,8 @@ def fingerprint(splits: Splits) -> dict[str, str]:
             digest.update(chunk.tobytes())
         if split.labels is not None and name != "unlabeled":
             digest.update(split.labels.astype("<i4").tobytes())
+        if split.was_chosen.any():
+            digest.update(split.was_chosen.tobytes())
         hashes[name] = digest.hexdigest()[:16]
     return hashes
 

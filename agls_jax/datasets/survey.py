@@ -62,6 +62,8 @@ def survey(dataset: Dataset, splits: Splits) -> Survey:
         if split.labels is not None
     }
     train = counts["train"]
+    # Heads on folds are made for a few labels, and the run's notes name what is too few for them.
+    fewest = 0 if splits.folds is not None and splits.train.holds_vectors else TINY_CLASS
     groups = _equal_images(dataset, splits)
     facts = Survey(
         noun=splits.train.noun,
@@ -69,7 +71,7 @@ def survey(dataset: Dataset, splits: Splits) -> Survey:
         sizes={name: len(split) for name, split in parts.items()},
         class_names=names,
         counts=counts,
-        tiny_classes={name: n for name, n in zip(names, train, strict=True) if n < TINY_CLASS},
+        tiny_classes={name: n for name, n in zip(names, train, strict=True) if n < fewest},
         imbalance=max(train) / min(filter(None, train)),
         unreadable=dataset.unreadable,
         duplicates=[group for group in groups if len({copy.split for copy in group}) > 1],

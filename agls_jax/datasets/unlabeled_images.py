@@ -1,7 +1,6 @@
 """Reads images or vectors that need no labels: those to predict, and `data.unlabeled`."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
@@ -29,7 +28,7 @@ from agls_jax.errors import InputError
 from agls_jax.files.numpy_files import open_npy
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.progress import Progress, silent
-from agls_jax.wording import count, dimensions, some
+from agls_jax.wording import count, dimensions
 
 _PREDICTING = Reading(PixelScale(predicting=True))
 
@@ -184,7 +183,7 @@ def _read_array(
         array, kind = open_npy(path).load(mapped=True), ""
     else:
         stored, keys = arrays.open_npz(path)
-        chosen, kind, key = _choose(path, list(stored), keys, kinds)
+        chosen, kind, key = arrays.choose_part(path, list(stored), keys, kinds)
         named_features = key.lower() in arrays.KEYS.get(f"{chosen}_features", ())
         if len(shape) > 1 and named_features and len(stored[key].shape) == 2:
             raise InputError(f"{path}: {key} holds feature vectors, and the model takes images.")
@@ -224,22 +223,6 @@ def unused_scale_notes(scale: PixelScale) -> list[str]:
     """For a pixel scale that was given with vectors to predict."""
     note = f"{scale.setting} was not used: these are feature vectors."
     return [note] if scale.predicting and scale.stated else []
-
-
-def _choose(
-    path: Path, stored: list[str], keys: dict[str, str], kinds: Sequence[str]
-) -> tuple[str, str, str]:
-    """Returns the part of an .npz to read, which of `kinds` it is, and its key."""
-    for kind, part in itertools.product(kinds, ("unlabeled", "test", "train", "validation")):
-        if f"{part}_{kind}" in keys:
-            return part, kind, keys[f"{part}_{kind}"]
-    if len(stored) == 1:
-        return "", "", stored[0]
-    kind = kinds[0]
-    raise InputError(
-        f"{path} has no unlabeled_{kind}, test_{kind} or {kind}, which the model takes; it holds "
-        f"{some(stored, 8) or 'nothing'}."
-    )
 
 
 def _labelled(

@@ -58,6 +58,8 @@ class RunRecord:
         """Names the settings, or else the code or the data, in which `new` is another run."""
         before, after = (flatten(resolve(each.config)) for each in (self, new))
         free = (*_LOCATIONS, *_PLACEMENT, *ignore)
+        if self.fingerprint == new.fingerprint:  # Then either rule gave the same test set.
+            free += ("data.test_split",)
         found = [
             f"{key} was {before[key]!r} and is now {after[key]!r}"
             for key in after

@@ -37,7 +37,12 @@ def load_dataset(
     config: Config, progress: Progress, legacy: bool = False, embedder: Embedder | None = None
 ) -> Dataset:
     """`embedder` takes the place of `embedder_for` this config."""
-    if not config.data.source:
+    if config.data.labels and not (config.data.source or config.data.unlabeled):
+        raise InputError(
+            "data.labels needs the examples that it labels: set --config.data.unlabeled to the "
+            "pile, or --config.data.source to the labelled data"
+        )
+    if not (config.data.source or config.data.labels):
         raise InputError("there is no data: set --config.data.source to a name, folder or file")
     rgb, embedder = bool(config.model.init), embedder or embedder_for(config, progress)
     return sources.load(config.data, progress, rgb=rgb, legacy=legacy, embedder=embedder)

@@ -1,0 +1,79 @@
+"""Reads the tables of `data.labels`: filled-in lists of ours, and plain ones of path and label."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from agls_jax.datasets import list_columns, list_tables
+from agls_jax.datasets.reading import Reading
+from agls_jax.errors import InputError
+from agls_jax.files.data_table import DataTable
+from agls_jax.files.label_lists import CHECK, LEARN, PURPOSE
+from agls_jax.wording import some
+
+# Columns that mark a table as a model's: a list to label, suspects, or predictions.
+_FROM_A_MODEL = ("suggested", "abstain")
+
+
+class Entry(NamedTuple):
+    """A row that has a label. `picked` says that a model chose it, so that it is no fair sample."""
+
+    where: str
+    path: str
+    label: str
+    picked: bool
+
+
+class LabelTable(NamedTuple):
+    """The rows with a label, and how many are `blank`."""
+
+    path: Path
+    entries: list[Entry]
+    blank: int
+    notes: list[str]
+
+
+def read(name: str) -> LabelTable:
+    path = Path(name).expanduser()
+    if not path.exists() or path.is_dir():
+        raise InputError(f"data.labels: there is no file {name}. Give tables of path,label.")
+    table = list_tables.read(path, Reading(), need_labels=True)
+    paths, labels = map(table.column, _columns(table))
+    from_a_model = bool(table.find(_FROM_A_MODEL))
+    entries = [
+        Entry(table.where(row), paths[row], labels[row], from_a_model or purposeful)
+        for row, purposeful in enumerate(has_purpose(table))
+        if labels[row]
+    ]
+    if not entries:
+        raise InputError(
+            f"{path} has no label filled in. Write each example's class in its column 'label' "
+            "and save it, or if you labelled on the page, give the file that the page saved."
+        )
+    lines = some(list(map(str, table.skipped)))
+    notes = [f"{path}: these lines were taken for titles or comments: {lines}."] if lines else []
+    return LabelTable(path, entries, len(table) - len(entries), notes)
+
+
+def has_purpose(table: DataTable) -> list[bool]:
+    """Whether each row is one that `agls suggest` wrote."""
+    columns = table.find([PURPOSE])
+    cells = table.column(columns[0]) if columns else [""] * len(table)
+    return [cell.lower() in (LEARN, CHECK) for cell in cells]
+
+
+def _columns(table: DataTable) -> tuple[int, int]:
+    """Those of the paths and of the labels."""
+    filled = [i for i in range(table.width) if any(table.column(i))]
+    path = next(iter(table.find(["path"])), list_columns.path_column(table))
+    if path is None:
+        path = next(iter(list_columns.id_columns(table)), 0)
+    names = ("label",) if table.find(_FROM_A_MODEL) else list_columns.LABEL
+    labels = next(filter(None, (table.find([name]) for name in names)), [])
+    if not labels and not table.find((*_FROM_A_MODEL, PURPOSE)):
+        labels = [i for i in (filled if len(filled) > 1 else range(table.width)) if i != path]
+    if len(labels) != 1:
+        raise InputError(
+            f"{table.path}: cannot tell which column holds your labels. Its first row must name "
+            "one column 'path' and one 'label'."
+        )
+    return path, labels[0]

@@ -1,0 +1,134 @@
+"""Applies `data.labels`: corrects labels, and moves what it labels out of the pile."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from agls_jax.datasets.dataset import Dataset, Split
+from agls_jax.datasets.label_spelling import REMOVED, Classes
+from agls_jax.datasets.label_tables import Entry, LabelTable
+from agls_jax.datasets.labels import natural_order
+from agls_jax.datasets.path_index import PathIndex
+from agls_jax.errors import InputError
+from agls_jax.metrics.checks import UNLABELLED
+from agls_jax.wording import count
+
+_OUTCOMES = ("new", "corrected", "unchanged", "removed", "blank", "unreadable")
+
+
+def apply(dataset: Dataset, tables: Sequence[LabelTable]) -> Dataset:
+    """Later tables override earlier ones. Every part has paths; `train` may be a pile too."""
+    ledger, classes = _Ledger(dataset), Classes(dataset.class_names)
+    notes = [note for table in tables for note in ledger.enter(table, classes.indices(table))]
+    sizes = np.bincount(ledger.labels[ledger.labels >= 0], minlength=len(classes.names)).tolist()
+    notes += [*classes.notes, *classes.describe_added(sizes, dataset.train.noun)]
+    if copies := ledger.remove_copies():
+        notes.append(
+            f"Left out of the pile: {count(copies, f'other {dataset.train.noun}')} that "
+            "data.labels has settled, as exact copies."
+        )
+    used = (name for name, size in zip(classes.names, sizes, strict=True) if size)
+    added = sorted(set(used) - set(dataset.class_names), key=natural_order)
+    names = (*dataset.class_names, *added)
+    ledger.renumber([names.index(name) if name in names else REMOVED for name in classes.names])
+    train = _join(ledger.labelled("train"), ledger.labelled("unlabeled"))
+    if train is None:
+        raise InputError("data.labels leaves nothing to train on: give some examples a class.")
+    return dataclasses.replace(
+        dataset,
+        train=train,
+        test=ledger.labelled("test"),
+        validation=ledger.labelled("validation"),
+        unlabeled=_join(ledger.unlabelled("train"), ledger.unlabelled("unlabeled")),
+        class_names=names,
+    ).noting(*notes)
+
+
+class _Ledger:
+    """The label of each example of every part, `[examples]`: a class, `UNLABELLED` or `REMOVED`."""
+
+    def __init__(self, dataset: Dataset):
+        self._parts = parts = dataset.parts()
+        paths = [np.asarray(split.paths).tolist() for split in parts.values()]
+        self._index = PathIndex([*paths, [file.path for file in dataset.unreadable]])
+        ends = np.cumsum([len(split) for split in parts.values()])
+        self._rows = dict(zip(parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
+        self.labels = np.full(ends[-1], UNLABELLED, np.int32)
+        for name, split in parts.items():
+            if name != "unlabeled" and split.labels is not None:
+                self.labels[self._rows[name]] = split.labels
+        self._in_pile, self._chosen = self.labels == UNLABELLED, np.zeros(ends[-1], bool)
+
+    def enter(self, table: LabelTable, labels: Sequence[int]) -> Iterator[str]:
+        """Takes a label for each of the table's entries, and says what they did."""
+        tally, moved = collections.Counter(blank=table.blank), self._index.by_ending
+        seen: dict[int, tuple[Entry, int]] = {}
+        for entry, label in zip(table.entries, labels, strict=True):
+            if label == UNLABELLED:
+                tally["blank"] += 1
+                continue
+            rows = self._index.find(entry, table.path.parent)
+            first, its_label = seen.setdefault(rows[0], (entry, label))
+            if its_label != label:
+                raise InputError(
+                    f"{entry.where}: {entry.path} is '{entry.label}' here, and '{first.label}' in "
+                    f"{first.where}. Delete one of the rows."
+                )
+            rows = [row for row in rows if row < len(self.labels)]
+            tally[self._set(rows, label, entry.picked) if rows else "unreadable"] += 1
+        yield from table.notes
+        outcomes = ", ".join(f"{tally[each]:,} {each}" for each in _OUTCOMES if tally[each])
+        yield f"Labels from {table.path}: {outcomes}."
+        if moved := self._index.by_ending - moved:
+            yield f"{table.path}: {count(moved, 'path')} matched by ending, not by location."
+
+    def _set(self, rows: list[int], label: int, picked: bool) -> str:
+        """Of a file that is there twice, the labelled example stays, or else the first."""
+        own = [row for row in rows if not self._in_pile[row]] or rows[:1]
+        before = self.labels[own[0]]
+        self._chosen[own] |= picked and before == UNLABELLED
+        self.labels[rows] = REMOVED
+        self.labels[own] = label
+        if before == label:
+            return "unchanged"
+        return "removed" if label == REMOVED else "new" if before == UNLABELLED else "corrected"
+
+    def remove_copies(self) -> int:
+        """Those in the pile of what has left it or was removed. Returns how many they were."""
+        waiting = self.labels == UNLABELLED
+        settled = (self._in_pile & ~waiting) | (self.labels == REMOVED)
+        if not settled.any() or not waiting.any():
+            return 0
+        digests = np.zeros(len(waiting), np.uint64)
+        for name, split in self._parts.items():
+            needed = (waiting | settled)[self._rows[name]]
+            digests[self._rows[name][needed]] = split.take(needed).digests()
+        copies = waiting & np.isin(digests, digests[settled])
+        self.labels[copies] = REMOVED
+        return int(copies.sum())
+
+    def renumber(self, indices: Sequence[int]) -> None:
+        labelled = self.labels >= 0
+        self.labels[labelled] = np.array(indices, np.int32)[self.labels[labelled]]
+
+    def labelled(self, part: str) -> Split | None:
+        if part not in self._parts:
+            return None
+        labels, chosen = self.labels[self._rows[part]], self._chosen[self._rows[part]]
+        marks = chosen if chosen[labels >= 0].any() else None
+        split = dataclasses.replace(self._parts[part], labels=labels, chosen=marks)
+        return split.take(labels >= 0) or None
+
+    def unlabelled(self, part: str) -> Split | None:
+        if part not in self._parts:
+            return None
+        return self._parts[part].take(self.labels[self._rows[part]] == UNLABELLED) or None
+
+
+def _join(*splits: Split | None) -> Split | None:
+    """Copies nothing if there is only one."""
+    present = list(filter(None, splits))
+    return functools.reduce(Split.joined, present) if present else None
