@@ -7,9 +7,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agls_jax.auditing import analysis, arguments, comparison, requirements
+from agls_jax.auditing import analysis, arguments, comparison, requirements, suspect_lists, suspects
 from agls_jax.auditing.analysis import Options
 from agls_jax.auditing.inputs import Inputs
+from agls_jax.auditing.suspects import Judged
 from agls_jax.auditing.verdict import Finding, Result
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_json
@@ -47,7 +48,7 @@ def check_folder(out: Path, inputs: Inputs) -> None:
         raise InputError(f"--out takes a folder to write {PAGE} in, not a file such as {out}")
     if (out / "history.jsonl").exists():
         raise InputError(f"{out} is a run's folder, with its own {PAGE}: choose another --out")
-    inputs.protect(out / name for name in (PAGE, DATA, CHANGES))
+    inputs.protect(out / name for name in (PAGE, DATA, CHANGES, suspect_lists.NAME))
 
 
 class Audit:
@@ -57,8 +58,11 @@ class Audit:
     `slices` are the last model's.
     """
 
-    def __init__(self, result: Result, page: Page, inputs: Inputs) -> None:
+    def __init__(
+        self, result: Result, page: Page, inputs: Inputs, judged: Judged | None = None
+    ) -> None:
         self._data, self._page, self._inputs = _without_curves(result), page, inputs
+        self._judged = judged
         self.metrics: dict[str, float | None] = result["metrics"]
         self.intervals: dict[str, list[float]] = result["intervals"]
         self.slices: list[Result] = result["slices"]
@@ -101,8 +105,9 @@ class Audit:
 
 
 def write_folder(audit: Audit, out: Path) -> Path:
-    """Writes the page, its plots and its figures, and returns the page's path."""
+    """Writes the page, its plots, its figures and its suspects, and returns the page's path."""
     check_folder(out, audit._inputs)
+    suspects.save(audit._judged, out)
     html.write_page(audit._page, out / PAGE, out / "plots")
     write_json(out / DATA, audit._data)
     if "models" in audit._data:
@@ -123,10 +128,16 @@ def _compare(inputs: Inputs, options: Options) -> Result:
 
 def audit_inputs(inputs: Inputs, options: Options, compare: bool, require: Sequence[str]) -> Audit:
     required = [requirements.parse(each, compare) for each in require]
-    result = _compare(inputs, options) if compare else analysis.audit(*inputs.read(), options)
+    judged = None
+    if compare:
+        result = _compare(inputs, options)
+    else:
+        target, reference = inputs.read()
+        result = analysis.audit(target, reference, options)
+        judged = suspects.add_to_audit(result, target, inputs.names[0])
     result["requirements"] = requirements.check(required, result)
     page = comparison_page(result) if compare else audit_page(result, some(inputs.names, 3))
-    return Audit(result, page, inputs)
+    return Audit(result, page, inputs, judged)
 
 
 def audit(

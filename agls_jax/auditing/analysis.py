@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from agls_jax import metrics
-from agls_jax.auditing import breakdown, estimates, slices, verdict
+from agls_jax.auditing import breakdown, checked, estimates, label_findings, slices, verdict
 from agls_jax.auditing import posthoc_trials as trials
 from agls_jax.auditing.curves import curves
 from agls_jax.auditing.intervals import intervals
@@ -25,6 +25,7 @@ FORMAT_VERSION = 1
 MAX_BINS = 200
 
 _MANY_MISSING = 0.02
+_NO_LABELS = "there are no labels"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,8 +188,25 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
     result = {
         "format_version": FORMAT_VERSION,
         **measured,
+        "checks": None,
         "reference": _describe(reference) if reference else None,
         **_fitted_parts(target, reference, options),
         "warnings": warnings + estimates.warnings(target, reference) + slice_warnings(measured),
     }
+    if target.checks:
+        return to_plain(_with_checks(result, *checked.measure(target, target.checks)))
     return to_plain(result | {"verdict": verdict.findings(result)})
+
+
+def _with_checks(result: Result, checks: Result, warnings: list[str]) -> Result:
+    """Adds the pile's accuracy to its audit without labels, and nothing that weights would bias."""
+    for reasons in (result["reasons"], result["left_out"]):
+        reasons |= {name: checked.WEIGHTED for name in reasons if reasons[name] == _NO_LABELS}
+    del result["reasons"]["accuracy"]
+    result["metrics"]["accuracy"] = checks.pop("accuracy")
+    result["intervals"]["accuracy"] = checks.pop("interval")
+    result["input"]["labelled"] = checks["answered"]
+    result["left_out"]["estimates"] = "the checks measure the accuracy"
+    result |= {"checks": checks, "estimates": None, "warnings": warnings + result["warnings"]}
+    rest = [each for each in verdict.findings(result) if each["topic"] != "calibration"]
+    return result | {"verdict": [label_findings.checks(result), *rest]}

@@ -23,6 +23,7 @@ class Estimate(TypedDict):
     interval: Interval | None  # Of the estimator's own sampling: it need not hold the truth.
     reference_bias: float | None  # The estimate minus the truth, on the reference.
     error: float | None  # The same on the target.
+    foreign: int  # Examples that were left out as foreign.
     refuted: str | None  # Why the labels show that it cannot be believed.
     members: NotRequired[list[float]]
     mean_member_error: NotRequired[float | None]
@@ -42,6 +43,7 @@ def _row(
         "interval": interval,
         "reference_bias": None,
         "error": value - _truth(target, of) if target.has_labels else None,
+        "foreign": 0,
         "refuted": None,
     }
 
@@ -113,8 +115,12 @@ def _why_no_agreement(target: Sample, reference: Sample | None) -> str | None:
 
 def estimates(target: Sample, reference: Sample | None) -> list[Estimate]:
     """A row for each estimator that the input allows, the best founded first."""
-    if len(target.labels) < FEWEST_TO_ESTIMATE:
-        raise Unavailable(f"an estimate takes {FEWEST_TO_ESTIMATE} examples")
+    foreign = 0 if target.foreign is None else int(target.foreign.sum())
+    if len(target.labels) - foreign < FEWEST_TO_ESTIMATE:
+        which = " that are not foreign" if foreign else ""
+        raise Unavailable(f"an estimate takes {FEWEST_TO_ESTIMATE} examples{which}")
+    if target.foreign is not None and foreign:
+        target = target.take(~target.foreign)
     reason = "it takes two or more members, or confidences and a labelled reference"
     if reference and reference.is_labelled.sum() < FEWEST_TO_ESTIMATE:
         reason, reference = f"the reference has under {FEWEST_TO_ESTIMATE} labels", None
@@ -129,7 +135,7 @@ def estimates(target: Sample, reference: Sample | None) -> list[Estimate]:
     if not rows:
         raise Unavailable(unsound if target.outputs.members > 1 else reason)
     for row in rows:
-        row["refuted"] = _refutation(row, target, reference)
+        row["refuted"], row["foreign"] = _refutation(row, target, reference), foreign
     return rows
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from agls_jax import predictions
-from agls_jax.auditing.sample import Sample, has_final, in_class_order
+from agls_jax.auditing.sample import Sample, has_final, in_class_order, refuse_checks
 from agls_jax.errors import InputError
 from agls_jax.metrics.outputs import from_stack
 from agls_jax.predictions import InMemory, Predictions, ReadOptions
@@ -146,6 +146,7 @@ class Inputs:
             return self._sample(target), None
         options: ReadOptions = {**self.options, "labels": self.reference_labels}
         reference = in_class_order(predictions.read(self.reference, **options), target.class_names)
+        refuse_checks(reference, "whatever is fitted on it")
         reference = _tempered_like(target, reference)
         raw = [each.kind == "logits" and not has_final(each) for each in (target, reference)]
         if any(raw):  # A fit on the one scale does not hold on the other.

@@ -17,7 +17,7 @@ from agls_jax.posthoc import scaling
 
 MAX_TRIAL_EXAMPLES = 50_000
 MAX_TRIAL_SCORES = 5_000_000
-_FEWEST_EXAMPLES = 40
+FEWEST_EXAMPLES = 40
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,7 +36,7 @@ class HeldOutPlan:
 
 def _subsample(sample: Sample) -> Sample:
     most = min(MAX_TRIAL_EXAMPLES, MAX_TRIAL_SCORES // sample.scores.num_classes)
-    return sample.take(sample.shuffled[: max(most, _FEWEST_EXAMPLES)])
+    return sample.take(sample.shuffled[: max(most, FEWEST_EXAMPLES)])
 
 
 def plan(target: Sample, reference: Sample | None) -> HeldOutPlan:
@@ -49,8 +49,8 @@ def plan(target: Sample, reference: Sample | None) -> HeldOutPlan:
             "audited ones"
         )
         return HeldOutPlan([(source, check)], source, protocol)
-    if size < _FEWEST_EXAMPLES:
-        raise Unavailable(f"a fair trial takes {_FEWEST_EXAMPLES} labels, and there are {size}")
+    if size < FEWEST_EXAMPLES:
+        raise Unavailable(f"a fair trial takes {FEWEST_EXAMPLES} labels, and there are {size}")
     first, second = map(source.take, np.array_split(np.arange(size), 2))
     protocol = (
         f"fitted on one half of {size:,} {'reference' if reference else 'labelled'} examples and "

@@ -4,6 +4,7 @@ import operator
 import re
 from typing import NamedTuple, TypedDict
 
+from agls_jax.auditing.checked import WEIGHTED
 from agls_jax.auditing.intervals import LIMITS
 from agls_jax.auditing.slices import FEWEST_LABELS
 from agls_jax.auditing.verdict import Result, slice_name, unseen_slices
@@ -124,6 +125,8 @@ def _why_undefined(name: str, model: Result) -> str:
         return left_out["abstention"]
     if name.startswith("worst_slice") and not model["slices"]:
         return "there are no slices: name a column with --by"
+    if _needs_labels(name) and model.get("checks"):
+        return WEIGHTED
     if _needs_labels(name) and not model["input"]["labelled"]:
         return "there are no labels"
     if name.startswith("worst_slice"):
@@ -145,6 +148,12 @@ def _note(name: str, model: Result, passed: bool) -> str | None:
     notes, facts = [], model["input"]
     if model["missing_labels"] and _needs_labels(name):
         notes.append(f"only {facts['labelled']:,} of {facts['examples']:,} examples have a label")
+    if (checks := model.get("checks")) and name == "accuracy" and passed:
+        low, high = model["intervals"]["accuracy"]
+        notes.append(
+            f"accuracy is estimated from {checks['answered']:,} of {checks['listed']:,} checks, "
+            f"and may be from {low:.1%} to {high:.1%}: to be sure, require accuracy.low"
+        )
     if name.startswith("worst_slice"):
         if not passed:
             notes.insert(0, f"the worst is where {slice_name(_worst_slice(model, name))}")

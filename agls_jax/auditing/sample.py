@@ -12,6 +12,7 @@ from agls_jax.metrics.agreement import pair_matches
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.metrics.outputs import Scores, TopClasses, from_classes, from_stack, pick, take
 from agls_jax.predictions import Predictions
+from agls_jax.predictions.suggested_lists import CheckList
 from agls_jax.wording import some
 
 MAX_EXAMPLES = 20_000_000
@@ -50,6 +51,8 @@ class Sample:
         unused_columns: the names of others in the input that could serve so.
         is_final: the outputs are what a run's model gives its user, not its members' raw mean.
         agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
+        foreign: `[examples]`, whether the model found each unlike all that it learnt from.
+        checks: a weighted sample's labels. They are kept out of `labels`, which count as fair.
     """
 
     kind: str
@@ -64,6 +67,8 @@ class Sample:
     is_final: bool = False
     unused_columns: Sequence[str] = ()
     agreement_flaw: str = ""
+    foreign: np.ndarray | None = None
+    checks: CheckList | None = None
 
     @classmethod
     def of(cls, predictions: Predictions) -> "Sample":
@@ -94,6 +99,8 @@ class Sample:
             is_final=has_final(predictions),
             unused_columns=predictions.unused_columns,
             agreement_flaw=predictions.agreement_flaw,
+            foreign=predictions.foreign,
+            checks=predictions.checks,
         )
 
     @property
@@ -153,7 +160,9 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> "Sample":
         outputs, labels = take(self.outputs, rows), self.labels[rows]
-        return dataclasses.replace(self, outputs=outputs, labels=labels, ids=None, columns={})
+        return dataclasses.replace(
+            self, outputs=outputs, labels=labels, ids=None, columns={}, foreign=None
+        )
 
     @property
     def labelled(self) -> "Sample":
@@ -177,6 +186,14 @@ class Sample:
         if self.outputs.rank is not None:
             keys.append(self.outputs.rank)
         return np.random.default_rng(0).permutation(np.lexsort(keys))
+
+
+def refuse_checks(found: Predictions | Sample, use: str) -> None:
+    if found.checks:
+        raise InputError(
+            f"{found.checks.path} is a weighted sample, so it would bias {use}: use labels drawn "
+            "at random. It gives the pile's accuracy, as --labels of 'agls audit'"
+        )
 
 
 def in_class_order(predictions: Predictions, names: Sequence[str] | None) -> Predictions:

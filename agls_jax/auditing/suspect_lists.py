@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from agls_jax.files.writing import write_csv
+from agls_jax.metrics.outputs import blocks
 from agls_jax.posthoc.suspects import Suspects
 
 NAME = "suspects.csv"
@@ -25,10 +26,18 @@ def write(
     class_names: Sequence[str],
 ) -> None:
     """All arrays are of labelled examples. One whose score is NaN could not be judged."""
-
-    def row(i: int) -> list[object]:
-        judged = [class_names[suspects.suggested[i]], round(float(suspects.score[i]), 6)]
-        verdict = [None, None] if np.isnan(suspects.score[i]) else judged
-        return [str(ids[i]), class_names[labels[i]], *verdict, suspects.flagged[i]]
-
-    write_csv(path, _COLUMNS, map(row, ranking(suspects)))
+    order, names = ranking(suspects), np.array([*class_names, None], object)
+    score = suspects.score[order].astype(float).round(6)
+    columns = (
+        np.asarray(ids, str)[order],
+        names[labels[order]],
+        names[np.where(np.isnan(score), -1, suspects.suggested[order])],
+        np.where(np.isnan(score), np.array(None), score),
+        suspects.flagged[order],
+    )
+    rows = (
+        row
+        for part in blocks(len(order), len(columns))
+        for row in zip(*(column[part].tolist() for column in columns), strict=True)
+    )
+    write_csv(path, _COLUMNS, rows)

@@ -11,6 +11,7 @@ Tone = Literal["good", "bad", "plain"]
 
 _SLIGHT_ECE = 0.01  # Below this, miscalibration is reported but not called bad.
 _MOST_NOISE = 0.05  # With more noise in ECE than this, a low ECE proves little.
+_MEASURE = "To measure it, label the sample that 'agls suggest --purpose=check' draws."
 ESTIMATORS = {
     "agreement_on_the_line": "agreement-on-the-line",
     "atc": "thresholded confidence (ATC)",
@@ -38,6 +39,11 @@ def points(fraction: float, sign: str = "") -> str:
 
 def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "."
+
+
+def has_fair_labels(result: Result) -> bool:
+    """Whether there are labels that count equally, as those of a weighted sample do not."""
+    return bool(result["input"]["labelled"]) and not result.get("checks")
 
 
 def calibration(result: Result) -> Finding:
@@ -75,7 +81,7 @@ def _calibrator(result: Result) -> Finding:
     if best == "temperature":
         name = f"A temperature of {trial['temperature']:.2f}"
     before, after = rows["none"]["ece"], rows[best]["ece"]
-    where = "examples" if result["input"]["labelled"] else "reference examples"
+    where = "examples" if has_fair_labels(result) else "reference examples"
     detail = f"On held-out {where}, ECE goes from {before:.3f} to {after:.3f}. "
     detail += "".join(f"{sentence(warning)} " for warning in rows[best]["warnings"])
     if trial["replaces_confidence"]:
@@ -138,6 +144,8 @@ def _estimate(result: Result) -> Finding:
         headline = f"Had there been no labels, {whose} would be estimated at {row['value']:.1%}."
     detail = f"This comes from {ESTIMATORS[row['method']]}"
     detail += "; the ensemble is usually better. " if whose != "accuracy" else ". "
+    if row["foreign"]:
+        detail += f"It leaves out {count(row['foreign'], 'example')} marked foreign. "
     if row["error"] is not None:
         side = "high" if row["error"] > 0 else "low"
         detail += f"The labels show it to be {points(abs(row['error']))} too {side}."
@@ -146,7 +154,7 @@ def _estimate(result: Result) -> Finding:
             detail += f"On the reference it is off by {points(row['reference_bias'], '+')}. "
         detail += (
             "No label here checks it: it can be several points too high, and more if the data "
-            "has shifted."
+            f"has shifted. {_MEASURE}"
         )
     return finding("estimate", "plain", headline, detail)
 
@@ -242,7 +250,7 @@ def findings(result: Result) -> list[Finding]:
     }
     found = [judge(result) for name, judge in parts.items() if result[name] is not None]
     if result["estimates"] is None and not result["input"]["labelled"]:
-        detail = sentence(result["left_out"]["estimates"])
+        detail = f"{sentence(result['left_out']['estimates'])} {_MEASURE}"
         found.append(finding("estimate", "plain", "Accuracy cannot be estimated.", detail))
     first = [*warnings(result["warnings"]), *_weak_slice(result), calibration(result)]
     return first + found + _weak_class(result) + unused_columns(result)

@@ -5,6 +5,7 @@ one to beat. Exit status: 0 done, 1 a --require failed, 2 bad input.
 
   agls audit test.npz --out=audit
   agls audit scores.csv --labels=labels.csv --reference=validation.csv --require='ece<0.03'
+  agls audit predictions.csv --labels=check.csv     (a list from 'agls suggest --purpose=check')
   agls audit scores.parquet --by=camera --require='worst_slice_accuracy>0.8'
   agls audit old.npz new.npz --compare --require='accuracy_change.low>-0.01'
 """
@@ -46,7 +47,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="'ece<0.03'",
         help="exit with status 1 unless this holds; may be repeated",
     )
-    add("--out", metavar="DIR", help=f"write {PAGE}, its plots and {DATA} here")
+    add("--out", metavar="DIR", help=f"write {PAGE}, its plots, {DATA} and suspects.csv here")
     add("--json", action="store_true", help="print one JSON object in place of the tables")
 
 

@@ -22,7 +22,13 @@ from agls_jax.auditing import calibrator_files, posthoc_methods
 from agls_jax.auditing.analysis import input_warnings
 from agls_jax.auditing.inputs import Inputs
 from agls_jax.auditing.posthoc_methods import METHODS
-from agls_jax.auditing.sample import Sample, Unavailable, check_same_model, same_examples
+from agls_jax.auditing.sample import (
+    Sample,
+    Unavailable,
+    check_same_model,
+    refuse_checks,
+    same_examples,
+)
 from agls_jax.commands import prediction_files
 from agls_jax.errors import InputError, suggest
 from agls_jax.posthoc.fitted import Fitted
@@ -97,6 +103,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         fitted, samples = (_load if args.calibrator else _fit)(args, inputs)
         target = samples[0]
+        refuse_checks(target, "the figures of a calibration")
         applied = posthoc_methods.apply(fitted, target)
     except Unavailable as reason:
         raise InputError(f"this method cannot be used: {reason}") from None

@@ -12,15 +12,15 @@ from numpy.typing import ArrayLike
 from scipy import fft, special
 
 from agls_jax.errors import InputError
-from agls_jax.metrics.checks import as_vector
+from agls_jax.metrics.checks import as_correct, as_fractions, as_numbers, as_vector
 
-_DRAWS_A_STRATUM, _MOST_STRATA = 16, 10
+_DRAWS_A_STRATUM, _MOST_STRATA = 10, 10
 _MOST_FOCUS, _HALF_FOCUS = (
-    0.7,
+    0.6,
     100,
-)  # The share of draws that follow doubt; the count that halves it.
-_TAIL = 0.0225  # Under 0.025, as each stratum's errors are estimated in finding the tail.
-_STEPS = 48  # The largest weight, on the grid on which weighted errors are summed.
+)  # The share of draws led by doubt, and the count that halves it.
+_Z = 2.06  # Over 1.96, as the tail is found at estimated counts. 2.0 covered barely 95%.
+_STEPS = 32  # The largest weight, on the grid on which weighted counts are summed.
 
 
 class CheckSample(NamedTuple):
@@ -74,74 +74,88 @@ def draw_checks(
       foreign: booleans `[examples]`, for likely errors whatever their confidence.
       digests: `[examples]`, equal for exact copies, of which only one is to be checked.
     """
-    sure = as_vector(confidence, "confidence").astype(float)
-    if count < 1 or not 0 <= sure.min() <= sure.max() <= 1 + 1e-6:
-        raise InputError("drawing checks takes confidences from 0 to 1, and a count of 1 or more")
+    sure = as_fractions(confidence, "confidence")
+    if count < 1:
+        raise InputError(f"count must be 1 or more, not {count}")
     doubt = np.sqrt((sure * (1 - sure)).clip(1e-6))
     if foreign is not None:
-        marked = as_vector(foreign, "foreign", len(sure)).astype(bool)
+        marked = as_vector(foreign, "foreign", len(sure)) != 0
         sure, doubt = sure - marked, np.where(marked, 0.5, doubt)
-    image = np.arange(len(sure))
-    if digests is not None:
-        if np.shape(digests) != sure.shape:
-            raise InputError(f"digests must have the shape {sure.shape}, not {np.shape(digests)}")
-        image = np.unique(np.asarray(digests), return_inverse=True)[1]
+    digests = np.arange(len(sure)) if digests is None else np.asarray(digests)
+    if digests.shape != sure.shape:
+        raise InputError(f"digests must have the shape {sure.shape}, not {digests.shape}")
+    _, original, image = np.unique(digests, return_index=True, return_inverse=True)
     rng = np.random.default_rng(seed)
-    order = np.lexsort((rng.random(len(sure)), sure))
-    sizes, draws = _strata(doubt[order], min(count, len(sure)))
-    stratum = np.repeat(np.arange(len(sizes)), sizes)
+    order = np.lexsort((rng.permutation(len(original))[image], sure[original][image]))
+    chances = _chances(doubt[order], min(count, len(sure)))
+    parts = np.split(chances, _cuts(chances, image[order]))
+    sizes = np.array(list(map(len, parts)))
     # Each stratum is dealt at its own pace, until the next example would be one image too many.
-    turn = np.concatenate(
-        [(rng.permutation(n) + 0.5) / k for n, k in zip(sizes, draws, strict=True)]
-    )
-    dealt = np.argsort(turn, kind="stable")
+    turns = np.concatenate([rng.permutation(len(part)) / part.sum() for part in parts])
+    dealt = np.argsort(turns, kind="stable")
     new = np.sort(np.unique(image[order[dealt]], return_index=True)[1])
     dealt = dealt[: new[count]] if count < len(new) else dealt
-    return _without_copies(order[dealt], stratum[dealt], image, sizes, rng)
-
-
-def _without_copies(rows, strata, image, sizes, rng) -> CheckSample:
-    _, first, copies = np.unique(image[rows], return_index=True, return_counts=True)
+    _, first, copies = np.unique(image[order[dealt]], return_index=True, return_counts=True)
     shuffled = rng.permutation(len(first))
-    return CheckSample(rows[first[shuffled]], strata[first[shuffled]], copies[shuffled], sizes)
+    places = dealt[first[shuffled]]
+    strata = np.searchsorted(np.cumsum(sizes), places, side="right")
+    return CheckSample(order[places], strata, copies[shuffled], sizes)
 
 
-def _strata(doubt: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Cuts the sorted pile into strata that deserve equal draws. Returns their sizes and draws."""
+def _chances(doubt: np.ndarray, count: int) -> np.ndarray:
+    """The chance of being drawn that each example deserves. They sum to `count`.
+
+    Few checks are spread more evenly: the interval must allow for unseen errors of the top weight.
+    """
     focus = _MOST_FOCUS * count / (count + _HALF_FOCUS)
-    chance = count * (focus * doubt / doubt.sum() + (1 - focus) / len(doubt))
-    while chance.max() > 1 + 1e-9:  # No example is drawn twice, so the others get the surplus.
-        full = chance >= 1
-        chance = np.where(full, 1, chance * (count - full.sum()) / max(chance[~full].sum(), 1e-9))
-    strata = int(np.clip(count // _DRAWS_A_STRATUM, 1, _MOST_STRATA))
-    drawn = np.arange(strata + 1) * count // strata
-    ends = np.searchsorted(np.cumsum(chance), drawn[1:-1] + 1e-6)
-    sizes = np.diff([0, *ends, len(doubt)])
-    return sizes, np.minimum(np.diff(drawn), sizes)
+    chances = count * (focus * doubt / doubt.sum() + (1 - focus) / len(doubt))
+    while chances.max() > 1 + 1e-9:  # No example is drawn twice, so the others get the surplus.
+        full = chances >= 1
+        scale = (count - full.sum()) / max(chances[~full].sum(), 1e-9)
+        chances = np.where(full, 1, chances * scale)
+    return chances
+
+
+def _cuts(chances: np.ndarray, image: np.ndarray) -> np.ndarray:
+    """Where to cut the sorted pile into strata of equal draws, but never between copies."""
+    count = round(chances.sum())
+    strata = np.clip(count // _DRAWS_A_STRATUM, 1, _MOST_STRATA)
+    starts = np.flatnonzero(np.diff(image)) + 1
+    before = np.cumsum(chances)[starts - 1]
+    nearest = np.unique(np.searchsorted(before, np.arange(1, strata) * count / strata - 1e-6))
+    return starts[nearest[nearest < len(starts)]]
 
 
 def checked_accuracy(sample: CheckSample, correct: ArrayLike) -> CheckedAccuracy:
-    hits = np.bincount(
-        sample.strata, np.asarray(correct) * sample.copies, len(sample.sizes)
-    ).astype(int)
-    return stratified_accuracy(sample.sizes, sample.draws, hits, sample.draws - hits)
+    """The accuracy of the whole pile from which `sample` was drawn.
 
-
-def stratified_accuracy(sizes, draws, right, wrong) -> CheckedAccuracy:
-    pile = sizes.sum()
-    value = float(sizes @ (right / draws) / pile)
-    return CheckedAccuracy(
-        value,
-        1 - _most(sizes, draws, draws - right) / pile,
-        _most(sizes, draws, draws - wrong) / pile,
+    Args:
+      sample: from `draw_checks`.
+      correct: whether each of its rows is predicted rightly, `[checks]`; NaN if it was skipped.
+        The estimate takes a skipped row to be like its stratum. The interval assumes nothing: its
+        lower end counts that row as wrong, and its upper end as right.
+    """
+    outcomes = as_numbers(correct, "correct").astype(float)
+    answered = as_correct(np.nan_to_num(outcomes), len(sample.rows)) | (outcomes == 0)
+    if not answered.any():
+        raise InputError("every check was skipped, so there is no accuracy to give")
+    sizes, draws = sample.sizes, sample.draws
+    right, wrong = (
+        np.bincount(sample.strata, sample.copies * (outcomes == outcome), len(sizes)).astype(int)
+        for outcome in (1, 0)
     )
+    seen, pile = right + wrong > 0, int(sizes.sum())
+    value = float(np.average(right[seen] / (right + wrong)[seen], weights=sizes[seen]))
+    low = (pile - _most(sizes, draws, draws - right)) / pile
+    high = _most(sizes, draws, draws - wrong) / pile
+    return CheckedAccuracy(value, min(low, value), max(high, value))
 
 
 def _most(sizes: np.ndarray, draws: np.ndarray, seen: np.ndarray) -> int:
     """The most examples of a kind that the pile can hold, given those `seen` in each stratum.
 
     A total is ruled out if, spread over the strata in the likeliest way, it would rarely give a
-    weighted count as low as this. With one stratum, that is the exact hypergeometric bound.
+    weighted count as low as this. With one stratum, that is an exact hypergeometric bound.
     """
     # The likelihood is log-concave, so each further example goes where it costs the least.
     gains = []
@@ -152,6 +166,8 @@ def _most(sizes: np.ndarray, draws: np.ndarray, seen: np.ndarray) -> int:
     weights = np.where(sizes > draws, sizes / draws, 0)  # A stratum that is all checked is certain.
     steps = np.rint(weights * _STEPS / max(weights.max(), 1)).astype(int)
     length = fft.next_fast_len(int(steps @ draws) + 1, real=True)
+    # Each further stratum costs a degree of freedom, as in a sample variance.
+    tail = special.ndtr(-_Z * np.sqrt(max(draws.sum() - 1, 1) / max((draws - 1).sum(), 1)))
     stratum = np.repeat(np.arange(len(sizes)), draws + 1)
     counts = np.concatenate([np.arange(drawn + 1) for drawn in draws])
     place = stratum * length + steps[stratum] * counts
@@ -162,7 +178,7 @@ def _most(sizes: np.ndarray, draws: np.ndarray, seen: np.ndarray) -> int:
         ways = _log_ways(held, counts) + _log_ways(size - held, drawn - counts)
         chances = np.bincount(place, np.exp(ways - _log_ways(size, drawn)), len(sizes) * length)
         of_sum = fft.irfft(fft.rfft(chances.reshape(-1, length)).prod(axis=0), length)
-        return bool(of_sum[: steps @ seen + 1].sum() < _TAIL)
+        return bool(of_sum[: steps @ seen + 1].sum() < tail)
 
     return int(seen.sum()) + bisect.bisect(range(len(goes_to) + 1), False, key=is_ruled_out) - 1
 

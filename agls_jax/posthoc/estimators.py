@@ -81,7 +81,8 @@ def shift_warning(
     return (
         f"the members agree on {target_agreement:.1%} of these examples, against "
         f"{source_agreement:.1%} of the reference: the data has probably shifted, so estimated "
-        "accuracy may be far too high, and thresholds and calibrators may not hold"
+        "accuracy may be far too high, and thresholds and calibrators may not hold. To measure it, "
+        "label the sample that 'agls suggest --purpose=check' draws"
     )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from agls_jax.errors import InputError
+from agls_jax.files.label_lists import NO_CLASS
 from agls_jax.files.table_layout import name_key, to_number
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.predictions.known_names import quoted
@@ -142,6 +143,8 @@ def _problem(
     text: str, numbers: list[float | None], class_names: list[str] | None, count: int | None
 ) -> str:
     number = to_class_number(text)
+    if text == NO_CLASS:
+        return f"only a list of purpose=check can count {NO_CLASS}: leave this label blank"
     if class_names and (number is None or class_names[0].isdigit()):
         return f"{text!r} is not one of the classes {quoted(class_names)}"
     if number is None:

@@ -28,6 +28,7 @@ Array = StoredArray | np.ndarray
 Arrays = Mapping[str, Array]
 
 _NAMES = (*CLASS_NAMES, *known_names.MEMBER_NAMES, *known_names.ID_ARRAYS, *known_names.ROW_NUMBERS)
+_FROM_PREDICT = {"foreign": np.bool_, "digests": np.uint64}
 _LABEL_WORDS = frozenset({"labels", "label", "targets", "target", "y", "true", "truth", "gt"})
 _SCORE_WORDS = frozenset((*SCORES, "predictions", "preds", "pred"))
 
@@ -39,6 +40,10 @@ def predictions(path: Path, arrays: Arrays, wanted: Wanted) -> RawPredictions:
         file.agreement_flaw = str(_load(flaw))
     arrays = {name: array for name, array in arrays.items() if array.shape or len(arrays) == 1}
     free = _read_slices(file, arrays, wanted.by)
+    for key, dtype in _FROM_PREDICT.items():
+        if key in arrays and arrays[key].dtype == dtype:
+            free.pop(key, None)
+            file.foreign = _load(arrays[key]) if key == "foreign" else file.foreign
     main = _chosen(path, arrays, wanted.scores) if wanted.scores else _find_scores(path, free)
     rest = {name: array for name, array in free.items() if name != main}
     file.title = "" if list(free) == ["arr_0"] else main

@@ -9,7 +9,14 @@ import numpy as np
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
 from agls_jax.files.table_layout import name_key, to_number
-from agls_jax.predictions import known_names, layouts, leftovers, slice_columns
+from agls_jax.predictions import (
+    known_names,
+    layouts,
+    leftovers,
+    own_columns,
+    slice_columns,
+    suggested_lists,
+)
 from agls_jax.predictions.class_indices import as_numbers
 from agls_jax.predictions.columns import Columns
 from agls_jax.predictions.known_names import quoted
@@ -46,6 +53,7 @@ def predictions(table: DataTable, wanted: Wanted) -> RawPredictions:
         columns.choose("scores", scores_key)
     if wanted.labels:
         columns.choose("labels", wanted.labels)
+    file.foreign = own_columns.take_foreign(columns)
     layouts.assign_roles(columns)
     read_scores(columns, file)
     if scores_key and file.class_names:
@@ -58,6 +66,7 @@ def predictions(table: DataTable, wanted: Wanted) -> RawPredictions:
         file.correct = _read_labels(columns, group, ids=None)
     _read_slices(columns, file)
     _review_unused(columns, file)
+    own_columns.drop_unreadable(columns, file)
     return file
 
 
@@ -73,7 +82,9 @@ def labels(table: DataTable, wanted: Wanted) -> RawLabels:
         columns.assign("labels", group)
         file = _read_labels(columns, group, columns.ids)
         _read_slices(columns, file)
-        file.sliceable = slice_columns.offered(_unused_samples(columns))
+        file.are_ranked = suggested_lists.are_suspects(table)
+        if not file.are_ranked:
+            file.sliceable = slice_columns.offered(_unused_samples(columns))
         return file
     held = quoted(columns.titles(range(table.width)))
     raise InputError(f"{table.path} has the columns {held}: name the labels with --labels-key")

@@ -149,7 +149,7 @@ def _align_rows(file: RawPredictions, first: RawPredictions) -> np.ndarray | sli
     for name in ("scores", "predicted", "confidence"):
         if getattr(file, name) is not None:
             setattr(file, name, getattr(file, name)[:, rows])
-    for name in ("final_probs", "final_confidence"):
+    for name in ("final_probs", "final_confidence", "foreign"):
         if getattr(file, name) is not None:
             setattr(file, name, getattr(file, name)[rows])
     file.slices = {name: values[rows] for name, values in file.slices.items()}

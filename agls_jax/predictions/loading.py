@@ -4,15 +4,26 @@ import dataclasses
 import zipfile
 from pathlib import Path
 
+import numpy as np
+
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
+from agls_jax.files.label_lists import PURPOSE
 from agls_jax.files.numpy_files import open_npy, open_npz
 from agls_jax.files.table_layout import name_key
 from agls_jax.files.tables import read_table
-from agls_jax.predictions import class_indices, from_arrays, from_table, score_checks, shapes
+from agls_jax.predictions import (
+    class_indices,
+    from_arrays,
+    from_table,
+    score_checks,
+    shapes,
+    suggested_lists,
+)
 from agls_jax.predictions.in_memory import InMemory, open_memory, pandas_index
 from agls_jax.predictions.known_names import HeaderNames
 from agls_jax.predictions.raw import RawFile, RawLabels, RawPredictions, Wanted
+from agls_jax.predictions.suggested_lists import CheckList
 from agls_jax.predictions.torch_files import HOW_TO_SAVE, open_pt
 
 Source = str | Path | InMemory
@@ -29,6 +40,8 @@ _OTHER_FORMATS = {
 def load(source: Source, wanted: Wanted, stated: str | None) -> RawPredictions:
     """Loads a file of predictions, gives it its labels, and decides its axes and its kind."""
     content = _open(source, wanted, is_labels=False)
+    if table := _as_table(source, content):
+        suggested_lists.refuse_as_predictions(table)
     if isinstance(content, DataTable):
         file = from_table.predictions(content, wanted)
         file.index = pandas_index(source)
@@ -41,9 +54,29 @@ def load(source: Source, wanted: Wanted, stated: str | None) -> RawPredictions:
 def load_labels(source: Source, wanted: Wanted) -> RawLabels:
     """Loads a file of labels."""
     content = _open(source, wanted, is_labels=True)
+    table = _as_table(source, content)
+    if table and (checks := suggested_lists.read(table, wanted.labels)):
+        return checks
     if isinstance(content, DataTable):
         return dataclasses.replace(from_table.labels(content, wanted), index=pandas_index(source))
     return from_arrays.labels(Path(str(source)), content, wanted)
+
+
+def _as_table(source: Source, content: DataTable | from_arrays.Arrays) -> DataTable | None:
+    """Arrays count too if they may be the columns of a list that `agls suggest` wrote."""
+    if isinstance(content, DataTable):
+        return content
+    purpose = content.get(PURPOSE)
+    if purpose is None or purpose.dtype.kind != "U" or len(purpose.shape) != 1:
+        return None
+    from agls_jax.files import arrow_tables  # Slow to import.
+
+    columns = (
+        (name, array if isinstance(array, np.ndarray) else array.load())
+        for name, array in content.items()
+        if array.shape == purpose.shape and array.dtype.kind in "biufU"
+    )
+    return arrow_tables.from_columns(Path(str(source)), columns)
 
 
 def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_arrays.Arrays:
@@ -83,7 +116,10 @@ def _open(source: Source, wanted: Wanted, is_labels: bool) -> DataTable | from_a
 
 
 def _prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) -> None:
-    if given:
+    if isinstance(given, CheckList):
+        file.note(f"the labels are the weighted sample {given.path.name}")
+        file.labels = None
+    elif given:
         own = f", not from its {file.labels.title}" if file.labels else ""
         file.note(f"the labels come from {given.path.name}{own}")
         file.labels = given
@@ -100,6 +136,8 @@ def _prepare(file: RawPredictions, given: RawLabels | None, stated: str | None) 
     shapes.arrange(file, rows, stated)
     score_checks.decide_kind(file, stated)
     _check_lengths(file, file.shape[1])
+    if file.foreign is not None and file.foreign.shape != file.shape[1:2]:
+        file.foreign = None
     if labels:
         _check_lengths(labels, len(labels.values))
 

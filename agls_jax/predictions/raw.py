@@ -58,6 +58,7 @@ class RawLabels(RawFile):
 
     values: np.ndarray = dataclasses.field(kw_only=True)
     categories: list[str] | None = None  # The classes that a categorical column declares.
+    are_ranked: bool = False  # They are a list of suspects, and so not in the examples' order.
 
 
 @dataclasses.dataclass
@@ -72,6 +73,7 @@ class RawPredictions(RawFile):
     final_probs: np.ndarray | None = None
     final_confidence: np.ndarray | None = None
     agreement_flaw: str = ""
+    foreign: np.ndarray | None = None
     labels: RawLabels | None = None
     correct: RawLabels | None = None  # Whether each prediction is correct, if there are no labels.
     columns: list[str] | None = None  # The headers of the score columns.

@@ -11,6 +11,7 @@ from scipy import special
 from agls_jax.errors import InputError, suggest
 from agls_jax.predictions import class_naming, joining, loading, outcomes, plausibility
 from agls_jax.predictions.raw import RawPredictions, Wanted, check_size
+from agls_jax.predictions.suggested_lists import CheckList
 
 Files = Sequence[loading.Source]
 
@@ -41,6 +42,8 @@ class Predictions:
     final_probs: np.ndarray | None = None  # [examples, classes], after the run's temperature.
     final_confidence: np.ndarray | None = None  # [examples]; it may come from a confidence head.
     agreement_flaw: str = ""  # As a clause, why the members' agreement says nothing of accuracy.
+    foreign: np.ndarray | None = None  # Booleans, [examples], as `agls predict` marks them.
+    checks: CheckList | None = None  # A weighted sample that was given in place of `labels`.
 
 
 class ReadOptions(TypedDict, total=False):
@@ -56,23 +59,30 @@ class ReadOptions(TypedDict, total=False):
 
 def read(paths: Files, **options: Unpack[ReadOptions]) -> Predictions:
     """Reads files or values in memory, of one member or several each, as one ensemble."""
-    files = _load(paths, options, rivals=False)
+    files, checks = _load(paths, options, rivals=False)
     shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or not (_have_ids(files) or all(file.labels for file in files)):
         plausibility.check_related(files)
-    return _ensemble(files, shared)
+    return dataclasses.replace(_ensemble(files, shared), checks=checks)
 
 
 def read_rivals(paths: Files, **options: Unpack[ReadOptions]) -> list[Predictions]:
     """Reads each file as a model of its own, with rows and classes aligned."""
-    files = _load(paths, options, rivals=True)
+    files, checks = _load(paths, options, rivals=True)
+    if checks:
+        raise InputError(
+            f"{checks.path} is a weighted sample, which would bias a comparison: audit each model "
+            "alone with it, for its accuracy on the pile"
+        )
     shared = joining.align(files, options.get("by", ()))
     if shared.labels is None or (files[0].kind == "outcomes" and not _have_ids(files)):
         plausibility.check_related(files)
     return [_ensemble([file], shared) for file in files]
 
 
-def _load(paths: Files, options: ReadOptions, rivals: bool) -> list[RawPredictions]:
+def _load(
+    paths: Files, options: ReadOptions, rivals: bool
+) -> tuple[list[RawPredictions], CheckList | None]:
     labels, scores = options.get("labels", ()), options.get("scores")
     if not paths:
         raise InputError("name at least one file of predictions")
@@ -85,6 +95,9 @@ def _load(paths: Files, options: ReadOptions, rivals: bool) -> list[RawPredictio
         raise InputError(f"scores cannot be '{scores}': {suggest(scores or '', _SCORES)}")
     wanted = Wanted(options.get("scores_key"), options.get("labels_key"), options.get("by", ()))
     given = [loading.load_labels(source, wanted._replace(scores=None)) for source in labels]
+    checks = next((each for each in given if isinstance(each, CheckList)), None)
+    if checks and len(given) > 1:
+        raise InputError(f"{checks.path} is a weighted sample: give it alone as --labels, once")
     files = []
     for i, source in enumerate(paths):
         if given:
@@ -97,7 +110,7 @@ def _load(paths: Files, options: ReadOptions, rivals: bool) -> list[RawPredictio
             files[i].labels = None
     outcomes.check_alone(files, rivals)
     _name_members(files)
-    return files
+    return files, checks
 
 
 def _have_ids(files: list[RawPredictions]) -> bool:
@@ -123,6 +136,7 @@ def _ensemble(files: list[RawPredictions], shared: joining.Shared) -> Prediction
         final_probs=alone.final_probs if alone else None,
         final_confidence=alone.final_confidence if alone else None,
         agreement_flaw=alone.agreement_flaw if alone else "",
+        foreign=alone.foreign if alone else None,
         **shared._replace(notes=(*notes, *shared.notes))._asdict(),
     )
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from agls_jax.errors import InputError
+from agls_jax.predictions.path_matching import row_numbers
 from agls_jax.predictions.raw import RawFile, RawLabels, RawPredictions, counts_up
 
 
@@ -12,6 +13,8 @@ def label_rows(labels: RawLabels, file: RawPredictions) -> np.ndarray:
     """Returns the row of `labels` for each row of `file`, or -1: by id, or else in order."""
     if file.ids is not None and labels.ids is not None and not _share_index(file, labels):
         return positions(labels, file)
+    if labels.are_ranked:
+        return _by_row_number(labels, file)
     if len(labels.values) != file.shape[1]:
         raise InputError(
             f"{file.path} has {file.shape[1]:,} examples (shape {file.shape}) but {labels.path} "
@@ -19,6 +22,19 @@ def label_rows(labels: RawLabels, file: RawPredictions) -> np.ndarray:
         )
     check_indexes(file.path, file.index, labels.path, labels.index)
     return np.arange(file.shape[1])
+
+
+def _by_row_number(labels: RawLabels, file: RawPredictions) -> np.ndarray:
+    """For a list of suspects, which names examples that have no ids as FILE[17]."""
+    numbers = row_numbers([""] if labels.ids is None else labels.ids.tolist())
+    if numbers.min() < 0 or numbers.max() >= file.shape[1] or np.bincount(numbers).max() > 1:
+        raise InputError(
+            f"{labels.path} is sorted by suspicion, and {file.path} has no ids by which to find "
+            "its rows: give the predictions that the list was made from"
+        )
+    rows = np.full(file.shape[1], -1)
+    rows[numbers] = np.arange(len(numbers))
+    return rows
 
 
 def _share_index(first: RawFile, second: RawFile) -> bool:

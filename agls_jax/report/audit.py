@@ -26,6 +26,8 @@ def tiles(result: Result) -> list[Tile]:
             ends = " to ".join(map(percent, intervals.get(name, ())))
             if name == "accuracy" and result["missing_labels"]:
                 ends += f", of {tables.labelled_part(result)}"
+            if name == "accuracy" and result.get("checks"):
+                ends += f", from {count(result['checks']['answered'], 'check')}"
             found.append(Tile(label, percent(figures[name]), ends))
     if figures["mean_confidence"] is not None:
         found.append(Tile("Mean confidence", percent(figures["mean_confidence"])))

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from agls_jax.auditing.intervals import LIMITS
-from agls_jax.auditing.verdict import Result, sentence
+from agls_jax.auditing.verdict import Result, has_fair_labels, sentence
 from agls_jax.report.glossary import MEANINGS
 from agls_jax.report.page import MISSING, Table, number, percent, span
 
@@ -47,6 +47,8 @@ def metrics(result: Result) -> list[Table]:
         note += f" {sentence(LIMITS)}"
     if result["missing_labels"]:
         note += f" Labelled figures rest on {labelled_part(result)}."
+    if result.get("checks"):
+        note += " Accuracy is estimated from the weighted checks. The rest are of all examples."
     if facts := result["calibration"]:
         note += f" ECE has {facts['bins']} bins, and a noise floor of {facts['noise_floor']:.4f}."
     return [Table(["metric", "value", "95% interval", "meaning"], rows, note=note)] if rows else []
@@ -127,7 +129,7 @@ def members(result: Result) -> list[Table]:
 def classes(result: Result) -> list[Table]:
     if not (found := result["classes"]):
         return []
-    if not result["input"]["labelled"]:
+    if not has_fair_labels(result):
         found = sorted(found, key=lambda row: -row["predicted"])[:MAX_CLASS_ROWS]
         rows = [[r["class"], f"{r['predicted']:,}", number(r["confidence"], 3)] for r in found]
         return [Table(["class", "predicted", "confidence"], rows)]

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from agls_jax.auditing.verdict import Result
+from agls_jax.auditing.verdict import Result, has_fair_labels
 from agls_jax.report.drawing import BLUE, GUIDE, ORANGE, RED, legend, shorten
 from agls_jax.report.page import MISSING, Plot, Section, Table, number, span
 
@@ -79,7 +79,9 @@ def section(result: Result) -> Section:
     if not (rows := _worst_first(result["slices"], "accuracy", "lags")):
         return Section(_TITLE)
     note = "Without labels, low confidence or agreement shows where to look first."
-    if result["input"]["labelled"]:
+    if result.get("checks"):
+        note = "Checks give no slice's accuracy. Low confidence or agreement shows where to look."
+    if has_fair_labels(result):
         note = "Marked slices lag behind the rest by more than chance explains."
         if result["calibration"]:
             note += " The gap is confidence less accuracy."
