@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 import PIL
 
-from agls_jax.datasets import decoding, pixels
+from agls_jax.datasets import decoding, pixels, thumbnails
 from agls_jax.datasets.cache import Decoded
 from agls_jax.datasets.dataset import BackboneSpec, Split, Unreadable
 from agls_jax.datasets.feature_cache import FeatureCache, key
@@ -173,13 +173,12 @@ class _Work:
         paths = () if split.paths is None else split.paths
         unreadable = [Unreadable(paths[row], self._failures[start + row]) for row in failed]
         features, digests = self._features[start:stop], self._digests[start:stop]
-        originals = np.fromiter(self._images[start:stop], object, len(split))
         whole = dataclasses.replace(
             split,
             array=features,
             rows=np.arange(len(split)),
             image_digests=digests,
-            originals=originals,
+            originals=thumbnails.originals(split),
         )
         brightest = int(self._brightest[start:stop].max(initial=0))
         return Embedded(whole.take(np.delete(whole.rows, failed)), unreadable, brightest)

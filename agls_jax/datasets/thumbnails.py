@@ -23,14 +23,19 @@ def of(split: Split, rows: Rows, side: int) -> list[bytes | None]:
     None stands for a vector that came with no image, or a file that can no longer be read.
     """
     chosen = split.take(rows)
-    if chosen.originals is not None:
-        images = list(chosen.originals)
-    elif chosen.holds_vectors:
+    if chosen.originals is None and chosen.holds_vectors:
         return [None] * len(chosen)
-    else:
-        images = [chosen.array[row] for row in chosen.rows]
+    images = list(originals(chosen))
     results = decoding.in_parallel(functools.partial(_jpeg, side=side), images, "", silent)
     return [result if isinstance(result, bytes) else None for result in results]
+
+
+def originals(split: Split) -> np.ndarray:
+    """A split's `originals`, or else its own images as such, with no pixel copied."""
+    if split.originals is not None:
+        return split.originals
+    array = np.asarray(split.array)
+    return np.fromiter((array[row] for row in split.rows), object, len(split))
 
 
 def side_within(size: float) -> int:
@@ -43,7 +48,7 @@ def _jpeg(original: ImageFile | np.ndarray, side: int) -> bytes:
     for quality in _QUALITIES:
         stream = io.BytesIO()
         colours = "4:4:4" if quality == _QUALITIES[0] else "4:2:0"
-        image.save(stream, "JPEG", quality=quality, subsampling=colours, optimize=True)
+        image.save(stream, "JPEG", quality=quality, subsampling=colours)
         if stream.tell() <= _HEADER_BYTES + _BYTES_PER_PIXEL * side**2:
             break
     return stream.getvalue()

@@ -20,7 +20,7 @@ _Record = dict[str, Any]
 
 
 def sections(run: SavedRun) -> list[Section]:
-    """None for a run that is unfinished, is older, or had no images to show."""
+    """There are none for a run that is unfinished, is older, or had no images to show."""
     path = run.folder.gallery
     if not (run.summary and path.exists()):
         return []
@@ -45,7 +45,8 @@ def _suspects(groups: list[_Record]) -> Section:
     text = (
         f"For {group['count']:,} of {count(group['of'], 'labelled image')}, another class is at "
         "least twice as likely as the label, to members that did not learn from the image. The "
-        "likeliest wrong come first, here and in suspects.csv, which lists them all."
+        "likeliest wrong come first, here and in suspects.csv, which lists them all. A "
+        "percentage is the label's probability."
     )
     pictures = [_picture(each, *_verdict(each)) for each in group["examples"]]
     return Section("Suspect labels", [text], galleries=[Gallery(pictures, note=_SHARING)])

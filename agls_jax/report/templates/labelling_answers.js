@@ -28,9 +28,9 @@ function remember() {
 function setLabel(row, label) {
   const { labels, added } = answers;
   labels[row] = label;
-  if (label && label !== list.noClass && !classes().includes(label)) added.push(label);
   // A mistyped class goes once it is corrected, unless that would change another class's key.
   while (added.length && !labels.includes(added.at(-1))) added.pop();
+  if (label && label !== list.noClass && !classes().includes(label)) added.push(label);
   answers.saved = false;
   remember();
 }
