@@ -3,21 +3,25 @@
 import argparse
 import contextlib
 import importlib.util
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from agls_jax.auditing.verdict import threshold_text
 from agls_jax.commands.display import Display
 from agls_jax.config import user_code
+from agls_jax.datasets.embedder import Embedder
 from agls_jax.errors import InputError
 from agls_jax.files.writing import atomic
 from agls_jax.inference import extractors
 from agls_jax.inference.model import Model
 from agls_jax.networks.architecture import USER_MODULE, InputSpec
+from agls_jax.networks.backbones import Backbone
 from agls_jax.networks.network import count_members
 from agls_jax.runs import model_files
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.runtime import devices
+from agls_jax.wording import dimensions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,7 +62,7 @@ def run(args: argparse.Namespace) -> int:
         batches = check.samples(spec)
         outputs, expected = check.run(temporary, batches), check.predict(model, spec, batches)
         check.require_match(outputs, expected)
-    print(f"Wrote {out} ({size / 1e6:,.1f} MB).")
+    print(f"Wrote {out} ({size / 1e6:,.2f} MB).")
     print(f"Input: {ports[0]}.{_sizing(spec)}")
     print(*(f"Output: {port}." for port in ports[1:]), sep="\n")
     print(_abstention(stored, "confidence" if ports[2:] else "the largest probability"))
@@ -75,19 +79,19 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _backbone(embedder: Any) -> Any:
-    return embedder and embedder.extractor.embed.args[0]
+def _backbone(embedder: Embedder | None) -> Backbone | None:
+    """The one that `extractors` has read, checked and bound to `embed`."""
+    return None if embedder is None else cast(partial, embedder.extractor.embed).args[0]
 
 
 def _sizing(spec: InputSpec) -> str:
     if spec.kind != "images":
         return ""
-    height, width, _ = spec.shape
-    how = "Crop the centre of" if spec.resize == "crop" else "Stretch"
-    which = "larger images" if spec.backbone else "other images"
-    text = f" {how} {which} and resize" if spec.resize == "crop" else f" {how} {which}"
-    text += f" to {height}x{width} (Pillow's bicubic)"
-    text += "; the model enlarges smaller ones." if spec.backbone else "."
+    how = "cropped at the centre and resized" if spec.resize == "crop" else "stretched"
+    how += f" to {dimensions(spec.shape[:2])}"
+    text = f" Other images must be {how}, with Pillow's bicubic filter."
+    if spec.backbone:
+        text = f" They are {how}; to match 'agls predict' exactly, let Pillow reduce large ones."
     if spec.array_white != 255:
         text += f" Scale arrays like the run's from 0-{spec.array_white:g} to 0-255, and round."
     return text

@@ -24,16 +24,16 @@ _PATCH_SIDES = (1, 3, 9, 27, 81)
 
 
 def samples(spec: InputSpec) -> list[np.ndarray]:
-    """Batches of noise about the train set's mean, whose spread falls from the train set's to none.
+    """Batches of noise about the train set's mean, from the train set's spread down to little.
 
     Models are seldom sure of the fainter ones. A backbone also gets images that need enlarging.
     """
-    rng, batches = np.random.default_rng(0), []
-    for contrast in np.split(_CONTRASTS, np.cumsum(BATCH_SIZES)[:-1]):
-        shape = spec.shape
-        if spec.backbone and len(contrast) == BATCH_SIZES[1]:
-            side = max(shape[0] // 3, 5)
-            shape = (min(side, shape[0]), min(side + (spec.resize == "stretch"), shape[0]), 3)
+    rng, batches, side = np.random.default_rng(0), [], spec.shape[0]
+    shapes = [spec.shape] * len(BATCH_SIZES)
+    if spec.backbone:
+        shapes[1] = (side // 3 + 1, side // 3 + 2, 3)
+    contrasts = np.split(_CONTRASTS, np.cumsum(BATCH_SIZES)[:-1])
+    for shape, contrast in zip(shapes, contrasts, strict=True):
         noise = np.stack([each * _noise(rng, shape) for each in contrast])
         values = spec.scale * (noise * spec.std + spec.mean)
         batches.append(

@@ -11,18 +11,8 @@ import numpy as np
 import onnx
 
 from agls_jax.errors import InputError
-from agls_jax.exporting.graph import (
-    BATCH,
-    INPUT,
-    Node,
-    Port,
-    Value,
-    cast,
-    ints,
-    sizes,
-    to_model,
-    transpose,
-)
+from agls_jax.exporting.graph import BATCH, INPUT, Port, Value, to_model
+from agls_jax.exporting.resizing import to_side
 from agls_jax.exporting.translation import translate
 from agls_jax.networks import user_module
 from agls_jax.networks.architecture import InputSpec
@@ -81,13 +71,7 @@ def _require_room(weights: Any) -> None:
 
 
 def _features(backbone: Backbone, spec: InputSpec) -> Value:
-    """Enlarges the images as `vit.resize_bicubic` does, and passes them through the backbone."""
     side = spec.shape[0]
-    planes = transpose(cast(INPUT, np.float32), (0, 3, 1, 2))
-    size = sizes((BATCH, 3, side, side))
-    planes = Node("Resize", planes, None, None, size, mode="cubic", cubic_coeff_a=-0.75)
-    # This tells runtimes the size, which they need to choose their layout.
-    planes = Node("Reshape", planes, ints((-1, 3, side, side)))
 
     def features(variables: Any, pixels: jax.Array) -> jax.Array:
         return backbone.features(variables, spec.normalise(pixels.clip(0, 255)))
@@ -96,7 +80,7 @@ def _features(backbone: Backbone, spec: InputSpec) -> Value:
     program = jax.make_jaxpr(features)(
         variables, jax.ShapeDtypeStruct((BATCH, *spec.shape), np.float32)
     )
-    return translate(program, *jax.tree.leaves(variables), transpose(planes, (0, 2, 3, 1)))[0]
+    return translate(program, *jax.tree.leaves(variables), to_side(INPUT, side, spec.resize))[0]
 
 
 def _answers(stored: StoredModel, module: Any, inputs: Value) -> list[Value]:
@@ -132,5 +116,5 @@ def _metadata(stored: StoredModel, spec: InputSpec) -> dict[str, Any]:
     }
     if spec.kind == "images":
         described |= dict(zip(("height", "width", "channels"), spec.shape, strict=True))
-        described |= {"resize": spec.resize, "enlarges": spec.backbone is not None}
+        described |= {"resize": spec.resize, "any_size": spec.backbone is not None}
     return described

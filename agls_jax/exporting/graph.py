@@ -79,15 +79,24 @@ def reshape(x: Value, old: Sequence[int], new: Sequence[int]) -> Value:
         return x
     if not isinstance(x, Node):
         return np.reshape(x, new)
-    return Node("Reshape", x, ints(size if size % BATCH else -1 for size in new))
+    source = x.inputs[0] if x.operator == "Reshape" else x
+    return Node("Reshape", source, ints(size if size % BATCH else -1 for size in new))
 
 
-def transpose(x: Value, axes: Sequence[int]) -> Value:
+def transpose(x: Value, axes: Any) -> Value:
     if list(axes) == sorted(axes):
         return x
     if not isinstance(x, Node):
         return np.transpose(x, axes)
     return Node("Transpose", x, perm=[int(axis) for axis in axes])
+
+
+def rearrange(x: Value, old: Sequence[int], axes: Sequence[int], new: Sequence[int]) -> Value:
+    """Transposes and then reshapes, without the axes of size 1, which slow onnxruntime down."""
+    kept = [axis for axis in axes if old[axis] != 1]
+    x = reshape(x, old, [old[axis] for axis in sorted(kept)])
+    x = transpose(x, [sorted(kept).index(axis) for axis in kept])
+    return reshape(x, [old[axis] for axis in kept], new)
 
 
 def to_model(source: Port, outputs: Mapping[Port, Value]) -> onnx.ModelProto:

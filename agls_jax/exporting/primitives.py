@@ -8,7 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.exporting.graph import Node, Unsupported, Value, cast, ints, reshape, sizes, transpose
+from agls_jax.exporting.graph import (
+    Node,
+    Unsupported,
+    Value,
+    cast,
+    ints,
+    rearrange,
+    reshape,
+    sizes,
+    transpose,
+)
 
 Rule = Callable[..., Value]
 
@@ -65,8 +75,10 @@ def _select(equation: Any, which: Value, *cases: Value) -> Value:
     return Node("Where", which, cases[1], cases[0])
 
 
-def _reshape(equation: Any, x: Value) -> Value:
-    return reshape(transpose(x, equation.params.get("dimensions") or ()), *_shapes(equation))
+def _rearrange(equation: Any, x: Value) -> Value:
+    old, new = _shapes(equation)
+    axes = equation.params.get("permutation") or equation.params.get("dimensions")
+    return reshape(x, old, new) if axes is None else rearrange(x, old, axes, new)
 
 
 def _broadcast(equation: Any, x: Value) -> Value:
@@ -124,10 +136,9 @@ def _dot(equation: Any, x: Value, y: Value) -> Value:
     x_shape, y_shape, shape = _shapes(equation)
 
     def matrices(value: Value, old: Any, batch: Any, first: Any, last: Any) -> tuple[Value, Any]:
-        axes = [*batch, *first, *last]
         groups = [*([axis] for axis in batch), first, last]
         new = [math.prod(old[axis] for axis in group) for group in groups]
-        return reshape(transpose(value, axes), [old[axis] for axis in axes], new), new
+        return rearrange(value, old, [*batch, *first, *last], new), new
 
     rows = [axis for axis in range(len(x_shape)) if axis not in (*x_batch, *x_summed)]
     columns = [axis for axis in range(len(y_shape)) if axis not in (*y_batch, *y_summed)]
@@ -151,7 +162,7 @@ def _convolve(equation: Any, x: Value, kernel: Value) -> Value:
         dilations=params["rhs_dilation"],
         group=params["feature_group_count"],
     )
-    return transpose(result, np.argsort(out_axes).tolist())
+    return transpose(result, np.argsort(out_axes))
 
 
 def _pool(operator: str, equation: Any, x: Value, **attributes: Any) -> Value:
@@ -165,7 +176,7 @@ def _pool(operator: str, equation: Any, x: Value, **attributes: Any) -> Value:
     axes = [0, len(window) - 1, *range(len(window))[spatial]]
     attributes |= {"kernel_shape": window[spatial], "strides": strides[spatial]}
     result = Node(operator, transpose(x, axes), pads=_edges(padding[spatial]), **attributes)
-    return transpose(result, np.argsort(axes).tolist())
+    return transpose(result, np.argsort(axes))
 
 
 def _sum_pool(equation: Any, x: Value) -> Value:
@@ -199,9 +210,9 @@ RULES: dict[str, Rule] = {
     "reduce_max": _reduce("ReduceMax"),
     "reduce_min": _reduce("ReduceMin"),
     "argmax": _index_of("ArgMax"),
-    "reshape": _reshape,
+    "reshape": _rearrange,
     "squeeze": lambda e, x: reshape(x, *_shapes(e)),
-    "transpose": lambda e, x: transpose(x, e.params["permutation"]),
+    "transpose": _rearrange,
     "broadcast_in_dim": _broadcast,
     "tile": lambda e, x: Node("Tile", x, sizes(e.params["reps"])),
     "iota": _iota,
