@@ -94,11 +94,11 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="*", type=Path)
     parser.add_argument("--counts", nargs="+", type=positive, default=[30, 100, 300])
-    parser.add_argument("--draws", type=positive, default=400)
+    parser.add_argument("--draws", type=positive, default=200)
     args = parser.parse_args(argv)
     rows = _file_rows(args.files, args.counts, args.draws)
     for row in rows if args.files else _synthetic_rows(args.draws):
-        print(table_row(row), flush=True)
+        print(table_row(*row), flush=True)
 
 
 if __name__ == "__main__":

@@ -70,7 +70,8 @@ def add_to_audit(result: Result, sample: Sample, file: str) -> Judged | None:
         result["suspects"], result["left_out"]["suspects"] = None, str(reason)
         return None
     result["suspects"] = {"flagged": int(found.flagged.sum())}
-    result["verdict"].append(label_findings.suspects(result))
+    place = sum(each["topic"] != "columns" for each in result["verdict"])  # That hint stays last.
+    result["verdict"].insert(place, label_findings.suspects(result))
     rows = np.flatnonzero(sample.is_labelled)
     names = list(map(sample.class_name, range(sample.outputs.num_classes)))
     return Judged(file, sample.ids, rows, sample.labels[rows], found, names)

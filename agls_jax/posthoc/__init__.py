@@ -15,8 +15,10 @@ from agls_jax.posthoc.checks import checked_accuracy, draw_checks
 from agls_jax.posthoc.conformal import ConformalSets, fit_conformal
 from agls_jax.posthoc.estimators import agreement_on_the_line, atc, shift_warning
 from agls_jax.posthoc.fitted import Fitted, check_format
+from agls_jax.posthoc.foreign import foreign_inputs
 from agls_jax.posthoc.paired import accuracy_difference
 from agls_jax.posthoc.pnorm import PNormScore, fit_pnorm
+from agls_jax.posthoc.suggestions import suggest_labels
 from agls_jax.posthoc.suspects import suspect_labels
 
 __all__ = [
@@ -34,8 +36,10 @@ __all__ = [
     "fit_calibrator",
     "fit_conformal",
     "fit_pnorm",
+    "foreign_inputs",
     "from_dict",
     "shift_warning",
+    "suggest_labels",
     "suspect_labels",
 ]
 

@@ -19,7 +19,7 @@ _MOST_FOCUS, _HALF_FOCUS = (
     0.6,
     100,
 )  # The share of draws led by doubt, and the count that halves it.
-_Z = 2.06  # Over 1.96, as the tail is found at estimated counts. 2.0 covered barely 95%.
+_EXACT_Z, _Z = 1.96, 2.06  # With several strata the tail is estimated, and 2.0 covered barely 95%.
 _STEPS = 32  # The largest weight, on the grid on which weighted counts are summed.
 
 
@@ -167,7 +167,8 @@ def _most(sizes: np.ndarray, draws: np.ndarray, seen: np.ndarray) -> int:
     steps = np.rint(weights * _STEPS / max(weights.max(), 1)).astype(int)
     length = fft.next_fast_len(int(steps @ draws) + 1, real=True)
     # Each further stratum costs a degree of freedom, as in a sample variance.
-    tail = special.ndtr(-_Z * np.sqrt(max(draws.sum() - 1, 1) / max((draws - 1).sum(), 1)))
+    z = _Z * np.sqrt((draws.sum() - 1) / max((draws - 1).sum(), 1))
+    tail = special.ndtr(-z if len(sizes) > 1 else -_EXACT_Z)
     stratum = np.repeat(np.arange(len(sizes)), draws + 1)
     counts = np.concatenate([np.arange(drawn + 1) for drawn in draws])
     place = stratum * length + steps[stratum] * counts

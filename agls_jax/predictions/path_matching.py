@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 _ROW_OF_ARRAY = re.compile(r".*\[(\d{1,12})\]")
+_PART = re.compile(r"(?<=\.npz):\w+(?=\[\d+\]$)")  # A run names it, and `predict` may not.
 
 
 def row_numbers(paths: Sequence[str]) -> np.ndarray:
@@ -29,6 +30,8 @@ def find(paths: Sequence[str], ids: Sequence[str]) -> np.ndarray:
 def _best(path: str, rows: dict[str, int]) -> int:
     if path in rows:
         return rows[path]
+    if part := _PART.findall(path):
+        rows = {each: row for each, row in rows.items() if _PART.findall(each) in ([], part)}
     whole, end = os.path.realpath(_plain(path)), _end(path)
     same = [row for each, row in rows.items() if os.path.realpath(_plain(each)) == whole]
     same = same or [
@@ -38,7 +41,7 @@ def _best(path: str, rows: dict[str, int]) -> int:
 
 
 def _plain(path: str) -> str:
-    return unicodedata.normalize("NFC", path.strip()).replace("\\", "/")
+    return _PART.sub("", unicodedata.normalize("NFC", path.strip())).replace("\\", "/")
 
 
 def _name(path: str) -> str:

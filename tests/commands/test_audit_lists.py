@@ -119,6 +119,16 @@ def test_rows_of_an_array_are_found_by_their_numbers():
         audit(rows, LOGITS[:, :399], class_names=NAMES)
 
 
+def test_a_row_of_a_data_set_need_not_name_its_part():
+    plain, test, train = (
+        np.array([f"d.npz{part}[{i}]" for i in range(400)]) for part in ("", ":test", ":train")
+    )
+    np.savez("run.npz", logits=LOGITS, paths=test, class_names=NAMES)
+    assert accuracy(audit(filled(paths=plain), "run.npz")) == EXPECTED
+    with pytest.raises(InputError, match="another pile"):
+        audit(filled(paths=train), "run.npz")
+
+
 def test_an_example_of_no_class_is_an_error():
     rows = [row | {"label": "(None)"} if row["stratum"] == 0 else row for row in filled()]
     result = audit(rows, "p.npz")

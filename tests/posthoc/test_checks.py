@@ -36,7 +36,7 @@ def test_an_informative_confidence_narrows_the_interval():
 def test_one_stratum_gives_the_hypergeometric_interval():
     sample = draw_checks(np.full(200, 0.9), 15)
     _, low, high = checked_accuracy(sample, np.arange(15) < 12)
-    held, tail = np.arange(201), special.ndtr(-2.06)
+    held, tail = np.arange(201), 0.025
     likely = np.minimum(
         stats.hypergeom.cdf(12, 200, held, 15), stats.hypergeom.sf(11, 200, held, 15)
     )
