@@ -93,10 +93,10 @@ def _answers(stored: StoredModel, module: Any, inputs: Value) -> list[Value]:
 
     def answers(members: list[Any], batch: jax.Array) -> Any:
         each = [forward(variables, batch) for variables in members]
-        logits, confidence = jax.tree.map(lambda *arrays: jnp.stack(arrays), *each)
-        log_total = jax.nn.logsumexp(jax.nn.log_softmax(logits), axis=0)
+        stack = jax.tree.map(lambda *arrays: jnp.stack(arrays), *each)
+        log_total = jax.nn.logsumexp(jax.nn.log_softmax(stack.logits), axis=0)
         probabilities = jax.nn.softmax(log_total / stored.temperature)
-        return probabilities, None if confidence is None else confidence.mean(0)
+        return probabilities, None if stack.confidence is None else stack.confidence.mean(0)
 
     members = [
         jax.tree.map(operator.itemgetter(member), stored.variables)

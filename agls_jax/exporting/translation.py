@@ -24,7 +24,8 @@ def translate(program: Any, *arguments: Value) -> list[Value]:
     values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*consts, *arguments], strict=True))
 
     def read(atom: Any) -> Value:
-        return np.asarray(atom.val, atom.aval.dtype) if isinstance(atom, Literal) else values[atom]
+        dtype = atom.aval.dtype
+        return np.asarray(atom.val, dtype) if isinstance(atom, Literal) else values[atom]
 
     for equation in jaxpr.eqns:
         results = _apply(equation, *map(read, equation.invars))
