@@ -4,6 +4,7 @@ import collections
 import difflib
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 
 from agls_jax.datasets import list_columns
@@ -35,8 +36,7 @@ class Classes:
         first = {entry.label: entry for entry in reversed(table.entries)}
         labels = [label for label in first if key(label) != NO_CLASS]
         values = dict(zip(labels, list_columns.as_labels(labels), strict=True))
-        numbers = {label: value for label, value in values.items() if isinstance(value, int)}
-        found, earlier = self._by_number(table, numbers), len(self.names)
+        found, earlier = self._by_number(table, labels), len(self.names)
         by_key = collections.defaultdict(list)
         for index, name in enumerate(self.names):
             by_key[key(name)].append(index)
@@ -61,8 +61,10 @@ class Classes:
                 self.names.append(_as_name(label))
         return [found[entry.label] for entry in table.entries]
 
-    def _by_number(self, table: LabelTable, numbers: dict[str, int]) -> dict[str, int]:
-        """A table of numbers alone counts the source's classes, if those are words."""
+    def _by_number(self, table: LabelTable, labels: Sequence[str]) -> dict[str, int]:
+        """Whole numbers count the source's classes, if those are words."""
+        values = {label: list_columns.as_labels([label])[0] for label in labels}
+        numbers = {label: value for label, value in values.items() if isinstance(value, int)}
         names = self.names[: self._given]
         if not numbers or not names or any(isinstance(key(name), float) for name in self.names):
             return {}
@@ -107,7 +109,7 @@ def key(label: str) -> str | float:
     number = to_number(label)
     if number is not None and math.isfinite(number):
         return number
-    return " ".join(label.casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().replace("_", " ").split())
 
 
 def _as_name(label: str) -> str:

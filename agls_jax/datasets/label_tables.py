@@ -4,10 +4,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from agls_jax.datasets import list_columns, list_tables
+from agls_jax.datasets.image_files import has_image_suffix
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
 from agls_jax.files.label_lists import CHECK, LEARN, PURPOSE
+from agls_jax.files.table_layout import is_comment
+from agls_jax.files.tables import read_table
 from agls_jax.wording import some
 
 # Columns that mark a table as a model's: a list to label, suspects, or predictions.
@@ -37,6 +40,7 @@ def read(name: str) -> LabelTable:
     if not path.exists() or path.is_dir():
         raise InputError(f"data.labels: there is no file {name}. Give tables of path,label.")
     table = list_tables.read(path, Reading(), need_labels=True)
+    _require_header_on_top(table)
     paths, labels = map(table.column, _columns(table))
     from_a_model = bool(table.find(_FROM_A_MODEL))
     entries = [
@@ -59,6 +63,17 @@ def has_purpose(table: DataTable) -> list[bool]:
     columns = table.find([PURPOSE])
     cells = table.column(columns[0]) if columns else [""] * len(table)
     return [cell.lower() in (LEARN, CHECK) for cell in cells]
+
+
+def _require_header_on_top(table: DataTable) -> None:
+    """A spreadsheet may sort the header in among the rows; those above would pass for titles."""
+    if not table.skipped or not table.header:
+        return
+    rows = read_table(table.path)
+    for row, line in enumerate(rows.lines or ()):
+        names_example = (has_image_suffix(cell) or cell.endswith("]") for cell in rows.row(row))
+        if line in table.skipped and not is_comment(rows.row(row)) and any(names_example):
+            raise InputError(f"{rows.where(row)} is above the header: move the header to the top.")
 
 
 def _columns(table: DataTable) -> tuple[int, int]:

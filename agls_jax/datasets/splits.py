@@ -104,6 +104,8 @@ def divide(
         )
     elif not folds:
         notes.append("There is no test set, so accuracy and calibration cannot be measured.")
+        if dataset.train.was_chosen.any():
+            notes.append(f"Suggested {noun}s are never held out: label some at random too.")
 
     if unlabeled is None and config.transductive:
         if test is None:

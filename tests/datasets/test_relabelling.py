@@ -99,6 +99,7 @@ def test_a_table_that_changes_nothing_keeps_the_fingerprint():
         ("pile/6.png,dog\npile/7.png,\n", "utf-8"),
         ("file\tanimal\n6.png\tdog\n", "utf-8"),
         ("path,label\npile/6.png,1\n", "utf-8"),
+        ("My labels\nof Monday,\npath,label\npile/6.png,dog\npile/7.png,\n", "utf-8"),
     ],
 )
 def test_tables_as_they_are_saved(text, encoding):
@@ -139,6 +140,7 @@ def test_new_classes_are_noted_and_a_corrected_one_is_forgotten():
     [
         ("path,label\npile/6.png,cat\npile/7.png,dgo", "line 3: 'dgo' is no class; .* 'dog'"),
         ("path,label\npile/6.png,none", r"did you mean '\(none\)'"),
+        ("pile/6.png,cat\npath,label\npile/7.png,dog", "line 1 is above the header"),
         ("path,label\npile/6.png,2", "no class number 2"),
         ("path,label\npile/60.png,cat", "line 2: 'pile/60.png' is in neither"),
         ("path,label\nother/6.png,cat", "like pile/6.png"),
