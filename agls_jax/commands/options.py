@@ -51,6 +51,12 @@ def gather_overrides(argv: list[str]) -> list[str]:
     return gathered
 
 
+def flags(args: argparse.Namespace) -> list[str]:
+    """The words that give this config again."""
+    preset = [] if args.config is None else [f"--config={args.config}"]
+    return [*preset, *(_PREFIX + word for word in args.overrides)]
+
+
 def read(args: argparse.Namespace) -> Config:
     if args.config is None and not args.overrides:
         raise InputError("say what to run, as in 'agls --config=digits' (see 'agls --help')")

@@ -3,19 +3,29 @@
 from collections.abc import Iterator
 
 import numpy as np
+from scipy import stats
 
 from agls_jax.auditing.intervals import wilson
 from agls_jax.auditing.verdict import threshold_text
 from agls_jax.datasets.dataset import Split, first_of_each
 from agls_jax.inference.accuracy_estimate import AccuracyEstimate, Figure, estimate_accuracy
 from agls_jax.inference.prediction import Prediction
+from agls_jax.posthoc.foreign import FEWEST
+from agls_jax.report.labelling import rate_text
 from agls_jax.report.page import span
-from agls_jax.runs.model_files import Reference, StoredModel
+from agls_jax.runs.model_files import ForeignRule, Reference, StoredModel
+
+_SURELY, _MANY = 0.01, 0.05
 
 
 def describe(stored: StoredModel, answers: Prediction, inputs: Split) -> Iterator[str]:
-    """Estimates and intervals are of the distinct images that no member has learnt from."""
-    yield from _abstention(stored, answers)
+    """Estimates and intervals are of the distinct images that no member has learnt from.
+
+    Estimates also leave out foreign ones.
+    """
+    foreign = np.zeros(len(inputs), bool) if answers.foreign is None else answers.foreign
+    yield from _abstention(stored, answers, foreign)
+    yield from _foreign(stored.foreign, foreign)
     digests = inputs.digests()
     learnt = np.isin(digests, () if stored.train_digests is None else stored.train_digests)
     first = first_of_each(digests)
@@ -29,16 +39,18 @@ def describe(stored: StoredModel, answers: Prediction, inputs: Split) -> Iterato
     elif len(answers.logits) == 1:
         yield "With one member there is no agreement, and so no estimate of accuracy."
     else:
-        labels = None if inputs.labels is None else inputs.labels[fresh]
-        classes = answers.logits.argmax(axis=-1)[:, fresh], answers.labels[fresh]
+        kept = fresh & ~foreign
+        labels = None if inputs.labels is None else inputs.labels[kept]
+        classes = answers.logits.argmax(axis=-1)[:, kept], answers.labels[kept]
         estimate = estimate_accuracy(*classes, labels, stored.reference)
         yield from _estimate(estimate, stored.reference, nouns)
     if inputs.labels is not None and (known := inputs.labels >= 0).any():
         yield _accuracy(answers.labels == inputs.labels, known, known & fresh)
 
 
-def _abstention(stored: StoredModel, answers: Prediction) -> Iterator[str]:
-    check = f"Check {answers.abstain.sum():,} of them (abstain), where"
+def _abstention(stored: StoredModel, answers: Prediction, foreign: np.ndarray) -> Iterator[str]:
+    check = f"Check {answers.abstain.sum():,} of them (abstain), "
+    check += "which are foreign or where" if foreign.any() else "where"
     risk = f"at most {100 * stored.reference.risk:g}% errors"
     if stored.threshold is not None:
         yield (
@@ -52,6 +64,29 @@ def _abstention(stored: StoredModel, answers: Prediction) -> Iterator[str]:
         )
     elif len(answers.logits) > 1:
         yield f"{check} the members disagree; the run has no threshold for a stated risk."
+
+
+def _foreign(rule: ForeignRule | None, foreign: np.ndarray) -> Iterator[str]:
+    if rule is None:
+        yield (
+            "This model cannot mark foreign inputs: an earlier release stored it, or its run held "
+            f"out fewer than {FEWEST} labelled examples. Train again, in a new workdir, for that."
+        )
+        return
+    marked, size = int(foreign.sum()), len(foreign)
+    yield (
+        f"{marked:,} look{'s' * (marked == 1)} foreign (foreign), and no estimate of accuracy "
+        f"covers those. False alarms are about {rate_text(rule.rate)} of inputs like the labelled "
+        f"ones, which would be {round(rule.rate * size):,} here."
+    )
+    # The rate is itself an estimate, from the held-out examples.
+    rank = round(rule.rate * (rule.examples + 1))
+    chance = stats.betabinom.sf(marked - 1, size, rank, rule.examples + 1 - rank)
+    if chance < _SURELY and marked > _MANY * size:
+        yield (
+            "warning: so many foreign inputs suggest that the data has shifted, and then accuracy "
+            "is probably lower on the others too. 'agls suggest --purpose=check' measures it."
+        )
 
 
 def _measured_in_the_run(reference: Reference) -> Iterator[str]:

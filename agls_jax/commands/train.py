@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> int:
 
     # These import JAX, which --help and a misspelt key should not wait for.
     from agls_jax import tasks
-    from agls_jax.commands import tensorboard
+    from agls_jax.commands import next_steps, tensorboard
     from agls_jax.report import terminal_summary
     from agls_jax.runtime import devices, hosts
     from agls_jax.tasks import runner
@@ -51,9 +51,13 @@ def run(args: argparse.Namespace) -> int:
             for listener in listeners:
                 listener(event)
 
-        summary = runner.run(config, workdir, progress)
+        summary = runner.run(config, workdir, progress, flags=options.flags(args))
     if hosts.is_writer():
         print(terminal_summary.describe(summary, workdir, display.warnings))
+        if "table" not in summary and (
+            steps := next_steps.after_training(workdir, vars(config.data), summary)
+        ):
+            print(steps)
     return 0
 
 

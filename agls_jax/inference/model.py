@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from numpy.typing import ArrayLike
 
 from agls_jax.datasets import pixels, vectors
@@ -12,6 +13,7 @@ from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.pixel_scale import PixelScale, is_black_and_white
 from agls_jax.errors import InputError
+from agls_jax.inference.familiarity import Familiarity, features_of
 from agls_jax.inference.prediction import Prediction, interpret
 from agls_jax.inference.predictor import Predictor
 from agls_jax.networks import user_module
@@ -55,11 +57,15 @@ class Model:
           pixel_scale: the value of white. By default it is that of the train images, or else a
             guess, which is logged.
         """
-        stored = self._stored
         inputs = images if isinstance(images, Split) else self._prepare(images, pixel_scale)
-        outputs = self._predictor(stored.variables, inputs)
-        answers = interpret(outputs, stored.temperature, stored.least_confidence)
-        return dataclasses.replace(answers, agreement_flaw=stored.reference.agreement_flaw or "")
+        return answer(self._stored, self._predictor, inputs)
+
+    def features(self, inputs: Split) -> np.ndarray:
+        """The first member's, `[examples, features]`, for `agls suggest`."""
+        spec, outputs = self._stored.architecture.inputs, None
+        if spec.kind == "images":
+            outputs = self._predictor(self._stored.variables, inputs, features=True)
+        return features_of(spec, inputs, outputs)[0]
 
     def _prepare(self, given: ArrayLike, pixel_scale: float | None) -> Split:
         spec, embedder = self._stored.architecture.inputs, self._embedder
@@ -71,6 +77,25 @@ class Model:
             return Split.from_arrays(vectors.as_vectors(given, "the input", spec.shape[0]))
         images = pixels.announced(given, embedder.extractor.spec.shape, scale, self._progress)
         return embedder.embed({"input": Split.from_arrays(images)})[0].split
+
+
+def answer(stored: StoredModel, predictor: Predictor, inputs: Split) -> Prediction:
+    """What a model says of prepared inputs."""
+    rule, familiarity, foreign = stored.foreign, None, None
+    if rule is None or stored.known_features is None:
+        outputs = predictor(stored.variables, inputs)
+    else:
+        scorer = Familiarity(stored.architecture.inputs, stored.known_features)
+        outputs, familiarity = scorer.predict(predictor, stored.variables, inputs, rule)
+        foreign = familiarity < rule.threshold
+    answers = interpret(outputs, stored.temperature, stored.least_confidence)
+    return dataclasses.replace(
+        answers,
+        abstain=answers.abstain if foreign is None else answers.abstain | foreign,
+        agreement_flaw=stored.reference.agreement_flaw or "",
+        foreign=foreign,
+        familiarity=familiarity,
+    )
 
 
 def scale_for(spec: InputSpec, stated: float | None, setting: str) -> PixelScale:

@@ -24,9 +24,11 @@ class Prediction:
         Its mean estimates a member's accuracy, unless there is an `agreement_flaw`.
       abstain: `[images]`, whether a person should check: the confidence is below the run's
         threshold or, if the run could not fit one, a cutoff that guarantees nothing. An older
-        model that has neither abstains where the members disagree.
+        model that has neither abstains where the members disagree. Foreign images abstain too.
       logits: `[members, images, classes]`, raw.
       agreement_flaw: as a clause, why agreement says nothing of accuracy; else empty.
+      foreign: `[images]`, whether each is unlike the labelled ones; None if the model cannot tell.
+      familiarity: `[images]`, the score behind that, which is lower for more foreign ones.
     """
 
     labels: np.ndarray
@@ -36,6 +38,8 @@ class Prediction:
     abstain: np.ndarray
     logits: np.ndarray
     agreement_flaw: str = ""
+    foreign: np.ndarray | None = None
+    familiarity: np.ndarray | None = None
 
 
 def interpret(outputs: Outputs, temperature: float, threshold: float | None) -> Prediction:

@@ -12,6 +12,7 @@ import numpy as np
 from agls_jax.datasets.dataset import Split
 from agls_jax.networks.confidence_head import network_of
 from agls_jax.networks.network import Network, Outputs, Variables, count_members
+from agls_jax.networks.with_features import with_features
 from agls_jax.runtime import dispatch, mesh
 from agls_jax.runtime.mesh import EXAMPLES, MEMBERS, MEMBERS_EXAMPLES, Layout
 from agls_jax.runtime.placement import Placement
@@ -38,11 +39,24 @@ class Predictor:
         self._compiled = functools.cache(compile_evaluation)
         self._groups: dict[tuple[Network, Layout], int] = {}
 
-    def __call__(self, variables: Variables, data: Split) -> Outputs:
-        """Returns logits `[members, examples, classes]`, and any learnt confidence."""
+    def __call__(
+        self,
+        variables: Variables,
+        data: Split,
+        *,
+        features: bool = False,
+        span: tuple[float, float] = (0, 1),
+    ) -> Outputs:
+        """Returns logits `[members, examples, classes]`, and any learnt confidence.
+
+        Args:
+          features: also return the last hidden layer, if the network has one.
+          span: the shares of the caller's work that are done before and after this call.
+        """
         members = np.arange(count_members(variables))
         layout = self._placement.layout(len(members))
         network = network_of(self._classifier, variables)
+        network = with_features(network) if features else network
         if (network, layout) not in self._groups:
             self._groups[network, layout] = batches_per_dispatch(network, layout, variables)
         forward, group = self._compiled(network, layout), self._groups[network, layout]
@@ -58,9 +72,10 @@ class Predictor:
                 inputs = layout.place(data.inputs(rows).reshape(len(rows), -1), EXAMPLES)
                 outputs.append(forward(placed, inputs))
                 queue.add(outputs[-1])
-                self._on_batch((done + end / bounds[-1]) / len(slices))
-            results.append(_join(mesh.fetch(outputs), axis=1))
-        return mesh.take(_join(results, axis=0), np.s_[: len(members), : len(data)])
+                share = (done + end / bounds[-1]) / len(slices)
+                self._on_batch(span[0] + share * (span[1] - span[0]))
+            results.append(join(mesh.fetch(outputs), axis=1))
+        return mesh.take(join(results, axis=0), np.s_[: len(members), : len(data)])
 
 
 def compile_evaluation(network: Network, layout: Layout) -> Any:
@@ -104,5 +119,5 @@ def forward_flops(network: Network, variables: Variables) -> float:
     return dispatch.count_flops(network.forward, member, pair) / 2
 
 
-def _join(parts: list[Outputs], axis: int) -> Outputs:
+def join(parts: list[Outputs], axis: int) -> Outputs:
     return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *parts)

@@ -83,6 +83,10 @@ class Classifier:
         inputs = self.architecture.inputs.normalise(inputs)
         return self._module().apply(variables, inputs, train=False, method="features")
 
+    def head(self, variables: Variables, features: jax.Array) -> Any:
+        """The logits of those `features`."""
+        return self._module().apply(variables, features, method=lambda self, x: self.head(x))
+
     def _module(self, axis_name: str | None = None) -> nn.Module:
         if self.user_module is not None:
             return self.user_module

@@ -12,10 +12,14 @@ Variables = dict[str, Any]
 
 
 class Outputs(NamedTuple):
-    """Logits `[batch, classes]`, and a confidence `[batch]` if the network learns one."""
+    """Logits `[batch, classes]`, and a confidence `[batch]` if the network learns one.
+
+    `features`, `[batch, features]`, are there only if they were asked for.
+    """
 
     logits: Any
     confidence: Any = None
+    features: Any = None
 
 
 class Network(Hashable, Protocol):

@@ -2,7 +2,16 @@
 
 from agls_jax.auditing import analysis
 from agls_jax.auditing.verdict import Finding, Result, finding
-from agls_jax.report import audit, audit_tables, glossary, run_findings, run_plots, self_training
+from agls_jax.report import (
+    audit,
+    audit_tables,
+    galleries,
+    glossary,
+    labelling,
+    run_findings,
+    run_plots,
+    self_training,
+)
 from agls_jax.report.page import Page, Section, Table, number
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.wording import count
@@ -101,6 +110,7 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
     found = [
         *run_findings.train_images(summary),
         *self_training.cross_validated(summary),
+        *labelling.findings(summary),
         *run_findings.selection(summary),
         *run_findings.warnings(summary),
     ]
@@ -138,6 +148,7 @@ def run_page(run: SavedRun) -> Page:
     subtitle = f"Task {settings['task']}, {count(settings['ensemble.size'], 'member')}."
     sections = [
         Section("Results", tables=_results(run.summary)),
+        *galleries.sections(run),
         self_training.rounds_section(run) if run.self_trains else _agls_section(run),
         self_training.weight_decay_section(run.summary),
         Section("Training", plots=run_plots.training_plots(run)),

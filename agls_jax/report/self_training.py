@@ -44,6 +44,14 @@ def cross_validated(summary: Result) -> Iterator[Finding]:
         f"It is that of {count(figures['examples'], 'labelled example')}, each predicted by a "
         "member that left it out. It holds for new examples only if they are like those."
     )
+    if chosen := figures.get("chosen"):
+        detail += (
+            f" But {chosen:,} of them were picked by 'agls suggest', and there are too few others: "
+            "they are no fair sample, so this may be far off. 'agls suggest --purpose=check' "
+            "measures the pile's accuracy."
+        )
+    elif left_out := figures.get("chosen_left_out"):
+        detail += f" The {left_out:,} that 'agls suggest' picked train, but are no fair sample."
     if len(summary.get("rounds", ())) > 1 and summary["task"] == "self_train":
         detail += " So that no label leaks, those members self-trained apart from the saved ones."
     if missing := figures["classes_left_out"]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from agls_jax.auditing.verdict import Finding, Result
-from agls_jax.report import glossary, run_findings, self_training, studies
+from agls_jax.report import glossary, labelling, run_findings, self_training, studies
 from agls_jax.report.cells import table_of
 from agls_jax.report.page import Page, Section, Table
 from agls_jax.report.text import format_page
@@ -57,6 +57,7 @@ def _findings(summary: Result) -> list[Finding]:
     found = [
         *run_findings.train_images(summary),
         *self_training.cross_validated(summary),
+        *labelling.findings(summary),
         *run_findings.selection(summary),
         *run_findings.estimate(summary),
     ]

@@ -59,4 +59,6 @@ def _carry_on(folder: RunFolder, old: RunRecord, new: RunRecord) -> RunRecord:
             "agls.start_from can start from its model"
         )
     finished = old.finished and not adds_rounds
-    return dataclasses.replace(old, config=new.config, versions=new.versions, finished=finished)
+    return dataclasses.replace(
+        old, config=new.config, versions=new.versions, flags=new.flags, finished=finished
+    )

@@ -14,8 +14,8 @@ from agls_jax.networks.network import Variables
 from agls_jax.runs.migrations import upgrade_model
 
 FORMAT_VERSION = 2
-_DIGESTS = "train_digests.npy"
-_OWN_FILES = ("variables", "program", "train_digests")
+_ARRAYS = ("train_digests", "known_features")  # Each is an .npy of that name.
+_OWN_FILES = ("variables", "program", *_ARRAYS)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,6 +45,23 @@ class Reference:
 
 
 @dataclasses.dataclass(frozen=True)
+class ForeignRule:
+    """When an input is foreign.
+
+    Attributes:
+      means: of the signals of familiarity, over the held-out `examples`; so are `deviations`.
+      threshold: the least familiarity that is not foreign.
+      rate: the share of inputs like the held-out ones that it marks.
+    """
+
+    means: tuple[float, ...]
+    deviations: tuple[float, ...]
+    threshold: float
+    rate: float
+    examples: int
+
+
+@dataclasses.dataclass(frozen=True)
 class StoredModel:
     """An ensemble, with what is known about how far to trust it.
 
@@ -56,6 +73,8 @@ class StoredModel:
       cutoff: stands in for a threshold, and guarantees nothing. Older models have none, and
         abstain where their members disagree.
       train_digests: the `Split.digests` of the images that it learnt from, if they were kept.
+      foreign: if it could be fitted, the rule for foreign inputs. That compares them with the
+        `known_features` of some labelled examples, `[members, examples, features]`.
     """
 
     architecture: Architecture
@@ -66,6 +85,8 @@ class StoredModel:
     program: bytes | None = None
     cutoff: float | None = None
     train_digests: np.ndarray | None = None
+    foreign: ForeignRule | None = None
+    known_features: np.ndarray | None = None
 
     @property
     def least_confidence(self) -> float | None:
@@ -78,9 +99,10 @@ def save(folder: Path, model: StoredModel) -> None:
         if content is not None:
             with atomic(folder / name) as temporary:
                 temporary.write_bytes(content)
-    if model.train_digests is not None:
-        with atomic(folder / _DIGESTS) as temporary:
-            np.save(temporary, model.train_digests)
+    for name in _ARRAYS:
+        if (array := getattr(model, name)) is not None:
+            with atomic(folder / f"{name}.npy") as temporary:
+                np.save(temporary, array)
     description = {key: value for key, value in vars(model).items() if key not in _OWN_FILES}
     write_json(folder / "model.json", {"format_version": FORMAT_VERSION} | description)
 
@@ -94,13 +116,16 @@ def load(path: Path) -> StoredModel:
             "To finish a stopped run, give its command again"
         )
     stored = read_versioned(folder / "model.json", FORMAT_VERSION)
-    program, digests = folder / "program.bin", folder / _DIGESTS
+    program = folder / "program.bin"
     try:
         stored["variables"] = serialization.msgpack_restore(
             (folder / "weights.msgpack").read_bytes()
         )
         stored["program"] = program.read_bytes() if program.exists() else None
-        stored["train_digests"] = np.load(digests) if digests.exists() else None
+        for name in _ARRAYS:
+            stored[name] = np.load(file) if (file := folder / f"{name}.npy").exists() else None
+        if stored["known_features"] is None:
+            stored["foreign"] = None
         return from_plain(StoredModel, upgrade_model(stored))
     except (AttributeError, EOFError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"the model in {folder} is damaged ({error!r}): copy it again") from error

@@ -17,9 +17,10 @@ from agls_jax.networks.network import Outputs, Variables, count_members
 from agls_jax.runs import model_files
 from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import hosts
-from agls_jax.tasks import calibration, cross_validation
+from agls_jax.tasks import calibration, cross_validation, foreign_rule
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.calibration import CROSS_VALIDATED, HeldOut, Scored
+from agls_jax.tasks.review import review
 
 BySplit = Mapping[str, Outputs]
 
@@ -46,6 +47,7 @@ def finish(
     members, flawed = count_members(variables), bool(run.agreement_flaw)
     rule = calibration.abstention_rule(held_out, temperature.value, risk, members, flawed)
     reference = _reference(run, held_out, risk)
+    foreign, known_features = foreign_rule.fit(run, variables) or (None, None)
     model = StoredModel(
         run.trainer.classifier.architecture,
         variables,
@@ -54,6 +56,8 @@ def finish(
         reference,
         cutoff=rule.cutoff,
         train_digests=run.overlap.learnt,
+        foreign=foreign,
+        known_features=known_features,
     )
     summary: Summary = {"temperature": temperature._asdict(), "calibrated": None}
     summary["abstention"] = rule._asdict() | {"test_coverage": None, "test_risk": None}
@@ -81,6 +85,7 @@ def finish(
     if "unlabeled" in outputs:
         summary |= _estimate(run, held_out.get("unlabeled"), reference)
 
+    summary |= review(run, model, of_train, outputs.get("test"))
     hosts.on_writer(lambda: _store(run, model, outputs))
     return figures, summary
 
@@ -94,6 +99,7 @@ def write_predictions(run: Run, name: str, split: Split, outputs: Outputs) -> No
         labels=split.labels,
         class_names=np.array(run.data.class_names),
         paths=None if split.paths is None else split.paths.astype(str),
+        digests=None if name == "unlabeled" else split.digests(),
     )
 
 

@@ -68,7 +68,8 @@ def survey(run: Run, baseline: Ensemble) -> Pile:
 def _by_neighbours(run: Run) -> np.ndarray:
     spec, train = run.trainer.classifier.architecture.inputs, run.data.train
     mean, std = np.array([spec.mean, spec.std], np.float32)
-    known = foreign.without_near_copies((train.inputs() - mean) / std, len(run.data.class_names))
+    known = (train.inputs() - mean) / std
+    known = known[foreign.distinct(known, len(run.data.class_names))]
     chunks = run.data.parts()["unlabeled"].chunks()
     scores = np.concatenate([foreign.similarity((chunk - mean) / std, known) for chunk in chunks])
     return foreign.p_values(scores, foreign.similarity(known, known, leave_one_out=True))

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -24,6 +24,7 @@ from agls_jax.runs.log import RunLog
 from agls_jax.runs.record import RunRecord
 from agls_jax.runtime import hosts, signals
 from agls_jax.runtime.placement import Placement
+from agls_jax.tasks import passes
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.loading import embedder_for, load_dataset
 from agls_jax.tasks.setup import Setup, prepare
@@ -36,6 +37,7 @@ def run(
     progress: Progress,
     load: Callable[[bool, Embedder | None], Dataset] | None = None,
     module: Any = None,
+    flags: Sequence[str] = (),
 ) -> Summary:
     """Starts the run or carries it on, and returns its summary.
 
@@ -43,6 +45,7 @@ def run(
       load: gives the data, in place of `data.source`; it is told `RunRecord.legacy_reading`, and
         is given the embedder of any `model.backbone`.
       module: the user's own network, in place of `model.name`.
+      flags: those of the command that gave the config, from which the next pass's are made.
     """
     started, folder, task = time.monotonic(), RunFolder(workdir), tasks.lookup(config)(config)
     config = task.config
@@ -56,6 +59,7 @@ def run(
     for note in setup.data.notes:
         progress(Message(note))
     identity = RunRecord.of(setup.task.config, setup.fingerprint)
+    identity.flags = tuple(flags)
     with signals.deferred() as received, lock.claimed(folder, identity) as record:
         if record.finished and folder.summary.exists():
             progress(Message(f"resumed the run in {folder.path}, which is finished already"))
@@ -77,7 +81,9 @@ def run(
                 "with data.stream=True, or start afresh with a lower train.batch_size"
             ) from error
         summary = _describe(setup) | results | {"warnings": log.warnings}
-        hosts.on_writer(lambda: folder.write_summary(summary))
+        hosts.on_writer(
+            lambda: folder.write_summary(summary | passes.compare(folder, record, summary))
+        )
         hosts.on_writer(lambda: report.write_run_report(folder.path))
         hosts.on_writer(lambda: folder.write_record(dataclasses.replace(record, finished=True)))
         return folder.read_summary()

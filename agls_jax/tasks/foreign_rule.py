@@ -1,0 +1,85 @@
+"""Fits the rule by which a finished ensemble marks foreign inputs. It reads no label."""
+
+import dataclasses
+
+import numpy as np
+
+from agls_jax.datasets.dataset import Split, first_of_each
+from agls_jax.inference.familiarity import Familiarity, features_of
+from agls_jax.networks.architecture import InputSpec
+from agls_jax.networks.network import Variables
+from agls_jax.posthoc import foreign
+from agls_jax.posthoc.foreign import FEWEST
+from agls_jax.runs.model_files import ForeignRule
+from agls_jax.tasks.base import Run
+
+_MOST_KNOWN = {"images": 500, "vectors": 4000}
+_MOST_HELD_OUT = 499
+
+
+def fit(run: Run, variables: Variables) -> tuple[ForeignRule, np.ndarray] | None:
+    """Returns the rule and the known features, unless too few examples are held out.
+
+    The threshold is set on examples that a member has not learnt from, since its own look too
+    familiar: those of its fold, or else the calibration and then the test set.
+    """
+    data, spec = run.data, run.trainer.classifier.architecture.inputs
+    rows = _sample(first_of_each(data.train.digests()), _MOST_KNOWN[spec.kind])
+    is_vector = spec.kind == "vectors"
+    outputs = None if is_vector else run.predict(variables, data.train.take(rows), features=True)
+    known = _compact(features_of(spec, data.train.take(rows), outputs))
+    if is_vector:
+        kept = foreign.distinct(known[0].astype(np.float32), max(len(data.class_names), FEWEST))
+        rows, known = rows[kept], known[:, kept]
+    elif data.folds is not None:
+        others = [own[data.folds[rows] != member] for member, own in enumerate(known)]
+        known = np.stack([own[: min(map(len, others))] for own in others])
+    if known.shape[1] < 2:
+        return None
+    familiarity = Familiarity(spec, known)
+    signals = _of_folds(run, variables, familiarity, rows, spec)
+    if len(signals) < FEWEST:
+        signals = _of_held_out(run, variables, familiarity)
+    if len(signals) < FEWEST or not np.isfinite(signals).all():
+        return None
+    means, deviations = signals.mean(axis=0), signals.std(axis=0).clip(1e-6)
+    rule = ForeignRule(tuple(means.tolist()), tuple(deviations.tolist()), 0.0, 0.0, len(signals))
+    threshold, rate = foreign.threshold(familiarity.combine(signals, rule))
+    return dataclasses.replace(rule, threshold=threshold, rate=rate), known
+
+
+def _sample(eligible: np.ndarray, most: int) -> np.ndarray:
+    return np.random.default_rng(0).permutation(np.flatnonzero(eligible))[:most]
+
+
+def _compact(features: np.ndarray) -> np.ndarray:
+    largest = np.finfo(np.float16).max
+    return np.nan_to_num(features).clip(-largest, largest).astype(np.float16)
+
+
+def _of_folds(
+    run: Run, variables: Variables, familiarity: Familiarity, known: np.ndarray, spec: InputSpec
+) -> np.ndarray:
+    """Signals `[examples, 2]` of the `known` rows, each from the member that left it out."""
+    if run.data.folds is None or not len(rows := np.intersect1d(known, run.data.out_of_fold_rows)):
+        return np.zeros((0, 2))
+    signals = _signals(
+        run, variables, familiarity, run.data.train.take(rows), spec.kind == "vectors"
+    )
+    return signals[run.data.folds[rows], np.arange(len(rows))]
+
+
+def _of_held_out(run: Run, variables: Variables, familiarity: Familiarity) -> np.ndarray:
+    signals, parts = np.zeros((0, 2)), run.data.parts()
+    for name in filter(parts.__contains__, ("calibration", "test")):
+        if len(rows := _sample(run.overlap.fresh[name], _MOST_HELD_OUT - len(signals))):
+            own = _signals(run, variables, familiarity, parts[name].take(rows), False)
+            signals = np.concatenate([signals, own.mean(axis=0)])
+    return signals
+
+
+def _signals(
+    run: Run, variables: Variables, familiarity: Familiarity, inputs: Split, are_known: bool
+) -> np.ndarray:
+    outputs = run.predict(variables, inputs, features=True)
+    return familiarity.signals(inputs, outputs, leave_one_out=are_known)
