@@ -60,7 +60,8 @@ def restore(checks: CheckList, rows: np.ndarray) -> CheckSample:
     if not sound.all():
         raise InputError(
             f"{checks.where(rows[sound.argmin()])}: the weights no longer add up, as if rows were "
-            "added or numbers changed. Copy the labels into the list as 'agls suggest' wrote it"
+            "added, or numbers changed or given thousands separators. Copy the labels into the "
+            "list as 'agls suggest' wrote it"
         )
     unlisted *= listed[0] > len(rows)  # With no row gone, it is only rounding.
     sizes, deleted = np.append(size[first], unlisted), np.append(deleted, unlisted)

@@ -94,33 +94,36 @@ def _unknown_classes(
     ]
 
 
-def _mismatches(
-    sample: Sample, checks: CheckList, rows: np.ndarray, names: Sequence[str]
-) -> list[str]:
-    """Signs that the list was not drawn from these very predictions."""
-    found, known = [], rows >= 0
+def _predicted(
+    sample: Sample, checks: CheckList, names: Sequence[str]
+) -> tuple[np.ndarray, list[str]]:
+    """Each listed example's class, or -1, and signs that the list is of other predictions."""
+    rows, found = _rows(sample, checks), []
     examples, pile = len(sample.labels), check_lists.pile_size(checks)
     if not _same_size(examples, pile):
         found.append(
             f"the list was drawn from {pile:,} examples, and the accuracy is theirs, but there are "
             f"{examples:,} predictions"
         )
-    if not known.all():
-        found.append(
-            f"the predictions lack {count(int((~known).sum()), 'listed example')}, which "
-            f"count as unanswered: {_WHOLE_PILE}"
-        )
+    predicted = np.where(rows < 0, _BLANK, sample.outputs.predicted[rows])
+    suggested = np.full(len(rows), _BLANK)
     if checks.suggested is not None:
         suggested = _encode(checks.suggested, names)
-        other = known & (suggested != _BLANK) & (suggested != sample.outputs.predicted[rows])
-        if other.any():
-            found.append(
-                f"the list suggests another class than is predicted in {other.sum():,} of its "
-                f"{len(rows):,} rows, so it was drawn with another model. The accuracy is of these "
-                "predictions, and holds if the pile is the same and the model has not learnt from "
-                "the list's labels"
-            )
-    return found
+    if other := np.count_nonzero((rows >= 0) & (suggested != _BLANK) & (suggested != predicted)):
+        found.append(
+            f"the list suggests another class than is predicted in {other:,} of its "
+            f"{len(rows):,} rows, so it was drawn with another model. The accuracy is of these "
+            "predictions, and holds if the pile is the same and the model has not learnt from "
+            "the list's labels"
+        )
+    else:  # A run's unlabeled.npz lacks the part of the pile that has been labelled.
+        predicted = np.where(rows < 0, suggested.clip(_BLANK), predicted)
+    if lacking := int((rows < 0).sum()):
+        fate = "count as unanswered" if predicted.min() < 0 else "are scored by 'suggested'"
+        found.append(
+            f"{lacking:,} of the list's rows have no prediction, and {fate}: {_WHOLE_PILE}"
+        )
+    return predicted, found
 
 
 def _if_skipped_at_random(drawn: CheckSample, correct: np.ndarray) -> list[float] | None:
@@ -136,17 +139,17 @@ def measure(sample: Sample, checks: CheckList) -> tuple[Result, list[str]]:
     if not sample.has_classes:
         raise InputError(f"{checks.path} needs predictions that name a class for each example")
     names = list(map(sample.class_name, range(sample.outputs.num_classes)))
-    rows, labels = _rows(sample, checks), _encode(checks.values, names)
-    if ((labels == _BLANK) | (rows < 0)).all():
+    predicted, warnings = _predicted(sample, checks, names)
+    labels = _encode(checks.values, names)
+    if ((labels == _BLANK) | (predicted < 0)).all():
         raise InputError(
             f"no label is filled in in {checks.path}: write each example's true class in the "
             f"column 'label', or {NO_CLASS} if it has none"
         )
-    warnings = _unknown_classes(sample, checks, labels, names)
-    warnings += _mismatches(sample, checks, rows, names)
+    warnings += _unknown_classes(sample, checks, labels, names)
     drawn = check_lists.restore(checks, _once_each(checks, labels))
-    labels = np.append(np.where(rows < 0, _BLANK, labels), _BLANK)[drawn.rows]
-    right = labels == sample.outputs.predicted[rows[drawn.rows]]
+    labels = np.append(np.where(predicted < 0, _BLANK, labels), _BLANK)[drawn.rows]
+    right = (labels >= 0) & (labels == predicted[drawn.rows])
     correct = np.where(labels == _BLANK, np.nan, right)
     accuracy, answered = checked_accuracy(drawn, correct), int((labels != _BLANK).sum())
     facts: Result = {

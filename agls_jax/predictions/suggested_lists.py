@@ -10,7 +10,7 @@ from agls_jax.files.data_table import DataTable
 from agls_jax.files.label_lists import CHECK, LEARN, PURPOSE
 from agls_jax.files.table_layout import name_key
 from agls_jax.predictions.known_names import quoted
-from agls_jax.predictions.raw import RawLabels
+from agls_jax.predictions.raw import RawLabels, map_values
 
 DESIGN = ("weight", "stratum", "stratum_size", "stratum_draws", "pile_size", "list_size")
 LIST = "list"  # The column that tells one draw from another.
@@ -28,12 +28,15 @@ class CheckList(RawLabels):
 
 def _purposes(table: DataTable) -> np.ndarray | None:
     """Each row's, if this is such a list. A column 'purpose' with other words is the user's own."""
+    if len(table.find(DESIGN)) == len(DESIGN):  # Weights tell, whatever became of the purpose.
+        weighted = np.any([np.array(table.column(i)) != "" for i in table.find(DESIGN)], axis=0)
+        return np.where(weighted, CHECK, "")
     if not (found := table.find([PURPOSE])):
-        drawn = len(table.find(DESIGN)) == len(DESIGN)
-        return np.full(len(table), CHECK) if drawn else None
-    cells = np.char.lower(table.column(found[0]))
+        return None
+    cells = map_values(name_key, np.array(table.column(found[0])))
     words = set(cells.tolist()) - {""}
-    return cells if words and words <= {LEARN, CHECK} else None
+    only_ours = words <= {LEARN, CHECK} or table.find(["suggested"])
+    return cells if only_ours and words & {LEARN, CHECK} else None
 
 
 def are_suspects(table: DataTable) -> bool:

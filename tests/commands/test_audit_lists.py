@@ -98,7 +98,7 @@ def test_a_spreadsheets_changes_make_no_difference():
     rows = sorted(filled(), key=lambda row: row["label"])
     for row in rows:
         row |= {"label": f" {row['label'].upper()} ", "weight": f"{row['weight']:.2f}"}
-        row["weight"] = row["weight"].replace(".", ",")
+        row |= {"weight": row["weight"].replace(".", ","), "purpose": "Checked!"}
     lines = [";".join(map(str, row)) for row in (rows[0], *(row.values() for row in rows * 2))]
     Path("saved.csv").write_text("\r\n".join(lines), encoding="utf-8-sig")
     assert accuracy(agls_jax.audit("p.csv", "saved.csv")) == EXPECTED
@@ -151,11 +151,12 @@ def test_skipping_the_hard_rows_cannot_raise_the_lower_end(how):
 def test_other_predictions_than_the_lists_are_warned_of():
     np.savez("part.npz", logits=LOGITS[:, :350], paths=PATHS[:350], class_names=NAMES)
     part = audit(filled(), "part.npz")
-    assert "drawn from 400" in part.warnings[0] and "lack" in part.warnings[1]
-    assert part.intervals["accuracy"][0] < EXPECTED.low
-    np.savez("other.npz", logits=np.eye(3)[TRUTH] * 3, paths=PATHS, class_names=NAMES)
+    assert "drawn from 400" in part.warnings[0] and "by 'suggested'" in part.warnings[1]
+    assert accuracy(part) == EXPECTED
+    np.savez("other.npz", logits=np.eye(3)[TRUTH[:350]] * 3, paths=PATHS[:350], class_names=NAMES)
     other = audit(filled(), "other.npz")
-    assert other.metrics["accuracy"] == 1 and "another model" in other.warnings[0]
+    assert other.metrics["accuracy"] == 1 and "another model" in other.warnings[1]
+    assert "unanswered" in other.warnings[2] and other.intervals["accuracy"][0] < 350 / 400
 
 
 def test_top_classes_alone_cannot_tell_a_slip_from_a_class_never_predicted():
