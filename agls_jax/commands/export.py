@@ -66,6 +66,8 @@ def run(args: argparse.Namespace) -> int:
     print(f"Input: {ports[0]}.{_sizing(spec)}")
     print(*(f"Output: {port}." for port in ports[1:]), sep="\n")
     print(_abstention(stored, "confidence" if ports[2:] else "the largest probability"))
+    if stored.foreign:
+        print("It does not mark foreign inputs, on which 'agls predict' abstains too.")
     print(
         f"Under onnxruntime it is within {check.difference(outputs, expected):.1e} of "
         f"'agls predict', on noise in batches of {', '.join(map(str, check.BATCH_SIZES))}."
