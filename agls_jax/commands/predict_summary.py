@@ -76,16 +76,16 @@ def _foreign(rule: ForeignRule | None, foreign: np.ndarray) -> Iterator[str]:
     marked, size = int(foreign.sum()), len(foreign)
     yield (
         f"{marked:,} look{'s' * (marked == 1)} foreign (foreign), and no estimate of accuracy "
-        f"covers those. False alarms are about {rate_text(rule.rate)} of inputs like the labelled "
-        f"ones, which would be {round(rule.rate * size):,} here."
+        f"covers those. False alarms are up to about {rate_text(rule.rate)} of inputs like the "
+        f"labelled ones, which would be {round(rule.rate * size):,} here."
     )
     # The rate is itself an estimate, from the held-out examples.
     rank = round(rule.rate * (rule.examples + 1))
     chance = stats.betabinom.sf(marked - 1, size, rank, rule.examples + 1 - rank)
     if chance < _SURELY and marked > _MANY * size:
         yield (
-            "warning: so many foreign inputs suggest that the data has shifted, and then accuracy "
-            "is probably lower on the others too. 'agls suggest --purpose=check' measures it."
+            "warning: so many foreign inputs may mean that the data has shifted, and then accuracy "
+            "is lower on the others too. 'agls suggest --purpose=check' measures it."
         )
 
 

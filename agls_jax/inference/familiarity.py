@@ -37,10 +37,10 @@ class Familiarity:
         return [foreign.mahalanobis(known) for known in self._known]
 
     def signals(self, inputs: Split, outputs: Outputs, leave_one_out: bool = False) -> np.ndarray:
-        """`[members, examples, 2]`: the similarity to the nearest known ones, and a second sign.
+        """`[members, examples, signals]`: the similarity to the nearest known ones, and more.
 
-        For vectors that is the largest logit. A network trained from scratch gives its largest
-        logits to noise, so for images it is nearness by the Mahalanobis distance.
+        Vectors add the largest logit and their shortness. A network trained from scratch gives its
+        largest logits to noise, so images add nearness by the Mahalanobis distance instead.
         """
         features = features_of(self._spec, inputs, outputs)
         nearest = [
@@ -48,15 +48,19 @@ class Familiarity:
             for own, known in zip(features, self._known, strict=True)
         ]
         if self._spec.kind == "vectors":
-            second = outputs.logits.max(axis=-1) - outputs.logits.mean(axis=-1)
+            largest = outputs.logits.max(axis=-1) - outputs.logits.mean(axis=-1)
+            more = [largest, -np.linalg.norm(features, axis=-1)]
         else:
-            second = -np.array([f(own) for f, own in zip(self._distances, features, strict=True)])
-        return np.stack(np.broadcast_arrays(np.array(nearest), second), axis=-1)
+            more = [-np.array([f(own) for f, own in zip(self._distances, features, strict=True)])]
+        return np.stack(np.broadcast_arrays(np.array(nearest), *more), axis=-1)
 
     def combine(self, signals: np.ndarray, rule: ForeignRule) -> np.ndarray:
-        """From `[examples, 2]` to one score each, in deviations of the held-out examples'."""
+        """From `[examples, signals]` to scores, in deviations of the held-out examples'."""
         standard = (signals - np.array(rule.means)) / np.array(rule.deviations)
-        return standard.mean(axis=-1) if self._spec.kind == "vectors" else standard.min(axis=-1)
+        if self._spec.kind == "images":
+            return standard.min(axis=-1)
+        nearest, largest, shortness = standard.T
+        return np.minimum((nearest + largest) / 2, shortness / 2)  # Only a great length counts.
 
     def predict(
         self, predictor: Predictor, variables: Variables, inputs: Split, rule: ForeignRule

@@ -41,9 +41,14 @@ def suggest_labels(
 
 
 def closest_calls(probs: np.ndarray, count: int) -> np.ndarray:
-    """The candidates for `count` labels: rows with the least margin between two classes."""
+    """The candidates for `count` labels: rows with the least margin between two classes.
+
+    They are a quarter of a small pile, or the model's doubt would count for nothing.
+    """
     second, first = np.partition(probs, -2, axis=1)[:, -2:].T
-    candidates = min(_CANDIDATES_PER_LABEL * count, max(_MOST_CLUSTERED, count))
+    candidates = max(
+        min(_CANDIDATES_PER_LABEL * count, len(probs) // 4, _MOST_CLUSTERED), 2 * count
+    )
     return np.argsort(first - second, kind="stable")[:candidates]
 
 

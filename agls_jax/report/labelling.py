@@ -69,7 +69,7 @@ def _foreign(summary: Result) -> Iterator[Finding]:
     )
     detail = (
         f"The saved model marks those that are unlike the labelled ones, and abstains on them. It "
-        f"also marks about {rate_text(rule['rate'])} of those that belong, which would be "
+        f"also marks up to about {rate_text(rule['rate'])} of those that belong, which would be "
         f"{round(rule['rate'] * size):,} here."
     )
     yield finding("foreign", "plain", headline, detail)

@@ -60,9 +60,9 @@ def _compact(features: np.ndarray) -> np.ndarray:
 def _of_folds(
     run: Run, variables: Variables, familiarity: Familiarity, known: np.ndarray, spec: InputSpec
 ) -> np.ndarray:
-    """Signals `[examples, 2]` of the `known` rows, each from the member that left it out."""
+    """`[examples, signals]` of the `known` rows, each from the member that left it out."""
     if run.data.folds is None or not len(rows := np.intersect1d(known, run.data.out_of_fold_rows)):
-        return np.zeros((0, 2))
+        return np.zeros(0)
     signals = _signals(
         run, variables, familiarity, run.data.train.take(rows), spec.kind == "vectors"
     )
@@ -70,12 +70,12 @@ def _of_folds(
 
 
 def _of_held_out(run: Run, variables: Variables, familiarity: Familiarity) -> np.ndarray:
-    signals, parts = np.zeros((0, 2)), run.data.parts()
+    signals, parts = list[np.ndarray](), run.data.parts()
     for name in filter(parts.__contains__, ("calibration", "test")):
         if len(rows := _sample(run.overlap.fresh[name], _MOST_HELD_OUT - len(signals))):
             own = _signals(run, variables, familiarity, parts[name].take(rows), False)
-            signals = np.concatenate([signals, own.mean(axis=0)])
-    return signals
+            signals.extend(own.mean(axis=0))
+    return np.array(signals)
 
 
 def _signals(

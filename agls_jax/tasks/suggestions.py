@@ -49,8 +49,7 @@ def to_learn(
     if not len(rows):
         raise InputError(f"there is nothing to label: the input has only {passed}")
     rows = rows[closest_calls(answers.probabilities[rows], count)]
-    features = model.features(pile.take(rows))
-    rows = rows[suggest_labels(features, count, probs=answers.probabilities[rows])]
+    rows = rows[suggest_labels(model.features(pile.take(rows)), count)]
     notes = [f"Passed over {passed}."] if passed else []
     return Suggestions(rows, _answers(answers, rows, model.class_names), notes)
 

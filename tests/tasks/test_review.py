@@ -1,0 +1,73 @@
+"""Foreign inputs, suspects and passes, for networks of images."""
+
+import numpy as np
+import pytest
+
+import agls_jax
+from agls_jax.commands import predict_summary
+from agls_jax.datasets.dataset import Split
+from agls_jax.runs import model_files
+from tests import tiny
+
+pytestmark = pytest.mark.usefixtures("no_reports")
+TRAIN = {"task": "train", "data.unlabeled_size": 0}
+
+
+@pytest.mark.parametrize("diversity", ["init_order", "folds"])
+def test_a_network_marks_noise_at_its_stated_rate_and_estimates_without_it(tmp_path, diversity):
+    (images, labels), (test, test_labels) = tiny.examples(300), tiny.examples(199, seed=1)
+    arrays = {"train_images": images, "train_labels": labels}
+    source = tiny.write_data(
+        tmp_path / "d.npz", **arrays, test_images=test, test_labels=test_labels
+    )
+    changes = TRAIN | {"ensemble.diversity": diversity}
+    summary = tiny.run(source, tmp_path / "run", changes, module=None)
+    assert summary["foreign"]["rate"] == pytest.approx(0.02, abs=0.001)
+    model, stored = agls_jax.load(tmp_path / "run"), model_files.load(tmp_path / "run")
+    noise = 255 * np.random.default_rng(0).integers(2, size=(100, *tiny.SHAPE), dtype=np.uint8)
+    mixed = np.concatenate([tiny.examples(600, seed=7)[0], noise])
+    answers = model.predict(mixed)
+    assert answers.foreign[:600].mean() < 0.05 and answers.foreign[600:].mean() > 0.5
+    assert answers.abstain[answers.foreign].all()
+    np.testing.assert_allclose(model.predict(mixed[:1]).familiarity, answers.familiarity[:1], 1e-3)
+
+    def estimates(images):
+        lines = predict_summary.describe(stored, model.predict(images), Split.from_arrays(images))
+        return [line for line in lines if "accuracy" in line and "foreign" not in line]
+
+    assert estimates(mixed) == estimates(mixed[~answers.foreign]) != []
+
+
+def test_too_few_held_out_examples_give_no_rule(tmp_path):
+    test, labels = tiny.examples(18, seed=1)
+    source = tiny.write_data(tmp_path / "d.npz", test_images=test, test_labels=labels)
+    assert tiny.run(source, tmp_path / "run", TRAIN)["foreign"] is None
+    assert agls_jax.load(tmp_path / "run").predict(test).foreign is None
+
+
+def test_more_rounds_keep_a_corrected_list_of_suspects(source, tmp_path):
+    changes = {"ensemble.diversity": "folds", "agls.rounds": 1}
+    tiny.run(source, tmp_path, changes)
+    listed = (tmp_path / "suspects.csv").read_text()
+    assert listed.count(":train[") == 40 and listed.count(":test[") == 45
+    (tmp_path / "suspects.csv").write_text("corrected")
+    tiny.run(source, tmp_path, changes | {"agls.rounds": 2})
+    assert (tmp_path / "earlier_suspects.csv").read_text() == "corrected"
+    assert (tmp_path / "suspects.csv").read_text().startswith("path,")
+
+
+def test_more_labels_in_the_source_make_a_pass_but_a_sweep_does_not(tmp_path):
+    def run(name, labels, **changes):
+        images, classes = tiny.examples(labels)
+        np.savez(tmp_path / "d.npz", train_images=images, train_labels=classes)
+        changes |= TRAIN | {"data.test_split": "by_content"}
+        return tiny.run(tmp_path / "d.npz", tmp_path / name, changes)
+
+    first = run("first", 100)
+    (tmp_path / "broken").mkdir()
+    (tmp_path / "broken/config.json").write_text("{")
+    assert "previous_pass" not in run("other seed", 150, seed=1)
+    change = run("second", 150)["previous_pass"]
+    assert (change["run"], change["data"], change["labels"]) == ("first", "test", 150)
+    assert change["examples"] == first["data"]["test"]["examples"]
+    assert change["accuracy_before"] == pytest.approx(first["baseline"]["accuracy"])
