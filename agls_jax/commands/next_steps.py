@@ -40,10 +40,6 @@ def _lists(paths: Sequence[str]) -> str:
     return _LISTS + (",".join(paths) if plain else repr(list(paths)))
 
 
-def _check(workdir: Path, pile: Path) -> list[str | Path]:
-    return ["suggest", workdir, pile, "--purpose=check", f"--count={CHECKS}", _out("check.csv")]
-
-
 def _next_pass(workdir: Path, pile: Path | None, *added: Path) -> _Step:
     """The run's own command, with more label lists and a new folder."""
     folder = RunFolder(workdir)
@@ -86,9 +82,16 @@ def after_training(workdir: Path, data: dict[str, Any], summary: dict[str, Any])
     return _text(*steps) if steps else ""
 
 
-def after_predicting(workdir: Path, pile: Path) -> str:
-    purpose = f"For an accuracy that holds under shift too, check {CHECKS} of them:"
-    return _text((purpose, _check(workdir, pile)))
+def after_predicting(workdir: Path, pile: Path, predictions: Path) -> str:
+    checks = unused(Path("check.csv"))
+    flags = ["--purpose=check", f"--count={CHECKS}", f"--out={checks}"]
+    return _text(
+        (
+            "For an accuracy that holds under shift too, draw a sample:",
+            ["suggest", workdir, pile, *flags],
+        ),
+        ("Label it, and then:", ["audit", predictions, f"--labels={checks}"]),
+    )
 
 
 def _fill_in(out: Path, page: Path | None) -> _Step:
@@ -109,6 +112,9 @@ def after_drawing(workdir: Path, pile: Path, out: Path, page: Path | None) -> st
     predictions = unused(Path("predictions.csv"))
     return _text(
         _fill_in(out, page),
-        ("Answer every one. Then predict:", ["predict", workdir, pile, f"--out={predictions}"]),
+        (
+            "Answer every one. Then predict, unless you have already:",
+            ["predict", workdir, pile, f"--out={predictions}"],
+        ),
         ("And measure those predictions' accuracy:", ["audit", predictions, f"--labels={out}"]),
     )

@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
     print(f"Wrote predictions for {count(len(inputs.split), inputs.split.noun)} to {out}.")
     print(*predict_summary.describe(stored, answers, inputs.split), sep="\n")
     if inputs.split.labels is None and len(inputs.split) > next_steps.CHECKS:
-        print(next_steps.after_predicting(workdir, source))
+        print(next_steps.after_predicting(workdir, source, out))
     return 0
 
 
