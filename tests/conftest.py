@@ -1,5 +1,6 @@
 """Keeps every test on loopback, on four CPU devices, and out of the user's caches."""
 
+import gc
 import ipaddress
 import os
 import socket
@@ -19,6 +20,15 @@ os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"agls-tests-{os.getuid()}")
 )
 
+gc.set_threshold(50_000)  # Tracing makes many objects, and little garbage.
+
+# These tests render their plots. The others draw them, but skip the slow step to pixels.
+RENDERING = (
+    "tests/report/",
+    "tests/auditing/",
+    "tests/commands/test_audit",
+    "tests/test_audit_api",
+)
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 
 
@@ -27,6 +37,14 @@ def _is_loopback(host):
         return host in (None, "localhost") or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.nodeid.startswith(RENDERING):
+            patch.setattr("matplotlib.figure.Figure.savefig", lambda *args, **kwargs: None)
+        return (yield)
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_digits
 
+from agls_jax.main import main
 from tests.networks import tiny_backbone
 
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
@@ -24,24 +26,24 @@ def with_a_tiny_dinov2(cache):
     return str(cache)
 
 
-def test_the_tutorials_commands_close_the_loop(tmp_path):
-    script = "\n".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "HOME": str(tmp_path), "JAX_NUM_CPU_DEVICES": "2"}
-    environment["HF_HUB_CACHE"] = with_a_tiny_dinov2(tmp_path / "hub")
-    done = subprocess.run(
-        ["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True
+def test_the_tutorials_commands_close_the_loop(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setattr(
+        "huggingface_hub.constants.HF_HUB_CACHE", with_a_tiny_dinov2(tmp_path / "hub")
     )
-    assert done.returncode == 0, done.stderr
-    assert "Labels from runs/pass1/suspects.csv: 6 corrected" in done.stderr
-    typed = " ".join(script.replace("\\\n", "").split())
-    for start in (
-        "agls suggest runs/pass1",
-        "agls --config",
-        "agls predict runs/pass2",
-        "agls audit",
-    ):
-        assert re.search(f"^  ({start}.*)", done.stdout, re.M)[1] in typed
+    script = "".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
+    parts = re.split(r"^(agls .*)\n", re.sub(r"\\\n *", "", script), flags=re.M)
+    for part in parts:
+        if part.startswith("agls "):  # In this process, which has imported JAX already.
+            assert main(shlex.split(part)[1:]) == 0, part
+        else:
+            subprocess.run(["bash", "-ec", part], check=True)
+    printed, log = capsys.readouterr()
+    assert "Labels from runs/pass1/suspects.csv: 6 corrected" in log
+    for start in ("suggest runs/pass1", "--config", "predict runs/pass2", "audit"):
+        assert re.search(f"^  (agls {start}.*)", printed, re.M)[1] in parts
 
     with (tmp_path / "predictions.csv").open() as file:
         rows = {Path(row["path"]).stem: row for row in csv.DictReader(file)}
@@ -49,7 +51,7 @@ def test_the_tutorials_commands_close_the_loop(tmp_path):
     right = np.mean([n.isdigit() and row["class"] == truth[int(n)] for n, row in rows.items()])
     assert len(rows) == 520 and right > 0.75
     assert sum(row["foreign"] == "True" for n, row in rows.items() if "scrap" in n) >= 15
-    interval = re.search(r"on the pile is .*? interval (\S+)% to (\S+)%", done.stdout).groups()
+    interval = re.search(r"on the pile is .*? interval (\S+)% to (\S+)%", printed).groups()
     assert float(interval[0]) <= 100 * right <= float(interval[1])
 
     change = json.loads((tmp_path / "runs/pass2/summary.json").read_text())["previous_pass"]

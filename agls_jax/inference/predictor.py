@@ -55,8 +55,8 @@ class Predictor:
         """
         members = np.arange(count_members(variables))
         layout = self._placement.layout(len(members))
-        network = network_of(self._classifier, variables)
-        network = with_features(network) if features else network
+        # One program serves with and without features, which spares a compilation.
+        network = with_features(network_of(self._classifier, variables))
         if (network, layout) not in self._groups:
             self._groups[network, layout] = batches_per_dispatch(network, layout, variables)
         forward, group = self._compiled(network, layout), self._groups[network, layout]
@@ -70,7 +70,8 @@ class Predictor:
                 # The last batch repeats the last example; those outputs are cut off.
                 rows = np.minimum(np.arange(start, end), len(data) - 1)
                 inputs = layout.place(data.inputs(rows).reshape(len(rows), -1), EXAMPLES)
-                outputs.append(forward(placed, inputs))
+                result = forward(placed, inputs)
+                outputs.append(result if features else result._replace(features=None))
                 queue.add(outputs[-1])
                 share = (done + end / bounds[-1]) / len(slices)
                 self._on_batch(span[0] + share * (span[1] - span[0]))

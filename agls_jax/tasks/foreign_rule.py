@@ -15,6 +15,7 @@ from agls_jax.tasks.base import Run
 
 _MOST_KNOWN = {"images": 500, "vectors": 4000}
 _MOST_HELD_OUT = 499
+_ROUNDING = 0.01  # In deviations. The example that sets the threshold passes on any machine.
 
 
 def fit(run: Run, variables: Variables) -> tuple[ForeignRule, np.ndarray] | None:
@@ -45,7 +46,7 @@ def fit(run: Run, variables: Variables) -> tuple[ForeignRule, np.ndarray] | None
     means, deviations = signals.mean(axis=0), signals.std(axis=0).clip(1e-6)
     rule = ForeignRule(tuple(means.tolist()), tuple(deviations.tolist()), 0.0, 0.0, len(signals))
     threshold, rate = foreign.threshold(familiarity.combine(signals, rule))
-    return dataclasses.replace(rule, threshold=threshold, rate=rate), known
+    return dataclasses.replace(rule, threshold=threshold - _ROUNDING, rate=rate), known
 
 
 def _sample(eligible: np.ndarray, most: int) -> np.ndarray:

@@ -80,6 +80,10 @@ HEADS = {
 }
 FINISHED = {
     "heads": Example(HEADS, built_in=True),
+    "foreign": Example({"task": "train"}, built_in=True),
+    "foreign_heads": Example(
+        HEADS | {"self_train.rounds": 0, "train.weight_decay": 0.01}, built_in=True
+    ),
     "finished": Example({}),
     "exported": Example({"task": "train"}),
     "convnet": Example(

@@ -45,7 +45,8 @@ def assert_holds(found, expected, path=""):
 
 def assert_same_arrays(found, expected):
     for name, array in expected.items():
-        np.testing.assert_allclose(found[name], array.astype(float), atol=1e-4, err_msg=name)
+        atol = 1e-2 if name == "familiarity" else 1e-4  # It is divided by a small deviation.
+        np.testing.assert_allclose(found[name], array.astype(float), atol=atol, err_msg=name)
 
 
 @in_each_format(FINISHED)
