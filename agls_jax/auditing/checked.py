@@ -96,8 +96,8 @@ def _unknown_classes(
 
 def _predicted(
     sample: Sample, checks: CheckList, names: Sequence[str]
-) -> tuple[np.ndarray, list[str]]:
-    """Each listed example's class, or -1, and signs that the list is of other predictions."""
+) -> tuple[np.ndarray, bool, list[str]]:
+    """Each listed example's class, or -1; whether another model drew the list; and warnings."""
     rows, found = _rows(sample, checks), []
     examples, pile = len(sample.labels), check_lists.pile_size(checks)
     if not _same_size(examples, pile):
@@ -123,7 +123,7 @@ def _predicted(
         found.append(
             f"{lacking:,} of the list's rows have no prediction, and {fate}: {_WHOLE_PILE}"
         )
-    return predicted, found
+    return predicted, bool(other), found
 
 
 def _if_skipped_at_random(drawn: CheckSample, correct: np.ndarray) -> list[float] | None:
@@ -139,7 +139,7 @@ def measure(sample: Sample, checks: CheckList) -> tuple[Result, list[str]]:
     if not sample.has_classes:
         raise InputError(f"{checks.path} needs predictions that name a class for each example")
     names = list(map(sample.class_name, range(sample.outputs.num_classes)))
-    predicted, warnings = _predicted(sample, checks, names)
+    predicted, other_model, warnings = _predicted(sample, checks, names)
     labels = _encode(checks.values, names)
     if ((labels == _BLANK) | (predicted < 0)).all():
         raise InputError(
@@ -158,6 +158,7 @@ def measure(sample: Sample, checks: CheckList) -> tuple[Result, list[str]]:
         "pile": check_lists.pile_size(checks),
         "listed": int(checks.design["list_size"][0]),
         "answered": answered,
+        "other_model": other_model,
         "errors": answered - np.count_nonzero(right),
         "no_class": np.count_nonzero(labels == _NO_CLASS),
         "interval_if_skipped_at_random": _if_skipped_at_random(drawn, correct),

@@ -21,7 +21,14 @@ def checks(result: Result) -> Finding:
     )
     if facts["no_class"]:
         detail += f", counting {count(facts['no_class'], 'example')} of no class"
-    detail += ". It holds under shift too, as far as the labels are right."
+    if facts["other_model"]:
+        headline = f"{headline[:-1]}, but only if this model has not learnt from the list."
+        detail += (
+            ". Another model drew the list. If this one trained on it, the figure is far "
+            "too high: draw a new list with this model."
+        )
+    else:
+        detail += ". It holds under shift too, as far as the labels are right."
     if at_random := facts["interval_if_skipped_at_random"]:
         detail += (
             " Only if the unanswered rows were left regardless of what they show, as by stopping "
@@ -30,7 +37,7 @@ def checks(result: Result) -> Finding:
     claim = result["metrics"]["mean_confidence"]
     if claim is not None and claim > interval[1]:
         detail += f" The model is over-confident here: it claims {claim:.1%} on average."
-    return finding("accuracy", "plain", headline, detail)
+    return finding("accuracy", "bad" if facts["other_model"] else "plain", headline, detail)
 
 
 def suspects(result: Result) -> Finding:

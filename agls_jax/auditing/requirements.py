@@ -125,6 +125,8 @@ def _why_undefined(name: str, model: Result) -> str:
         return left_out["abstention"]
     if name.startswith("worst_slice") and not model["slices"]:
         return "there are no slices: name a column with --by"
+    if metric == "accuracy" and _of_another_model(model):
+        return "another model drew the checks, and this one may have learnt from them: draw anew"
     if _needs_labels(name) and model.get("checks"):
         return WEIGHTED
     if _needs_labels(name) and not model["input"]["labelled"]:
@@ -138,6 +140,10 @@ def _why_undefined(name: str, model: Result) -> str:
     if name.endswith(_ENDS):
         return LIMITS
     return "the input does not give this figure"
+
+
+def _of_another_model(model: Result) -> bool:
+    return bool(model.get("checks") and model["checks"]["other_model"])
 
 
 def _needs_labels(name: str) -> bool:
@@ -164,7 +170,7 @@ def _note(name: str, model: Result, passed: bool) -> str | None:
 def _check(requirement: Requirement, model: Result) -> Check:
     name, holds = requirement.name, _OPERATORS[requirement.relation]
     figures = _worst_slice(model, name) if name.startswith("worst_slice") else _figures(model)
-    value = figures.get(name)
+    value = None if _needs_labels(name) and _of_another_model(model) else figures.get(name)
     # Rounding keeps a change of exactly the limit from failing by its last bit.
     passed = value is not None and holds(round(value, 12), round(requirement.limit, 12))
     return {

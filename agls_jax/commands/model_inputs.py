@@ -48,6 +48,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def flags(args: argparse.Namespace) -> list[str]:
+    """Those of `add_arguments` that were given, for a next command."""
+    given = {"module": args.module, "pixel-scale": args.pixel_scale}
+    return [f"--{name}={value}" for name, value in given.items() if value]
+
+
 def predict(workdir: Path, source: Path, args: argparse.Namespace, display: Display) -> Answered:
     stored = model_files.load(workdir)
     architecture = stored.architecture

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from agls_jax.datasets.listing import PART_NAMES
 from agls_jax.errors import InputError
 from agls_jax.files.naming import unused
 from agls_jax.report.text import printable
@@ -55,7 +56,7 @@ def _next_pass(workdir: Path, pile: Path | None, *added: Path) -> _Step:
     if not record or not record.flags:
         return f"Train as before, in a new workdir, with {shlex.quote(lists)}", None
     flags = [flag for flag in record.flags if not flag.startswith(_LISTS)]
-    if pile and not _pile_of(record.config["data"], summary):
+    if pile and "unlabeled" not in summary["data"]:
         flags = [*(flag for flag in flags if not flag.startswith(_PILE)), f"{_PILE}{pile}"]
     named = workdir if workdir.name not in ("", "..") else workdir.resolve()
     return "Train the next pass:", [*flags, lists, f"--workdir={unused(named)}"]
@@ -63,9 +64,17 @@ def _next_pass(workdir: Path, pile: Path | None, *added: Path) -> _Step:
 
 def _pile_of(data: dict[str, Any], summary: dict[str, Any]) -> Path | None:
     """The file or folder that holds the run's pile, unless that was held out of labelled data."""
-    origin = summary["data"].get("unlabeled", {}).get("origin", "")
-    name = data["unlabeled"] or data["source"] * origin.startswith("the source's")
-    return Path(name).expanduser() if name and Path(name).expanduser().exists() else None
+    if data["unlabeled"]:
+        return Path(data["unlabeled"]).expanduser()
+    source = Path(data["source"]).expanduser()
+    if not summary["data"].get("unlabeled", {}).get("origin", "").startswith("the source's"):
+        return None
+    if source.is_dir():
+        inside = (
+            p for p in sorted(source.iterdir()) if PART_NAMES.get(p.name.lower()) == "unlabeled"
+        )
+        return next(inside, source if data.get("labels") else None)
+    return source if source.suffix.lower() in (".npy", ".npz") else None
 
 
 def after_training(workdir: Path, data: dict[str, Any], summary: dict[str, Any]) -> str:
@@ -82,9 +91,10 @@ def after_training(workdir: Path, data: dict[str, Any], summary: dict[str, Any])
     return _text(*steps) if steps else ""
 
 
-def after_predicting(workdir: Path, pile: Path, predictions: Path) -> str:
+def after_predicting(workdir: Path, pile: Path, predictions: Path, reading: Sequence[str]) -> str:
+    """`reading` are the flags that say how to read the model and the pile."""
     checks = unused(Path("check.csv"))
-    flags = ["--purpose=check", f"--count={CHECKS}", f"--out={checks}"]
+    flags = ["--purpose=check", f"--count={CHECKS}", f"--out={checks}", *reading]
     return _text(
         (
             "For an accuracy that holds under shift too, draw a sample:",
@@ -108,13 +118,15 @@ def after_suggesting(workdir: Path | None, pile: Path, out: Path, page: Path | N
     return _text(_fill_in(out, page), ("Train the first pass:", [*first, folder]))
 
 
-def after_drawing(workdir: Path, pile: Path, out: Path, page: Path | None) -> str:
+def after_drawing(
+    workdir: Path, pile: Path, out: Path, page: Path | None, reading: Sequence[str]
+) -> str:
     predictions = unused(Path("predictions.csv"))
     return _text(
         _fill_in(out, page),
         (
             "Answer every one. Then predict, unless you have already:",
-            ["predict", workdir, pile, f"--out={predictions}"],
+            ["predict", workdir, pile, f"--out={predictions}", *reading],
         ),
         ("And measure those predictions' accuracy:", ["audit", predictions, f"--labels={out}"]),
     )

@@ -60,4 +60,8 @@ def flags(args: argparse.Namespace) -> list[str]:
 def read(args: argparse.Namespace) -> Config:
     if args.config is None and not args.overrides:
         raise InputError("say what to run, as in 'agls --config=digits' (see 'agls --help')")
-    return resolve(args.config, dict(word.split("=", 1) for word in args.overrides))
+    pairs = [word.split("=", 1) for word in args.overrides]
+    overrides = dict(pairs)
+    if len(lists := [value for key, value in pairs if key == "data.labels" and value]) > 1:
+        overrides["data.labels"] = ",".join(lists)  # To drop one would lose its corrections.
+    return resolve(args.config, overrides)

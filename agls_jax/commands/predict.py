@@ -7,6 +7,7 @@ import numpy as np
 
 from agls_jax.commands import model_inputs, next_steps, predict_summary
 from agls_jax.commands.display import Display
+from agls_jax.datasets import label_tables
 from agls_jax.datasets.unlabeled_images import UnlabeledImages
 from agls_jax.errors import InputError
 from agls_jax.files.writing import write_csv, write_npz
@@ -40,6 +41,8 @@ def run(args: argparse.Namespace) -> int:
         raise InputError(f"--out must end in .csv or .npz, not {out.name}")
     if out.exists() and source.exists() and out.samefile(source):
         raise InputError(f"--out would overwrite the input {source}: choose another file")
+    if out.suffix.lower() == ".csv" and label_tables.is_filled(out):
+        raise InputError(f"{out} is a list that holds labels: choose another --out")
     if args.sort and out.suffix.lower() == ".npz":
         raise InputError("--sort is for a .csv: the rows of an .npz follow the input's")
     with Display() as display:
@@ -51,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
     print(f"Wrote predictions for {count(len(inputs.split), inputs.split.noun)} to {out}.")
     print(*predict_summary.describe(stored, answers, inputs.split), sep="\n")
     if inputs.split.labels is None and len(inputs.split) > next_steps.CHECKS:
-        print(next_steps.after_predicting(workdir, source, out))
+        print(next_steps.after_predicting(workdir, source, out, model_inputs.flags(args)))
     return 0
 
 

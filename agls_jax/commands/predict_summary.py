@@ -11,7 +11,7 @@ from agls_jax.datasets.dataset import Split, first_of_each
 from agls_jax.inference.accuracy_estimate import AccuracyEstimate, Figure, estimate_accuracy
 from agls_jax.inference.prediction import Prediction
 from agls_jax.posthoc.foreign import FEWEST
-from agls_jax.report.labelling import rate_text
+from agls_jax.report.labelling import false_alarms
 from agls_jax.report.page import span
 from agls_jax.runs.model_files import ForeignRule, Reference, StoredModel
 
@@ -76,8 +76,7 @@ def _foreign(rule: ForeignRule | None, foreign: np.ndarray) -> Iterator[str]:
     marked, size = int(foreign.sum()), len(foreign)
     yield (
         f"{marked:,} look{'s' * (marked == 1)} foreign (foreign), and no estimate of accuracy "
-        f"covers those. False alarms are up to about {rate_text(rule.rate)} of inputs like the "
-        f"labelled ones, which would be {round(rule.rate * size):,} here."
+        f"covers those. {false_alarms(rule.rate, rule.examples, size)}"
     )
     # The rate is itself an estimate, from the held-out examples.
     rank = round(rule.rate * (rule.examples + 1))
@@ -97,6 +96,8 @@ def _measured_in_the_run(reference: Reference) -> Iterator[str]:
             f"On the run's {reference.examples:,} {reference.data} examples, accuracy was "
             f"{accuracy:.3f} (95% interval {span(interval, 3)}). That holds here only if these are "
             "like those."
+            + " They were picked by 'agls suggest', so it may be far off."
+            * reference.chosen
         )
 
 

@@ -8,19 +8,19 @@ A filled 'learn' list goes to data.labels, and a 'check' list to 'agls audit --l
 """
 
 import argparse
+import csv
 from pathlib import Path
 
 from agls_jax.commands import model_inputs, next_steps
 from agls_jax.commands.display import Display
 from agls_jax.config.validation import resolve
-from agls_jax.datasets import labels, piles, thumbnails
+from agls_jax.datasets import label_tables, labels, piles, thumbnails
 from agls_jax.datasets.dataset import Dataset, Split
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
 from agls_jax.files.label_lists import CHECK, LEARN, PURPOSE
-from agls_jax.files.tables import read_table
 from agls_jax.files.writing import write_csv
 from agls_jax.report import labelling_page
 from agls_jax.runs.folder import RunFolder
@@ -50,7 +50,15 @@ def run(args: argparse.Namespace) -> int:
         if workdir is None:
             pile = _features(source, args.pixel_scale, display)
             names = tuple(
-                dict.fromkeys(filter(None, map(labels.clean_name, args.classes.split(","))))
+                dict.fromkeys(
+                    filter(
+                        None,
+                        map(
+                            labels.clean_name,
+                            next(csv.reader([args.classes], skipinitialspace=True)),
+                        ),
+                    )
+                )
             )
             found = suggestions.first(pile, args.count)
         else:
@@ -67,7 +75,7 @@ def run(args: argparse.Namespace) -> int:
     )
     print(f"Wrote {wrote} to {out}, of {len(pile):,}.", *found.notes, sep="\n")
     if workdir and args.purpose == CHECK:
-        print(next_steps.after_drawing(workdir, source, out, page))
+        print(next_steps.after_drawing(workdir, source, out, page, model_inputs.flags(args)))
     else:
         print(next_steps.after_suggesting(workdir, source, out, page))
     return 0
@@ -84,21 +92,14 @@ def _check_flags(args: argparse.Namespace, source: Path, out: Path) -> None:
         raise InputError("the run has its classes, so leave out --classes. The page can add one")
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out must end in .csv, not {out.name}")
-    if not _is_blank_list(out) and (taken := list(filter(Path.exists, (out, _page(out))))):
+    if label_tables.is_filled(out) is not False and (
+        taken := list(filter(Path.exists, (out, _page(out))))
+    ):
         raise InputError(f"{taken[0]} is there already, and may hold labels: choose another --out")
 
 
 def _page(out: Path) -> Path:
     return out.with_suffix(".html")
-
-
-def _is_blank_list(path: Path) -> bool:
-    try:
-        table = read_table(path, ("path", "label"))
-    except InputError:
-        return False
-    columns = table.find(["label"])
-    return bool(columns and table.find([PURPOSE])) and not any(table.column(columns[0]))
 
 
 def _features(source: Path, white: float | None, display: Display) -> Split:

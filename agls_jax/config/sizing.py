@@ -6,6 +6,7 @@ import math
 from agls_jax.config.keys import Config
 
 FAST_NETWORK = "fast"
+SIZED = ("train.epochs", "train.batch_size", "agls.max_epochs", "model.widths")
 _FEWEST_EPOCHS, _MOST_EPOCHS = 8, 100
 _MANY_EXAMPLES = 20_000
 

@@ -165,7 +165,8 @@ class Dataset:
 
     `train`, `test` and `validation` have labels, which index `class_names`. `notes` tell the user
     what was converted, assumed or left out; `unreadable` lists every file that was skipped.
-    `backbone` has made the vectors, if the source holds images.
+    `backbone` has made the vectors, if the source holds images. `set_aside` are the pile's examples
+    that a person has found to be of no class.
     """
 
     train: Split
@@ -176,6 +177,7 @@ class Dataset:
     notes: tuple[str, ...] = ()
     unreadable: tuple[Unreadable, ...] = ()
     backbone: BackboneSpec | None = None
+    set_aside: Split | None = None
 
     def parts(self) -> dict[str, Split]:
         """The parts that exist, by name."""

@@ -8,7 +8,7 @@ from agls_jax.datasets.image_files import has_image_suffix
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
-from agls_jax.files.label_lists import CHECK, LEARN, PURPOSE
+from agls_jax.files.label_lists import AS_WRITTEN, CHECK, LEARN, PURPOSE
 from agls_jax.files.table_layout import is_comment
 from agls_jax.files.tables import read_table
 from agls_jax.wording import some
@@ -18,12 +18,18 @@ _FROM_A_MODEL = ("suggested", "abstain")
 
 
 class Entry(NamedTuple):
-    """A row that has a label. `picked` says that a model chose it, so that it is no fair sample."""
+    """A row that has a label.
+
+    Attributes:
+      picked: a model chose it, so that it is no fair sample.
+      as_written: if it is of a run's suspects.csv, the label that the run put there.
+    """
 
     where: str
     path: str
     label: str
     picked: bool
+    as_written: str | None = None
 
 
 class LabelTable(NamedTuple):
@@ -39,12 +45,21 @@ def read(name: str) -> LabelTable:
     path = Path(name).expanduser()
     if not path.exists() or path.is_dir():
         raise InputError(f"data.labels: there is no file {name}. Give tables of path,label.")
+    if path.suffix.lower() == ".html":
+        raise InputError(f"data.labels: {name} is a page. Give the .csv file that it saves.")
     table = list_tables.read(path, Reading(), need_labels=True)
+    written = _as_written(path.parent / AS_WRITTEN) if table.find(["flagged"]) else {}
     _require_header_on_top(table)
     paths, labels = map(table.column, _columns(table))
     from_a_model = bool(table.find(_FROM_A_MODEL))
     entries = [
-        Entry(table.where(row), paths[row], labels[row], from_a_model or purposeful)
+        Entry(
+            table.where(row),
+            paths[row],
+            labels[row],
+            from_a_model or purposeful,
+            written.get(paths[row]),
+        )
         for row, purposeful in enumerate(has_purpose(table))
         if labels[row]
     ]
@@ -56,6 +71,24 @@ def read(name: str) -> LabelTable:
     lines = some(list(map(str, table.skipped)))
     notes = [f"{path}: these lines were taken for titles or comments: {lines}."] if lines else []
     return LabelTable(path, entries, len(table) - len(entries), notes)
+
+
+def is_filled(path: Path) -> bool | None:
+    """Whether a list of ours has a label filled in; None if there is no such list."""
+    try:
+        table = read_table(path, ("path", "label")) if path.is_file() else None
+    except InputError:
+        return None
+    if table is None or not table.find(_FROM_A_MODEL) or not (columns := table.find(["label"])):
+        return None
+    return any(table.column(columns[0]))
+
+
+def _as_written(path: Path) -> dict[str, str]:
+    if not path.is_file():
+        return {}
+    table = read_table(path, ("path", "label"))
+    return dict(zip(table.column(0), table.column(1), strict=True))
 
 
 def has_purpose(table: DataTable) -> list[bool]:

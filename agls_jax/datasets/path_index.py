@@ -9,8 +9,12 @@ import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Self
+
+import numpy as np
 
 from agls_jax.datasets import arrays
+from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.label_tables import Entry
 from agls_jax.datasets.list_paths import key
 from agls_jax.errors import InputError
@@ -42,25 +46,41 @@ class PathIndex:
                     depth = 1 if path.endswith("]") else path.count("/") - top + 1
                     self._endings[os.path.basename(path)][path] = depth
 
-    def find(self, entry: Entry, home: Path) -> list[int]:
+    @classmethod
+    def of(cls, dataset: Dataset, outsiders: int = 0) -> Self:
+        """Of its parts, and then of its unreadable files. The last of `train` may be `outsiders`."""
+        train, *rest = (np.asarray(split.paths).tolist() for split in dataset.parts().values())
+        own = len(train) - outsiders
+        return cls([train[:own], train[own:], *rest, [file.path for file in dataset.unreadable]])
+
+    def look_up(self, entry: Entry, home: Path) -> list[int]:
         """The entry's path is relative to the working folder or to `home`, or has moved."""
         path = os.path.expanduser(key(entry.path))
         places = [self._absolute(each) for each in (path, os.path.join(home, path))]
         found = self._numbers.keys() & places
         if not found:
             found = self._with_ending(path, places)
-            self.by_ending += 1
+            self.by_ending += bool(found)
         examples = sorted({tuple(self._numbers[each]) for each in found})
         if len(examples) == 1:
             return list(examples[0])
         if examples:
             either = " or ".join(self._paths[each[0]] for each in examples[:2])
             raise InputError(f"{entry.where}: {entry.path} could be {either}. Give its whole path.")
-        namesakes = [self._numbers[each][0] for each in self._endings[os.path.basename(path)]]
+        return []
+
+    def find(self, entry: Entry, home: Path) -> list[int]:
+        """As `look_up`, but the example must be there."""
+        if found := self.look_up(entry, home):
+            return found
+        name = os.path.basename(key(entry.path))
+        namesakes = [self._numbers[each][0] for each in self._endings[name]]
         raise InputError(
             f"{entry.where}: '{entry.path}' is in neither data.source nor data.unlabeled, whose "
-            f"paths are like {self._paths[namesakes[0] if namesakes else 0]}. Give the pile that "
-            "it is from as data.unlabeled, or correct the path, or delete the row."
+            f"paths are like {self._paths[namesakes[0] if namesakes else 0]}, and cannot be found "
+            "elsewhere. Correct the path, or delete the row."
+            + " If '?' stands for a lost letter, save the table as CSV UTF-8."
+            * ("?" in entry.path)
         )
 
     def _spellings(self, path: str) -> list[str]:
@@ -100,11 +120,11 @@ def _default_part(file: str) -> str:
 
 def _is_another_file(places: Sequence[str], example: str) -> bool:
     """Whether a file does lie at one of `places`, and is no copy of the example's."""
-    own, there = _file(example), filter(None, map(_file, places))
+    own, there = holder_of(example), filter(None, map(holder_of, places))
     return any(not own or not filecmp.cmp(each, own, shallow=False) for each in there)
 
 
-def _file(path: str) -> Path | None:
+def holder_of(path: str) -> Path | None:
     """The file itself, or the array or archive that holds it."""
     inside = Path(row[1] if (row := ARRAY_ROW.fullmatch(path)) else path)
     return next(filter(os.path.isfile, (inside, *inside.parents)), None)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from agls_jax.datasets.dataset import Dataset, Split
-from agls_jax.datasets.label_spelling import REMOVED, Classes
+from agls_jax.datasets.label_spelling import REMOVED, Classes, key
 from agls_jax.datasets.label_tables import Entry, LabelTable
 from agls_jax.datasets.labels import natural_order
 from agls_jax.datasets.path_index import PathIndex
@@ -16,15 +16,16 @@ from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.wording import count
 
-_OUTCOMES = ("new", "corrected", "unchanged", "removed", "blank", "unreadable")
+_OUTCOMES = ("new", "corrected", "unchanged", "removed", "blank", "unreadable", "gone")
 
 
-def apply(dataset: Dataset, tables: Sequence[LabelTable]) -> Dataset:
+def apply(dataset: Dataset, tables: Sequence[LabelTable], outsiders: int = 0) -> Dataset:
     """Later tables override earlier ones. Every part has paths; `train` may be a pile too."""
-    ledger, classes = _Ledger(dataset), Classes(dataset.class_names)
+    ledger, classes = _Ledger(dataset, outsiders), Classes(dataset.class_names)
     notes = [note for table in tables for note in ledger.enter(table, classes.indices(table))]
     sizes = np.bincount(ledger.labels[ledger.labels >= 0], minlength=len(classes.names)).tolist()
     notes += [*classes.notes, *classes.describe_added(sizes, dataset.train.noun)]
+    set_aside = _join(ledger.set_aside("train"), ledger.set_aside("unlabeled"))
     if copies := ledger.remove_copies():
         notes.append(
             f"Left out of the pile: {count(copies, f'other {dataset.train.noun}')} that "
@@ -44,16 +45,16 @@ def apply(dataset: Dataset, tables: Sequence[LabelTable]) -> Dataset:
         validation=ledger.labelled("validation"),
         unlabeled=_join(ledger.unlabelled("train"), ledger.unlabelled("unlabeled")),
         class_names=names,
+        set_aside=set_aside,
     ).noting(*notes)
 
 
 class _Ledger:
     """The label of each example of every part, `[examples]`: a class, `UNLABELLED` or `REMOVED`."""
 
-    def __init__(self, dataset: Dataset):
+    def __init__(self, dataset: Dataset, outsiders: int):
         self._parts = parts = dataset.parts()
-        paths = [np.asarray(split.paths).tolist() for split in parts.values()]
-        self._index = PathIndex([*paths, [file.path for file in dataset.unreadable]])
+        self._index, self._entered = PathIndex.of(dataset, outsiders), set[int]()
         ends = np.cumsum([len(split) for split in parts.values()])
         self._rows = dict(zip(parts, np.split(np.arange(ends[-1]), ends[:-1]), strict=True))
         self.labels = np.full(ends[-1], UNLABELLED, np.int32)
@@ -61,6 +62,7 @@ class _Ledger:
             if name != "unlabeled" and split.labels is not None:
                 self.labels[self._rows[name]] = split.labels
         self._in_pile, self._chosen = self.labels == UNLABELLED, np.zeros(ends[-1], bool)
+        self._of_no_class = np.zeros(ends[-1], bool)
 
     def enter(self, table: LabelTable, labels: Sequence[int]) -> Iterator[str]:
         """Takes a label for each of the table's entries, and says what they did."""
@@ -70,7 +72,13 @@ class _Ledger:
             if label == UNLABELLED:
                 tally["blank"] += 1
                 continue
-            rows = self._index.find(entry, table.path.parent)
+            # A row of suspects that nobody edited neither undoes another table, nor needs its file.
+            unedited = entry.as_written is not None and key(entry.as_written) == key(entry.label)
+            rows = (self._index.look_up if unedited else self._index.find)(entry, table.path.parent)
+            if not rows or (unedited and rows[0] in self._entered):
+                tally["unchanged" if rows else "gone"] += 1
+                continue
+            self._entered.update(() if unedited else rows)
             first, its_label = seen.setdefault(rows[0], (entry, label))
             if its_label != label:
                 raise InputError(
@@ -92,6 +100,7 @@ class _Ledger:
         self._chosen[own] |= picked and before == UNLABELLED
         self.labels[rows] = REMOVED
         self.labels[own] = label
+        self._of_no_class[own] = self._in_pile[own] & (label == REMOVED)
         if before == label:
             return "unchanged"
         return "removed" if label == REMOVED else "new" if before == UNLABELLED else "corrected"
@@ -121,6 +130,12 @@ class _Ledger:
         marks = chosen if chosen[labels >= 0].any() else None
         split = dataclasses.replace(self._parts[part], labels=labels, chosen=marks)
         return split.take(labels >= 0) or None
+
+    def set_aside(self, part: str) -> Split | None:
+        """The pile's examples of no class. A labelled one may have been dropped for any reason."""
+        if part not in self._parts:
+            return None
+        return self._parts[part].take(self._of_no_class[self._rows[part]]) or None
 
     def unlabelled(self, part: str) -> Split | None:
         if part not in self._parts:

@@ -12,6 +12,7 @@ from agls_jax.datasets import (
     label_tables,
     listing,
     opening,
+    outsiders,
     piles,
     pixels,
     relabelling,
@@ -72,7 +73,8 @@ def load(
             f"This copy of {config.source} has {sizes[0]:,} train and {sizes[1]:,} test images; "
             f"the official one has {named.sizes[0]:,} and {named.sizes[1]:,}."
         )
-    return _relabel(_finish(found, config, reading, rgb, progress, embedder), config.source, tables)
+    dataset = _finish(found, config, reading, rgb, progress, embedder)
+    return _relabel(dataset, config, tables, reading, progress, embedder)
 
 
 def from_arrays(
@@ -90,7 +92,9 @@ def from_arrays(
     given = {f"train_{kind}": images, "train_labels": labels, f"unlabeled_{kind}": unlabeled}
     reading, tables = Reading.of(config, legacy), list(map(label_tables.read, config.labels))
     dataset = _finish(arrays.build(given, "", reading), config, reading, rgb, silent, embedder)
-    return _relabel(dataset, "", tables)
+    return _relabel(
+        dataset, dataclasses.replace(config, source=""), tables, reading, silent, embedder
+    )
 
 
 def array_scale(dataset: Dataset) -> PixelScale:
@@ -98,9 +102,23 @@ def array_scale(dataset: Dataset) -> PixelScale:
     return dataset.scale if isinstance(dataset, arrays.ArrayDataset) else PixelScale()
 
 
-def _relabel(dataset: Dataset, source: str, tables: list[LabelTable]) -> Dataset:
+def _relabel(
+    dataset: Dataset,
+    config: DataConfig,
+    tables: list[LabelTable],
+    reading: Reading,
+    progress: Progress,
+    embedder: Embedder | None,
+) -> Dataset:
     """It comes last, so that no label has a say in what the caches hold."""
-    return relabelling.apply(arrays.with_row_names(dataset, source), tables) if tables else dataset
+    if not tables:
+        return dataset
+    dataset, reading = (
+        arrays.with_row_names(dataset, config.source),
+        reading.following(array_scale(dataset)),
+    )
+    joined = outsiders.add(dataset, tables, config.resize, reading, progress, embedder)
+    return relabelling.apply(joined, tables, outsiders=len(joined.train) - len(dataset.train))
 
 
 def _finish(

@@ -26,7 +26,7 @@ class Splits:
 
     Where `unlabeled` has labels, they are for reporting only. `origins` says where each
     of the four splits came from, and `notes` what else the user should know. `folds` has
-    the fold of each train example, if members leave one out.
+    the fold of each train example, if members leave one out. `set_aside` is the `Dataset`'s.
     """
 
     train: Split
@@ -37,6 +37,7 @@ class Splits:
     origins: dict[str, str]
     notes: tuple[str, ...] = ()
     folds: np.ndarray | None = None
+    set_aside: Split | None = None
 
     def parts(self) -> dict[str, Split]:
         """The splits that exist, by name."""
@@ -142,6 +143,7 @@ def divide(
         origins["train"] = f"{len(train):,} of {whole} {noun}s"
     notes += _check_classes(train, dataset.class_names)
     data = Splits(train, unlabeled, test, calibration, dataset.class_names, origins, tuple(notes))
+    data = dataclasses.replace(data, set_aside=dataset.set_aside)
     if not folds:
         return data
     notes += small_classes(train, dataset.class_names)

@@ -91,14 +91,26 @@ def read_images(
     found, indices, notes = _list(path, class_names, reading)
     if reading.scale.predicting and reading.scale.stated:
         notes.append(f"{reading.scale.setting} was not used: it is the scale of an array.")
-    if embedder:
-        decoded = embedder.screen(found)
-    else:
-        target = Target.exactly(shape, resize)
-        folder = None if data_dir is None else cache.entry_folder(data_dir, path, "inputs", target)
-        decoded = cache.decode_all(found, target, folder, progress)
+    folder = None
+    if data_dir is not None and not embedder:
+        folder = cache.entry_folder(data_dir, path, "inputs", Target.exactly(shape, resize))
+    decoded = read_files(found, shape, resize, progress, embedder, folder)
     listing.require_some(decoded.split, decoded.unreadable, path)
     return _labelled(decoded.split, indices[decoded.kept], decoded.unreadable, notes)
+
+
+def read_files(
+    files: Sequence[image_files.ImageFile],
+    shape: Shape,
+    resize: str,
+    progress: Progress,
+    embedder: Embedder | None,
+    cache_folder: Path | None = None,
+) -> cache.Decoded:
+    """Decodes them, or only screens them for an `embedder`."""
+    if embedder:
+        return embedder.screen(files)
+    return cache.decode_all(files, Target.exactly(shape, resize), cache_folder, progress)
 
 
 def _list(

@@ -27,40 +27,53 @@ def features_of(spec: InputSpec, inputs: Split, outputs: Outputs | None) -> np.n
 
 
 class Familiarity:
-    """Compares inputs with the `known` features, `[members, labelled, features]`."""
+    """Compares inputs with the `known` features, `[members, examples, features]`.
 
-    def __init__(self, spec: InputSpec, known: np.ndarray):
-        self._spec, self._known = spec, known.astype(np.float32)
+    The last `set_aside` of those are of no class, and the others are labelled.
+    """
+
+    def __init__(self, spec: InputSpec, known: np.ndarray, set_aside: int):
+        self._spec = spec
+        self._known, self._aside = np.split(
+            known.astype(np.float32), [known.shape[1] - set_aside], 1
+        )
 
     @functools.cached_property
     def _distances(self) -> list:
         return [foreign.mahalanobis(known) for known in self._known]
 
-    def signals(self, inputs: Split, outputs: Outputs, leave_one_out: bool = False) -> np.ndarray:
+    def signals(self, inputs: Split, outputs: Outputs, among: int = 0) -> np.ndarray:
         """`[members, examples, signals]`: the similarity to the nearest known ones, and more.
 
         Vectors add the largest logit and their shortness. A network trained from scratch gives its
         largest logits to noise, so images add nearness by the Mahalanobis distance instead.
+
+        Args:
+          among: if the inputs are known vectors, how many were standardised together. They are
+            then scored as if they were neither known nor among those.
         """
-        features = features_of(self._spec, inputs, outputs)
-        nearest = [
-            foreign.similarity(own, known, leave_one_out=leave_one_out)
-            for own, known in zip(features, self._known, strict=True)
+        features, alone = features_of(self._spec, inputs, outputs), among > 0
+        members = list(zip(features, self._known, self._aside, strict=True))
+        found: list = [
+            [foreign.similarity(own, known, leave_one_out=alone) for own, known, _ in members]
         ]
         if self._spec.kind == "vectors":
-            largest = outputs.logits.max(axis=-1) - outputs.logits.mean(axis=-1)
-            more = [largest, -np.linalg.norm(features, axis=-1)]
+            growth = among / np.maximum(among - 1 - features**2, among / 4) if among else 1
+            found.append(outputs.logits.max(axis=-1) - outputs.logits.mean(axis=-1))
+            found.append(-np.sqrt((features**2 * growth).sum(axis=-1)))
         else:
-            more = [-np.array([f(own) for f, own in zip(self._distances, features, strict=True)])]
-        return np.stack(np.broadcast_arrays(np.array(nearest), *more), axis=-1)
+            found.append([-f(own) for f, own in zip(self._distances, features, strict=True)])
+        if self._aside.size:
+            found.append([foreign.lead(*each, leave_one_out=alone) for each in members])
+        return np.stack(np.broadcast_arrays(*map(np.array, found)), axis=-1)
 
     def combine(self, signals: np.ndarray, rule: ForeignRule) -> np.ndarray:
         """From `[examples, signals]` to scores, in deviations of the held-out examples'."""
-        standard = (signals - np.array(rule.means)) / np.array(rule.deviations)
-        if self._spec.kind == "images":
-            return standard.min(axis=-1)
-        nearest, largest, shortness = standard.T
-        return np.minimum((nearest + largest) / 2, shortness / 2)  # Only a great length counts.
+        standard = list(((signals - np.array(rule.means)) / np.array(rule.deviations)).T)
+        if self._spec.kind == "vectors":
+            nearest, largest, shortness = standard[:3]
+            standard[:3] = (nearest + largest) / 2, shortness / 2  # Only a great length counts.
+        return np.min(standard, axis=0)
 
     def predict(
         self, predictor: Predictor, variables: Variables, inputs: Split, rule: ForeignRule

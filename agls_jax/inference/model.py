@@ -46,6 +46,7 @@ class Model:
         self._stored, self.class_names = stored, stored.architecture.class_names
         placement = Placement(splits_batch=stored.architecture.name != USER_MODULE)
         self._predictor = Predictor(_network(stored, module), placement, on_batch)
+        self._answer = answerer(stored, self._predictor)
 
     def predict(self, images: ArrayLike | Split, *, pixel_scale: float | None = None) -> Prediction:
         """Labels `[images, height, width, channels]`, prepared as the train images were.
@@ -58,7 +59,7 @@ class Model:
             guess, which is logged.
         """
         inputs = images if isinstance(images, Split) else self._prepare(images, pixel_scale)
-        return answer(self._stored, self._predictor, inputs)
+        return self._answer(inputs)
 
     def features(self, inputs: Split) -> np.ndarray:
         """The first member's, `[examples, features]`, for `agls suggest`."""
@@ -79,23 +80,27 @@ class Model:
         return embedder.embed({"input": Split.from_arrays(images)})[0].split
 
 
-def answer(stored: StoredModel, predictor: Predictor, inputs: Split) -> Prediction:
+def answerer(stored: StoredModel, predictor: Predictor) -> Callable[[Split], Prediction]:
     """What a model says of prepared inputs."""
-    rule, familiarity, foreign = stored.foreign, None, None
-    if rule is None or stored.known_features is None:
-        outputs = predictor(stored.variables, inputs)
-    else:
-        scorer = Familiarity(stored.architecture.inputs, stored.known_features)
-        outputs, familiarity = scorer.predict(predictor, stored.variables, inputs, rule)
-        foreign = familiarity < rule.threshold
-    answers = interpret(outputs, stored.temperature, stored.least_confidence)
-    return dataclasses.replace(
-        answers,
-        abstain=answers.abstain if foreign is None else answers.abstain | foreign,
-        agreement_flaw=stored.reference.agreement_flaw or "",
-        foreign=foreign,
-        familiarity=familiarity,
-    )
+    rule, known, spec = stored.foreign, stored.known_features, stored.architecture.inputs
+    scorer = Familiarity(spec, known, rule.set_aside) if rule and known is not None else None
+
+    def answer(inputs: Split) -> Prediction:
+        if rule and scorer:
+            outputs, familiarity = scorer.predict(predictor, stored.variables, inputs, rule)
+            foreign = familiarity < rule.threshold
+        else:
+            outputs, familiarity, foreign = predictor(stored.variables, inputs), None, None
+        answers = interpret(outputs, stored.temperature, stored.least_confidence)
+        return dataclasses.replace(
+            answers,
+            abstain=answers.abstain if foreign is None else answers.abstain | foreign,
+            agreement_flaw=stored.reference.agreement_flaw or "",
+            foreign=foreign,
+            familiarity=familiarity,
+        )
+
+    return answer
 
 
 def scale_for(spec: InputSpec, stated: float | None, setting: str) -> PixelScale:

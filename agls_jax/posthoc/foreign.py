@@ -61,7 +61,11 @@ def threshold(held_out: np.ndarray, rate: float = RATE) -> tuple[float, float]:
 
 
 def similarity(
-    vectors: np.ndarray, known: np.ndarray, *, leave_one_out: bool = False
+    vectors: np.ndarray,
+    known: np.ndarray,
+    *,
+    leave_one_out: bool = False,
+    neighbours: int = _NEIGHBOURS,
 ) -> np.ndarray:
     """Each vector's mean cosine similarity to its nearest `known` ones, `[examples]`.
 
@@ -69,13 +73,21 @@ def similarity(
       vectors: `[examples, features]`; so is `known`.
       leave_one_out: the vectors are known ones, so the nearest, itself, does not count.
     """
-    known, neighbours = unit(known), min(_NEIGHBOURS, len(known) - 1)
+    known, neighbours = unit(known), min(neighbours, len(known) - 1)
     scores = np.empty(len(vectors), np.float32)
     for rows in blocks(len(vectors), len(known)):
         cosines = np.partition(unit(vectors[rows]) @ known.T, -neighbours - 1)
         nearest = np.sort(cosines[:, -neighbours - 1 :])
         scores[rows] = (nearest[:, :-1] if leave_one_out else nearest[:, 1:]).mean(axis=1)
     return scores
+
+
+def lead(
+    vectors: np.ndarray, known: np.ndarray, set_aside: np.ndarray, *, leave_one_out: bool = False
+) -> np.ndarray:
+    """The cosine to the nearest `known` vector, less that to the nearest of no class."""
+    nearest = similarity(vectors, known, leave_one_out=leave_one_out, neighbours=1)
+    return nearest - (unit(vectors) @ unit(set_aside).T).max(axis=1)
 
 
 def mahalanobis(known: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:

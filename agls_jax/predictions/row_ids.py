@@ -7,12 +7,19 @@ import numpy as np
 from agls_jax.errors import InputError
 from agls_jax.predictions.path_matching import row_numbers
 from agls_jax.predictions.raw import RawFile, RawLabels, RawPredictions, counts_up
+from agls_jax.predictions.suggested_lists import DRAW_ONE, is_of_a_run
 
 
 def label_rows(labels: RawLabels, file: RawPredictions) -> np.ndarray:
     """Returns the row of `labels` for each row of `file`, or -1: by id, or else in order."""
     if file.ids is not None and labels.ids is not None and not _share_index(file, labels):
-        return positions(labels, file)
+        rows = positions(labels, file)
+        if labels.are_ranked and is_of_a_run(labels.path) and (rows < 0).any():
+            raise InputError(
+                f"{labels.path} lists what a run learnt from, which is no fair sample of these "
+                f"predictions. To measure accuracy, fill in and audit the list of: {DRAW_ONE}"
+            )
+        return rows
     if labels.are_ranked:
         return _by_row_number(labels, file)
     if len(labels.values) != file.shape[1]:

@@ -2,12 +2,13 @@
 
 import dataclasses
 import shlex
+from pathlib import Path
 
 import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
-from agls_jax.files.label_lists import CHECK, LEARN, PURPOSE
+from agls_jax.files.label_lists import AS_WRITTEN, CHECK, LEARN, PURPOSE
 from agls_jax.files.table_layout import name_key
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import RawLabels, map_values
@@ -43,6 +44,10 @@ def are_suspects(table: DataTable) -> bool:
     return len(table.find(("path", "label", "suggested", "score", "flagged"))) == 5
 
 
+def is_of_a_run(suspects: Path) -> bool:
+    return (suspects.parent / AS_WRITTEN).is_file()
+
+
 def _refuse_learn(table: DataTable) -> InputError:
     return InputError(
         f"{table.path} was chosen to learn from (purpose={LEARN}), so it is no fair sample, and "
@@ -55,6 +60,11 @@ def refuse_as_predictions(table: DataTable) -> None:
     purposes = _purposes(table)
     if purposes is not None and CHECK not in purposes:
         raise _refuse_learn(table)
+    if are_suspects(table) and is_of_a_run(table.path):
+        scored = shlex.quote(str(table.path.parent / "predictions" / "cross_validated.npz"))
+        raise InputError(
+            f"{table.path} is a run's list of labels. For its predictions: agls audit {scored}"
+        )
     if purposes is not None or are_suspects(table):
         labels = shlex.quote(f"--labels={table.path}")
         raise InputError(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from scipy import stats
+
 from agls_jax.auditing.verdict import Finding, Result, Tone, finding
 from agls_jax.report.run_findings import noun
 from agls_jax.wording import count
@@ -17,8 +19,14 @@ def findings(summary: Result) -> list[Finding]:
     return [*_previous_pass(summary), *_suspects(summary), *_foreign(summary)]
 
 
-def rate_text(rate: float) -> str:
-    return f"{100 * rate:.1f}".removesuffix(".0") + "%"
+def false_alarms(rate: float, held_out: int, inputs: int) -> str:
+    """The rate is a mean over draws of the `held_out` examples, so one run's may be higher."""
+    rank = round(rate * (held_out + 1))
+    most = stats.beta.ppf(0.95, rank, held_out + 1 - rank)
+    return (
+        f"False alarms are about {rate:.1%} of inputs like the labelled ones (probably under "
+        f"{most:.1%}), which would be {round(rate * inputs):,} here."
+    )
 
 
 def _previous_pass(summary: Result) -> Iterator[Finding]:
@@ -41,6 +49,8 @@ def _previous_pass(summary: Result) -> Iterator[Finding]:
             f" Both are judged by today's labels, {change['relabelled']:,} of which have been "
             "corrected. Correcting only the labels that a model disputes flatters both."
         )
+    if (summary.get("cross_validated") or {}).get("classes_left_out"):
+        detail += " What was gained on classes that those examples lack shows only in a check."
     yield finding("pass", tone, headline, detail)
 
 
@@ -67,9 +77,5 @@ def _foreign(summary: Result) -> Iterator[Finding]:
         f"{marked:,} of the {count(size, f'unlabelled {noun(summary)}')} "
         f"look{'s' * (marked == 1)} foreign."
     )
-    detail = (
-        f"The saved model marks those that are unlike the labelled ones, and abstains on them. It "
-        f"also marks up to about {rate_text(rule['rate'])} of those that belong, which would be "
-        f"{round(rule['rate'] * size):,} here."
-    )
-    yield finding("foreign", "plain", headline, detail)
+    alarms = false_alarms(rule["rate"], rule["held_out"], size)
+    yield finding("foreign", "plain", headline, f"The saved model abstains on them. {alarms}")

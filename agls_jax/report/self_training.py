@@ -56,7 +56,8 @@ def cross_validated(summary: Result) -> Iterator[Finding]:
         detail += " So that no label leaks, those members self-trained apart from the saved ones."
     if missing := figures["classes_left_out"]:
         names = some([f"'{name}'" for name in missing], 10)
-        detail += f" It says nothing of the classes with under two examples: {names}."
+        others = ", or only picked ones" * bool(figures.get("chosen_left_out"))
+        detail += f" It says nothing of the classes with under two examples{others}: {names}."
     yield finding("folds", "plain", headline, detail)
 
 

@@ -29,6 +29,7 @@ class Reference:
       squared_gap: the mean over its examples of (whether correct - hard agreement) squared.
       digests_complete: whether the model's `train_digests` are all that it learnt from.
       agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
+      chosen: whether the figures are of examples that `agls suggest` picked.
     """
 
     independent: bool
@@ -42,6 +43,7 @@ class Reference:
     squared_gap: float | None = None
     digests_complete: bool = True
     agreement_flaw: str | None = None
+    chosen: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +54,7 @@ class ForeignRule:
       means: of the signals of familiarity, over the held-out `examples`; so are `deviations`.
       threshold: the least familiarity that is not foreign.
       rate: the share of inputs like the held-out ones that it marks.
+      set_aside: how many of the model's known features, the last, are of examples of no class.
     """
 
     means: tuple[float, ...]
@@ -59,6 +62,7 @@ class ForeignRule:
     threshold: float
     rate: float
     examples: int
+    set_aside: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from agls_jax import __version__
 from agls_jax.config import Config, user_code
+from agls_jax.config.sizing import SIZED
 from agls_jax.config.validation import flatten, resolve
 from agls_jax.wording import some
 
@@ -60,6 +61,8 @@ class RunRecord:
         free = (*_LOCATIONS, *_PLACEMENT, *ignore)
         if self.fingerprint == new.fingerprint:  # Then either rule gave the same test set.
             free += ("data.test_split",)
+        elif self.fingerprint.get("train") != new.fingerprint.get("train"):
+            free += SIZED  # They may only have followed the data, which is then named.
         found = [
             f"{key} was {before[key]!r} and is now {after[key]!r}"
             for key in after

@@ -45,8 +45,13 @@ def finish(
 
     temperature, tried = calibration.choose_temperature(run, variables, held_out)
     members, flawed = count_members(variables), bool(run.agreement_flaw)
-    rule = calibration.abstention_rule(held_out, temperature.value, risk, members, flawed)
+    chosen = bool(out_of_fold) and bool(data.train.was_chosen[data.out_of_fold_rows].any())
+    fair = {name: each for name, each in held_out.items() if name != CROSS_VALIDATED or not chosen}
+    rule = calibration.abstention_rule(fair, temperature.value, risk, members, flawed)
     reference = _reference(run, held_out, risk)
+    if chosen:
+        rule = rule._replace(declined="labels that 'agls suggest' picked are no fair sample")
+        reference = dataclasses.replace(reference, chosen="test" not in held_out)
     foreign, known_features = foreign_rule.fit(run, variables) or (None, None)
     model = StoredModel(
         run.trainer.classifier.architecture,

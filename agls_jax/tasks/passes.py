@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from agls_jax import posthoc
+from agls_jax.config.sizing import SIZED
 from agls_jax.datasets.dataset import first_of_each
 from agls_jax.errors import InputError
 from agls_jax.metrics.outputs import as_scores
@@ -50,7 +51,7 @@ def _earlier(
     for other in map(RunFolder, places - {here}):
         with contextlib.suppress(*_DAMAGE):
             theirs, summary = other.read_record(), other.read_summary()
-            if _follows(record, theirs, more_labels=labels > _labels(summary)):
+            if _follows(record, theirs, fewer_labels=labels < _labels(summary)):
                 found.append((other.summary.stat().st_mtime_ns, other, summary))
     return (each[1:] for each in sorted(found, key=lambda each: -each[0]))
 
@@ -59,8 +60,8 @@ def _lists(record: RunRecord) -> list[str]:
     return list(record.config["data"].get("labels", ()))
 
 
-def _follows(record: RunRecord, earlier: RunRecord, more_labels: bool) -> bool:
-    """Without label lists, only more labels under the same settings make a pass, not a sweep."""
+def _follows(record: RunRecord, earlier: RunRecord, fewer_labels: bool) -> bool:
+    """Without label lists, only the same settings make a pass, so that a sweep is none."""
     source, before = (Path(each.config["data"]["source"]).resolve() for each in (record, earlier))
     relabelled = any(
         record.fingerprint.get(n) != earlier.fingerprint.get(n) for n in ("train", "test")
@@ -69,8 +70,8 @@ def _follows(record: RunRecord, earlier: RunRecord, more_labels: bool) -> bool:
         return False
     if len(_lists(earlier)) < len(_lists(record)):
         return True
-    same_settings = not earlier.differences(RunRecord(record.config, earlier.fingerprint, {}))
-    return same_settings and (more_labels or bool(_lists(record)))
+    changes = earlier.differences(RunRecord(record.config, earlier.fingerprint, {}), ignore=SIZED)
+    return not changes and (not fewer_labels or bool(_lists(record)))
 
 
 def _change(before: dict[str, np.ndarray] | None, now: dict[str, np.ndarray] | None) -> Summary:

@@ -72,7 +72,15 @@ def _by_neighbours(run: Run) -> np.ndarray:
     known = known[foreign.distinct(known, len(run.data.class_names))]
     chunks = run.data.parts()["unlabeled"].chunks()
     scores = np.concatenate([foreign.similarity((chunk - mean) / std, known) for chunk in chunks])
-    return foreign.p_values(scores, foreign.similarity(known, known, leave_one_out=True))
+    p_values = foreign.p_values(scores, foreign.similarity(known, known, leave_one_out=True))
+    # What is surely unfamiliar stays out however little of it there is, or it would be learnt.
+    unlike = p_values <= foreign.RATE
+    if aside := run.data.set_aside:
+        others, chunks = (aside.inputs() - mean) / std, run.data.parts()["unlabeled"].chunks()
+        unlike |= (
+            np.concatenate([foreign.lead((c - mean) / std, known, others) for c in chunks]) < 0
+        )
+    return np.where(unlike, 0, p_values)
 
 
 def _by_largest_logit(run: Run, baseline: Ensemble) -> np.ndarray:

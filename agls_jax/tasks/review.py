@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agls_jax.inference.model import answer
+from agls_jax.inference.model import answerer
 from agls_jax.networks.network import Outputs
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.runtime import hosts
@@ -19,14 +19,14 @@ def review(
     if rule := model.foreign:
         summary["foreign"] = {"rate": rule.rate, "held_out": rule.examples}
         if pile is not None and pile is not data.test:
-            answers = answer(model, run.predict, pile)
+            answers = answerer(model, run.predict)(pile)
             familiarity, foreign = answers.familiarity, answers.foreign
             summary["foreign"]["marked"] = np.asarray(foreign).sum()
     labelled, found = suspects.judge(data, of_train, of_test, model.temperature) or (None, None)
     listed = data.folds is not None
     if listed and labelled is not None and found is not None:
         summary["suspects"] = {"examples": len(labelled), "flagged": found.flagged.sum()}
-        hosts.on_writer(lambda: suspects.write(run.folder, labelled, found, data.class_names))
+        hosts.on_writer(lambda: suspects.write(run, labelled, found))
     shown = (data.class_names, labelled, found, pile, familiarity, foreign)
     hosts.on_writer(lambda: gallery.store(run.folder, *shown, with_suspects=listed))
     return summary

@@ -51,6 +51,11 @@ def to_learn(
     rows = rows[closest_calls(answers.probabilities[rows], count)]
     rows = rows[suggest_labels(model.features(pile.take(rows)), count)]
     notes = [f"Passed over {passed}."] if passed else []
+    if foreign.any():
+        notes.append(
+            "Foreign ones may be of a class that you lack. To label some, add a column 'label' to "
+            "the file of 'agls predict --sort', and give that to data.labels too."
+        )
     return Suggestions(rows, _answers(answers, rows, model.class_names), notes)
 
 

@@ -1,5 +1,7 @@
 """Judges every label of a run by members that have not learnt from it."""
 
+import filecmp
+
 import numpy as np
 
 from agls_jax import posthoc
@@ -8,12 +10,13 @@ from agls_jax.datasets import thumbnails
 from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.folds import NO_FOLD
 from agls_jax.datasets.splits import Splits
+from agls_jax.files.label_lists import AS_WRITTEN
 from agls_jax.files.naming import unused
 from agls_jax.inference.prediction import interpret
 from agls_jax.networks.network import Outputs
 from agls_jax.posthoc.suspects import Suspects
-from agls_jax.runs.folder import RunFolder
 from agls_jax.runtime import mesh
+from agls_jax.tasks.base import Run
 
 
 def judge(
@@ -53,9 +56,13 @@ def _listed(splits: list[Split]) -> Split:
     )
 
 
-def write(folder: RunFolder, labelled: Split, suspects: Suspects, names: tuple[str, ...]) -> None:
-    """A list that is there already, from before more rounds, may hold a person's corrections."""
+def write(run: Run, labelled: Split, suspects: Suspects) -> None:
+    """A list from before more rounds stays as it is if a person has edited it."""
     assert labelled.paths is not None and labelled.labels is not None
-    if folder.suspects.exists():
-        folder.suspects.rename(unused(folder.suspects.with_stem("earlier_suspects")))
-    suspect_lists.write(folder.suspects, labelled.paths, labelled.labels, suspects, names)
+    path, copy = run.folder.suspects, run.folder.path / AS_WRITTEN
+    targets = [copy, path]
+    if path.exists() and not (copy.exists() and filecmp.cmp(path, copy, shallow=False)):
+        targets = [unused(path)]
+        run.log.warn(f"{path.name} has been edited, so the new list is {targets[0].name}.")
+    for each in targets:
+        suspect_lists.write(each, labelled.paths, labelled.labels, suspects, run.data.class_names)

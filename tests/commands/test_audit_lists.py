@@ -156,6 +156,8 @@ def test_other_predictions_than_the_lists_are_warned_of():
     np.savez("other.npz", logits=np.eye(3)[TRUTH[:350]] * 3, paths=PATHS[:350], class_names=NAMES)
     other = audit(filled(), "other.npz")
     assert other.metrics["accuracy"] == 1 and "another model" in other.warnings[1]
+    assert "only if this model has not learnt" in other.verdict[0]["headline"]
+    assert not audit(filled(), "other.npz", require="accuracy>0.1")
     assert "unanswered" in other.warnings[2] and other.intervals["accuracy"][0] < 350 / 400
 
 

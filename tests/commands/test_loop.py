@@ -1,5 +1,6 @@
 """The labelling loop on vectors, by the commands that each step prints."""
 
+import argparse
 import contextlib
 import csv
 import io
@@ -13,6 +14,8 @@ import numpy as np
 import pytest
 
 import agls_jax
+from agls_jax.commands import options
+from agls_jax.datasets import sources
 from agls_jax.files.naming import unused
 from agls_jax.main import main
 from tests import tiny
@@ -107,7 +110,7 @@ def test_predict_marks_foreign_inputs_abstains_on_them_and_puts_them_first(proje
     )
     rest = [float(row["confidence"]) for row in rows[foreign.sum() :]]
     assert rest == sorted(rest)
-    assert f"{foreign.sum()} look foreign" in printed and "False alarms are up to" in printed
+    assert f"{foreign.sum()} look foreign" in printed and "False alarms are about" in printed
     assert summary("runs/pass1")["foreign"]["marked"] == foreign.sum()
 
 
@@ -153,6 +156,8 @@ def test_with_no_run_the_first_labels_cover_the_classes_and_train(project):
     assert {row["label"] for row in fill("first, really.csv")} == set(range(tiny.CLASSES))
     trained = agls(*shlex.split(printed.splitlines()[-1])[1:], *SMALL)
     assert "no fair sample" in " ".join(trained.split())
+    assert summary("runs/pass3")["abstention"]["threshold"] is None
+    assert "may be far off" in agls("predict", "runs/pass3", "clean.npy", "--out=clean.csv")
     assert "previous_pass" not in summary("runs/pass3")
 
 
@@ -180,6 +185,64 @@ def test_an_older_model_says_that_it_cannot_mark_foreign_inputs():
     )
     assert "cannot mark foreign inputs" in printed
     assert {row["foreign"] for row in read("old.csv")} == {""}
+
+
+@pytest.mark.usefixtures("no_reports")
+def test_a_new_batch_joins_and_what_is_like_its_junk_becomes_foreign():
+    """The junk is so like one class that nothing but those answers tells it apart."""
+    vectors, labels = tiny.vectors(2000, seed=3)
+    centre = vectors[labels == 0].mean(axis=0) + 0.8 * np.random.default_rng(1).normal(size=24)
+    junk = centre + 0.6 * np.random.default_rng(0).normal(size=(60, 24))
+    np.save("batch.npy", np.concatenate([vectors[:400], junk[:10]]))
+    printed = agls("suggest", "runs/pass1", "batch.npy", "--count=410", "--out=batch.csv")
+    answered = [index(row) for row in fill("batch.csv")]
+    workdir = "batch/run"
+    agls(*shlex.split(printed.splitlines()[-1])[1:], f"--workdir={workdir}")
+    assert summary(workdir)["data"]["train"]["examples"] == 100 + sum(i < 400 for i in answered)
+    before, after = (
+        agls_jax.load(run).predict(junk[10:]).foreign for run in ("runs/pass1", workdir)
+    )
+    assert before.mean() < 0.2 and after.mean() > 0.5
+    assert agls_jax.load(workdir).predict(vectors[400:]).foreign.mean() < 0.06
+
+
+def test_unedited_suspects_undo_no_correction_and_repeated_flags_add_up(project):
+    row = next(row for row in project.learn if index(row) < 400)
+    Path("fix.csv").write_text(f"path,label\n{row['path']},(none)\n")
+    lists = ["learn.csv", "fix.csv", "runs/pass2/suspects.csv"]
+    flags = [f"--config.data.labels={name}" for name in lists]
+    args = argparse.Namespace(
+        config="few_labels", overrides=[f[9:] for f in (*project.data, *flags)]
+    )
+    train = sources.load(options.read(args).data).train
+    assert row["path"] not in train.paths and len(train) == len(read(lists[2])) - 1
+    assert train.labels[:WRONG].tolist() == list(range(WRONG))
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["predict", "runs/pass1", PILE, "--out=learn.csv"], "holds labels"),
+        (["audit", "runs/pass2/suspects.csv"], "cross_validated.npz"),
+        (
+            ["audit", "runs/pass1/predictions/unlabeled.npz", "--labels=runs/pass2/suspects.csv"],
+            "no fair sample",
+        ),
+        (
+            [
+                "--config=few_labels",
+                "--config.data.source=data.npz",
+                f"--config.data.unlabeled={PILE}",
+                *SMALL,
+                "--config.data.labels=learn.csv",
+                "--workdir=runs/pass1",
+            ],
+            "the data differs",
+        ),
+    ],
+)
+def test_lists_are_neither_lost_nor_misused(words, message, capsys):
+    assert main(words) == 2 and message in capsys.readouterr().err
 
 
 def test_a_model_on_its_own_still_suggests():

@@ -173,8 +173,8 @@ def test_a_moved_project_but_never_another_file(project, monkeypatch):
     assert (classes(dataset)[6], classes(dataset)[0]) == ("dog", "dog")
     assert "2 paths matched by ending" in dataset.notes[-1]
     save(project / "pile/6.png", (99, 0, 0))
-    with pytest.raises(InputError, match=r"line 2.* in neither"):
-        load("a.csv")
+    found = classes(load("a.csv"))
+    assert found[99] == found[0] == "dog" and 6 not in found
     with pytest.raises(InputError, match="in neither"):
         load(plain("a.csv", ("/old/set/test/cat/0.png", "dog")))
     save(Path("pile/0.png"), (50, 0, 0))
