@@ -3,6 +3,7 @@
 python -m benchmarks.labelling suspects vectors.npz --noisy labels.npz
 python -m benchmarks.labelling suggest vectors.npz --labels 0 --count 20
 python -m benchmarks.labelling foreign data.npz --labels 200 --foreign other.npy
+python -m benchmarks.labelling junk vectors.npz --labels 200 --count 5
 """
 
 import argparse
@@ -92,8 +93,29 @@ def foreign(args: argparse.Namespace, data: dict, order: np.ndarray) -> Figures:
     return figures
 
 
+def junk(args: argparse.Namespace, data: dict, order: np.ndarray) -> Figures:
+    """A class is junk in the pile. Its share that is marked, without and with `count` answers."""
+    odd = data["labels"][order[0]]
+    others, own = order[data["labels"][order] == odd], order[data["labels"][order] != odd]
+    first, pile = own[: args.labels], np.concatenate([others[:50], own[args.labels :][:950]])
+    labels = data["labels"][first].astype(str)
+    np.savez("data.npz", train_features=data["inputs"][first], train_labels=labels)
+    np.save("pile.npy", data["inputs"][pile])
+    answers = [(f"pile.npy[{row}]", "(none)") for row in range(args.count)]
+    write_csv("none.csv", ("path", "label"), answers)
+    figures, flags = {}, ["--config.data.source=data.npz", "--config.data.unlabeled=pile.npy"]
+    for name, lists in (("before", ""), ("after", "none.csv")):
+        agls(
+            f"--config={args.config}", *flags, f"--config.data.labels={lists}", f"--workdir={name}"
+        )
+        marked = agls_jax.load(name).predict(data["test"]).foreign
+        figures[f"{name}: marked"] = marked[data["test_labels"] == odd].mean()
+        figures[f"{name}: false alarms"] = marked[data["test_labels"] != odd].mean()
+    return figures
+
+
 def main(argv: list[str] | None = None) -> Figures:
-    steps = {step.__name__: step for step in (suspects, suggest, foreign)}
+    steps = {step.__name__: step for step in (suspects, suggest, foreign, junk)}
     parser = argparse.ArgumentParser(description=__doc__)
     absolute = {"type": lambda name: Path(name).absolute()}
     parser.add_argument("step", choices=steps)

@@ -48,7 +48,7 @@ class PathIndex:
 
     @classmethod
     def of(cls, dataset: Dataset, outsiders: int = 0) -> Self:
-        """Of its parts, and then of its unreadable files. The last of `train` may be `outsiders`."""
+        """Of its parts, then of its unreadable files. The last of `train` may be `outsiders`."""
         train, *rest = (np.asarray(split.paths).tolist() for split in dataset.parts().values())
         own = len(train) - outsiders
         return cls([train[:own], train[own:], *rest, [file.path for file in dataset.unreadable]])

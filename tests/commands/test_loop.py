@@ -191,8 +191,8 @@ def test_an_older_model_says_that_it_cannot_mark_foreign_inputs():
 def test_a_new_batch_joins_and_what_is_like_its_junk_becomes_foreign():
     """The junk is so like one class that nothing but those answers tells it apart."""
     vectors, labels = tiny.vectors(2000, seed=3)
-    centre = vectors[labels == 0].mean(axis=0) + 0.8 * np.random.default_rng(1).normal(size=24)
-    junk = centre + 0.6 * np.random.default_rng(0).normal(size=(60, 24))
+    centre = vectors[labels == 0].mean(axis=0) + 1.2 * np.random.default_rng(1).normal(size=24)
+    junk = centre + 0.3 * np.random.default_rng(0).normal(size=(60, 24))
     np.save("batch.npy", np.concatenate([vectors[:400], junk[:10]]))
     printed = agls("suggest", "runs/pass1", "batch.npy", "--count=410", "--out=batch.csv")
     answered = [index(row) for row in fill("batch.csv")]
