@@ -4,7 +4,7 @@ import dataclasses
 
 import jax
 
-from agls_jax.networks.architecture import USER_MODULE, Architecture
+from agls_jax.networks.architecture import Architecture
 from agls_jax.networks.classifier import Classifier
 from agls_jax.networks.confidence_head import WithConfidenceHead
 from agls_jax.networks.network import Network, Outputs, Variables
@@ -36,7 +36,8 @@ class _WithFeatures:
 
 def with_features(network: Network) -> Network:
     """Only the built-in networks of images have a hidden layer that we know of."""
-    if network.architecture.name == USER_MODULE or network.architecture.inputs.kind == "vectors":
+    if not isinstance(network, Classifier | WithConfidenceHead):
         return network
-    assert isinstance(network, Classifier | WithConfidenceHead)
-    return _WithFeatures(network)
+    is_users = isinstance(network, Classifier) and network.user_module is not None
+    is_of_images = network.architecture.inputs.kind == "images"
+    return _WithFeatures(network) if is_of_images and not is_users else network
