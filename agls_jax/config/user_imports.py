@@ -49,6 +49,8 @@ def importing_from(folder: Path) -> Iterator[None]:
     _forget_stale_modules(folder)
     importlib.invalidate_caches()
     sys.path.insert(0, str(folder))
+    # Cached bytecode would hide an edit that keeps a file's size and falls in the same second.
+    kept, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:
         yield
     except SystemExit:
@@ -57,6 +59,7 @@ def importing_from(folder: Path) -> Iterator[None]:
             "do, such as parse_args(), under 'if __name__ == \"__main__\"'"
         ) from None
     finally:
+        sys.dont_write_bytecode = kept
         sys.path.remove(str(folder))
         if str(folder) not in sys.path:
             sys.path.append(str(folder))

@@ -122,7 +122,8 @@ def run(source, workdir, changes, stop_at=None):
     return tiny.run(source, Path(workdir), changes, progress, module=None)
 
 
-def test_every_part_resumes_bit_for_bit_unless_its_code_changed(source):
+def test_every_part_resumes_bit_for_bit_unless_its_code_changed(source, monkeypatch):
+    monkeypatch.setattr("sys.dont_write_bytecode", False)
     unbroken = run(source, "unbroken", EVERYTHING)
     for steps in (5, 8):
         with pytest.raises(Stopped):
