@@ -10,7 +10,7 @@ from agls_jax.auditing.verdict import threshold_text
 from agls_jax.datasets.dataset import Split, first_of_each
 from agls_jax.inference.accuracy_estimate import AccuracyEstimate, Figure, estimate_accuracy
 from agls_jax.inference.prediction import Prediction
-from agls_jax.posthoc.foreign import FEWEST
+from agls_jax.posthoc.foreign import FEWEST, rate_as_beta
 from agls_jax.report.labelling import false_alarms
 from agls_jax.report.page import span
 from agls_jax.runs.model_files import ForeignRule, Reference, StoredModel
@@ -79,8 +79,7 @@ def _foreign(rule: ForeignRule | None, foreign: np.ndarray) -> Iterator[str]:
         f"covers those. {false_alarms(rule.rate, rule.examples, size)}"
     )
     # The rate is itself an estimate, from the held-out examples.
-    rank = round(rule.rate * (rule.examples + 1))
-    chance = stats.betabinom.sf(marked - 1, size, rank, rule.examples + 1 - rank)
+    chance = stats.betabinom.sf(marked - 1, size, *rate_as_beta(rule.rate, rule.examples))
     if chance < _SURELY and marked > _MANY * size:
         yield (
             "warning: so many foreign inputs may mean that the data has shifted, and then accuracy "

@@ -49,17 +49,7 @@ def run(args: argparse.Namespace) -> int:
     with Display() as display:
         if workdir is None:
             pile = _features(source, args.pixel_scale, display)
-            names = tuple(
-                dict.fromkeys(
-                    filter(
-                        None,
-                        map(
-                            labels.clean_name,
-                            next(csv.reader([args.classes], skipinitialspace=True)),
-                        ),
-                    )
-                )
-            )
+            names = _class_names(args.classes)
             found = suggestions.first(pile, args.count)
         else:
             stored, model, inputs, answers = model_inputs.predict(workdir, source, args, display)
@@ -96,6 +86,12 @@ def _check_flags(args: argparse.Namespace, source: Path, out: Path) -> None:
         taken := list(filter(Path.exists, (out, _page(out))))
     ):
         raise InputError(f"{taken[0]} is there already, and may hold labels: choose another --out")
+
+
+def _class_names(text: str) -> tuple[str, ...]:
+    """A row of CSV, so that a quoted name may hold a comma. Blanks and repeats are dropped."""
+    names = map(labels.clean_name, next(csv.reader([text], skipinitialspace=True)))
+    return tuple(dict.fromkeys(filter(None, names)))
 
 
 def _page(out: Path) -> Path:

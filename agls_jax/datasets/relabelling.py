@@ -25,7 +25,6 @@ def apply(dataset: Dataset, tables: Sequence[LabelTable], outsiders: int = 0) ->
     notes = [note for table in tables for note in ledger.enter(table, classes.indices(table))]
     sizes = np.bincount(ledger.labels[ledger.labels >= 0], minlength=len(classes.names)).tolist()
     notes += [*classes.notes, *classes.describe_added(sizes, dataset.train.noun)]
-    set_aside = _join(ledger.set_aside("train"), ledger.set_aside("unlabeled"))
     if copies := ledger.remove_copies():
         notes.append(
             f"Left out of the pile: {count(copies, f'other {dataset.train.noun}')} that "
@@ -43,9 +42,9 @@ def apply(dataset: Dataset, tables: Sequence[LabelTable], outsiders: int = 0) ->
         train=train,
         test=ledger.labelled("test"),
         validation=ledger.labelled("validation"),
-        unlabeled=_join(ledger.unlabelled("train"), ledger.unlabelled("unlabeled")),
+        unlabeled=ledger.unlabelled(),
         class_names=names,
-        set_aside=set_aside,
+        set_aside=ledger.set_aside(),
     ).noting(*notes)
 
 
@@ -131,16 +130,16 @@ class _Ledger:
         split = dataclasses.replace(self._parts[part], labels=labels, chosen=marks)
         return split.take(labels >= 0) or None
 
-    def set_aside(self, part: str) -> Split | None:
+    def set_aside(self) -> Split | None:
         """The pile's examples of no class. A labelled one may have been dropped for any reason."""
-        if part not in self._parts:
-            return None
-        return self._parts[part].take(self._of_no_class[self._rows[part]]) or None
+        return self._of_the_pile(self._of_no_class)
 
-    def unlabelled(self, part: str) -> Split | None:
-        if part not in self._parts:
-            return None
-        return self._parts[part].take(self.labels[self._rows[part]] == UNLABELLED) or None
+    def unlabelled(self) -> Split | None:
+        return self._of_the_pile(self.labels == UNLABELLED)
+
+    def _of_the_pile(self, wanted: np.ndarray) -> Split | None:
+        parts = filter(self._parts.__contains__, ("train", "unlabeled"))
+        return _join(*(self._parts[part].take(wanted[self._rows[part]]) for part in parts))
 
 
 def _join(*splits: Split | None) -> Split | None:

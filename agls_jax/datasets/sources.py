@@ -113,10 +113,8 @@ def _relabel(
     """It comes last, so that no label has a say in what the caches hold."""
     if not tables:
         return dataset
-    dataset, reading = (
-        arrays.with_row_names(dataset, config.source),
-        reading.following(array_scale(dataset)),
-    )
+    dataset = arrays.with_row_names(dataset, config.source)
+    reading = reading.following(array_scale(dataset))
     joined = outsiders.add(dataset, tables, config.resize, reading, progress, embedder)
     return relabelling.apply(joined, tables, outsiders=len(joined.train) - len(dataset.train))
 

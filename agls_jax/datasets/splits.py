@@ -56,6 +56,11 @@ class Splits:
         enough = len(fair) >= _FEWEST_FAIR and len(np.unique(self.train.labels[fair])) > 1
         return fair if enough else rows
 
+    @property
+    def chosen_in_folds(self) -> int:
+        """How many of the `out_of_fold_rows` were chosen."""
+        return int(self.train.was_chosen[self.out_of_fold_rows].sum())
+
     def replacing(self, name: str, split: Split | None) -> Self:
         """The same with another split. A transductive run's two sets stay one object."""
         changes: dict[str, Any] = {name: split}

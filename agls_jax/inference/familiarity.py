@@ -26,6 +26,14 @@ def features_of(spec: InputSpec, inputs: Split, outputs: Outputs | None) -> np.n
     return outputs.logits if outputs.features is None else outputs.features
 
 
+def extract_features(
+    spec: InputSpec, predictor: Predictor, variables: Variables, inputs: Split
+) -> np.ndarray:
+    """`features_of` inputs that have no outputs yet. Only images go through the members."""
+    outputs = predictor(variables, inputs, features=True) if spec.kind == "images" else None
+    return features_of(spec, inputs, outputs)
+
+
 class Familiarity:
     """Compares inputs with the `known` features, `[members, examples, features]`.
 

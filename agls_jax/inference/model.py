@@ -13,7 +13,7 @@ from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.pixel_scale import PixelScale, is_black_and_white
 from agls_jax.errors import InputError
-from agls_jax.inference.familiarity import Familiarity, features_of
+from agls_jax.inference.familiarity import Familiarity, extract_features
 from agls_jax.inference.prediction import Prediction, interpret
 from agls_jax.inference.predictor import Predictor
 from agls_jax.networks import user_module
@@ -63,10 +63,8 @@ class Model:
 
     def features(self, inputs: Split) -> np.ndarray:
         """The first member's, `[examples, features]`, for `agls suggest`."""
-        spec, outputs = self._stored.architecture.inputs, None
-        if spec.kind == "images":
-            outputs = self._predictor(self._stored.variables, inputs, features=True)
-        return features_of(spec, inputs, outputs)[0]
+        spec, variables = self._stored.architecture.inputs, self._stored.variables
+        return extract_features(spec, self._predictor, variables, inputs)[0]
 
     def _prepare(self, given: ArrayLike, pixel_scale: float | None) -> Split:
         spec, embedder = self._stored.architecture.inputs, self._embedder

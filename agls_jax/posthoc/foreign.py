@@ -60,6 +60,12 @@ def threshold(held_out: np.ndarray, rate: float = RATE) -> tuple[float, float]:
     return float(np.sort(held_out)[rank - 1]), rank / (len(held_out) + 1)
 
 
+def rate_as_beta(rate: float, held_out: int) -> tuple[int, int]:
+    """The parameters of the beta distribution that the true rate of one such threshold follows."""
+    rank = round(rate * (held_out + 1))
+    return rank, held_out + 1 - rank
+
+
 def similarity(
     vectors: np.ndarray,
     known: np.ndarray,

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from scipy import stats
 
 from agls_jax.auditing.verdict import Finding, Result, Tone, finding
+from agls_jax.posthoc.foreign import rate_as_beta
 from agls_jax.report.run_findings import noun
 from agls_jax.wording import count
 
@@ -21,8 +22,7 @@ def findings(summary: Result) -> list[Finding]:
 
 def false_alarms(rate: float, held_out: int, inputs: int) -> str:
     """The rate is a mean over draws of the `held_out` examples, so one run's may be higher."""
-    rank = round(rate * (held_out + 1))
-    most = stats.beta.ppf(0.95, rank, held_out + 1 - rank)
+    most = stats.beta.ppf(0.95, *rate_as_beta(rate, held_out))
     return (
         f"False alarms are about {rate:.1%} of inputs like the labelled ones (probably under "
         f"{most:.1%}), which would be {round(rate * inputs):,} here."

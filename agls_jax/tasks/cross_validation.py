@@ -38,13 +38,12 @@ def figures(data: Splits, predictions: Scored) -> Summary:
     """The summary's `cross_validated`, before any temperature."""
     interval = wilson(predictions.correct.sum(), predictions.examples)
     missing = np.setdiff1d(np.arange(len(data.class_names)), np.asarray(predictions.labels))
-    chosen = data.train.was_chosen[data.out_of_fold_rows].sum()
     return score(*predictions) | {
         "accuracy_interval": interval,
         "examples": predictions.examples,
         "classes_left_out": [data.class_names[i] for i in missing],
-        "chosen": chosen,
-        "chosen_left_out": data.train.was_chosen.sum() - chosen,
+        "chosen": data.chosen_in_folds,
+        "chosen_left_out": data.train.was_chosen.sum() - data.chosen_in_folds,
     }
 
 

@@ -45,7 +45,7 @@ def finish(
 
     temperature, tried = calibration.choose_temperature(run, variables, held_out)
     members, flawed = count_members(variables), bool(run.agreement_flaw)
-    chosen = bool(out_of_fold) and bool(data.train.was_chosen[data.out_of_fold_rows].any())
+    chosen = bool(out_of_fold) and data.chosen_in_folds > 0
     fair = {name: each for name, each in held_out.items() if name != CROSS_VALIDATED or not chosen}
     rule = calibration.abstention_rule(fair, temperature.value, risk, members, flawed)
     reference = _reference(run, held_out, risk)

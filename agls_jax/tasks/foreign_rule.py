@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 
 from agls_jax.datasets.dataset import Split, first_of_each
-from agls_jax.inference.familiarity import Familiarity, features_of
+from agls_jax.inference.familiarity import Familiarity, extract_features
 from agls_jax.networks.architecture import InputSpec
 from agls_jax.networks.network import Variables
 from agls_jax.posthoc import foreign
@@ -59,8 +59,8 @@ def _sample(eligible: np.ndarray, most: int) -> np.ndarray:
 def _features(run: Run, variables: Variables, inputs: Split) -> np.ndarray:
     """As a model stores them: float16 `[members, examples, features]`."""
     spec = run.trainer.classifier.architecture.inputs
-    outputs = run.predict(variables, inputs, features=True) if spec.kind == "images" else None
-    features, largest = features_of(spec, inputs, outputs), np.finfo(np.float16).max
+    features = extract_features(spec, run.predict, variables, inputs)
+    largest = np.finfo(np.float16).max
     return np.nan_to_num(features).clip(-largest, largest).astype(np.float16)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from agls_jax import posthoc
 from agls_jax.config.sizing import SIZED
-from agls_jax.datasets.dataset import first_of_each
 from agls_jax.errors import InputError
 from agls_jax.metrics.outputs import as_scores
 from agls_jax.runs.folder import RunFolder
@@ -77,9 +76,9 @@ def _follows(record: RunRecord, earlier: RunRecord, fewer_labels: bool) -> bool:
 def _change(before: dict[str, np.ndarray] | None, now: dict[str, np.ndarray] | None) -> Summary:
     if before is None or now is None:
         return {}
-    rows = np.flatnonzero(first_of_each(now["digests"]))
-    _, new, old = np.intersect1d(now["digests"][rows], before["digests"], return_indices=True)
-    if not len(new := rows[new]):
+    # Of repeats, this gives the first.
+    _, new, old = np.intersect1d(now["digests"], before["digests"], return_indices=True)
+    if not len(new):
         return {}
 
     def names(arrays: dict[str, np.ndarray], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

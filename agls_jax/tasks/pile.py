@@ -70,17 +70,17 @@ def _by_neighbours(run: Run) -> np.ndarray:
     mean, std = np.array([spec.mean, spec.std], np.float32)
     known = (train.inputs() - mean) / std
     known = known[foreign.distinct(known, len(run.data.class_names))]
-    chunks = run.data.parts()["unlabeled"].chunks()
-    scores = np.concatenate([foreign.similarity((chunk - mean) / std, known) for chunk in chunks])
-    p_values = foreign.p_values(scores, foreign.similarity(known, known, leave_one_out=True))
-    # What is surely unfamiliar stays out however little of it there is, or it would be learnt.
-    unlike = p_values <= foreign.RATE
-    if aside := run.data.set_aside:
-        others, chunks = (aside.inputs() - mean) / std, run.data.parts()["unlabeled"].chunks()
-        unlike |= (
-            np.concatenate([foreign.lead((c - mean) / std, known, others) for c in chunks]) < 0
-        )
-    return np.where(unlike, 0, p_values)
+    aside = (run.data.set_aside.inputs() - mean) / std if run.data.set_aside else None
+    held_out, found = foreign.similarity(known, known, leave_one_out=True), []
+    for chunk in run.data.parts()["unlabeled"].chunks():
+        vectors = (chunk - mean) / std
+        p_values = foreign.p_values(foreign.similarity(vectors, known), held_out)
+        # What is surely unfamiliar stays out however little of it there is, or it would be learnt.
+        unlike = p_values <= foreign.RATE
+        if aside is not None:
+            unlike |= foreign.lead(vectors, known, aside) < 0
+        found.append(np.where(unlike, 0, p_values))
+    return np.concatenate(found)
 
 
 def _by_largest_logit(run: Run, baseline: Ensemble) -> np.ndarray:
