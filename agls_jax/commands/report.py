@@ -4,6 +4,10 @@ agls report runs/cifar10
 agls report runs/pass1 --no-images --out=shared.html
 agls report runs/ggde/shard* --out=runs/ggde/merged
 agls report runs/a runs/b --out=comparison.html
+agls report runs/lr/* --out=lr.html
+
+Runs that differ only in seed are one setting. Each setting's means and standard deviations
+also go into a CSV beside the page: lr.csv for lr.html.
 """
 
 import argparse
@@ -11,13 +15,14 @@ import sys
 from pathlib import Path
 
 from agls_jax.errors import InputError
-from agls_jax.report import terminal_summary, write_run_report
+from agls_jax.report import sweep, sweep_figures, terminal_summary, write_run_report
 from agls_jax.report.html import write_page
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.side_by_side import side_by_side_page
-from agls_jax.report.text import format_page
+from agls_jax.report.text import format_page, printable
 from agls_jax.runs import ownership
 from agls_jax.runs.folder import RunFolder
+from agls_jax.wording import some
 
 _SIDE_BY_SIDE = "comparison.html"
 _MERGED = "merged"
@@ -42,7 +47,7 @@ def run(args: argparse.Namespace) -> int:
     out = Path(args.out).expanduser() if args.out else None
     to_folder = out is not None and out.suffix.lower() not in (".html", ".htm")
     folders = {Path(name).expanduser().resolve(): name for name in args.runs}.values()
-    runs = [SavedRun.read(folder) for folder in folders]
+    runs = [SavedRun.read(folder) for folder in _without_strays(list(folders))]
     for run in (run for run in runs if run.lacking):
         print(f"warning: {run.folder.path}: {run.lacking}", file=sys.stderr)
     paths = [run.folder.path for run in runs]
@@ -52,20 +57,47 @@ def run(args: argparse.Namespace) -> int:
         merged, html = (out, None) if out and to_folder else (beside, out)
         ownership.protect(filter(None, [merged, html]), paths, page_of=merged)
         _merge(shards, RunFolder(merged), html)
+        merging = {merged.resolve(), *(shard.path.resolve() for shard in shards)}
+        _skipping([str(path) for path in paths if path.resolve() not in merging], "a shard")
         return 0
     if to_folder:
         raise InputError(f"--out must be an .html file, not {out}")
     if len(runs) == 1:
         ownership.protect([out or runs[0].folder.report], paths, page_of=paths[0])
-        out = write_run_report(paths[0], out, images=not args.no_images)
+        print(f"wrote {write_run_report(paths[0], out, images=not args.no_images)}")
     else:
-        page = side_by_side_page(runs)
-        out = out or Path(_SIDE_BY_SIDE)
-        ownership.protect([out], paths)
-        write_page(page, out)
-        print(format_page(page), end="\n\n")
-    print(f"wrote {out}")
+        _side_by_side(runs, out or Path(_SIDE_BY_SIDE))
     return 0
+
+
+def _skipping(names: list[str], kind: str) -> None:
+    if names:
+        print(printable(f"skipped, as not {kind}: {some(names)}"), file=sys.stderr)
+
+
+def _without_strays(names: list[str]) -> list[str]:
+    """Less what else a glob catches: files, and folders that hold nothing of a run's."""
+    folders = {name: RunFolder(name) for name in names}
+    strays = [name for name, each in folders.items() if each.path.exists() and not each.existing()]
+    if len(strays) == len(names):
+        return names
+    _skipping(strays, "a run folder")
+    return [name for name in names if name not in strays]
+
+
+def _side_by_side(runs: list[SavedRun], out: Path) -> None:
+    table = out.with_suffix(".csv")
+    ownership.protect([out, table], [run.folder.path for run in runs])
+    settings = sweep.group(runs)
+    page = side_by_side_page(runs, settings)
+    write_page(page, out)
+    if free := sweep_figures.may_replace(table):
+        sweep_figures.write(settings, table)
+    print(format_page(page), end="\n\n")
+    print(f"wrote {out}", *[f"wrote {table}"] * free, sep="\n")
+    if not free:
+        remedy = "For the table of settings, move it or choose another --out"
+        print(f"warning: {table} holds something else, and is kept. {remedy}", file=sys.stderr)
 
 
 def _merge(shards: list[RunFolder], merged: RunFolder, page: Path | None) -> None:

@@ -1,13 +1,18 @@
 """The page that sets rival models side by side."""
 
+import dataclasses
+from collections.abc import Sequence
+
 from agls_jax.auditing.intervals import LIMITS
-from agls_jax.auditing.verdict import Result, sentence
-from agls_jax.report import audit, audit_tables, slices
-from agls_jax.report.audit_plots import rival_plots
-from agls_jax.report.page import Page, Section, Table, Tile, number, percent, span
+from agls_jax.auditing.verdict import Finding, Result, sentence
+from agls_jax.report import audit, audit_tables, labels, many_rivals, panels, slices
+from agls_jax.report.page import Page, Plot, Section, Table, Tile, number, percent, span
+from agls_jax.report.panels import Curve, Frame
 from agls_jax.wording import some
 
 _EXAMPLE_ROWS = 200
+_MOST_IN_FULL = 3  # More models than this are summed up, and their own tables folded.
+_MOST_TILES = 6
 
 
 def _metrics(first: Result, model: Result) -> Table:
@@ -51,7 +56,8 @@ def _classes(models: list[Result]) -> list[Table]:
     header = ["class", "examples", *(model["name"] for model in models), "last - first"]
     note = "The greatest fall comes first. Marked classes fell by more than chance explains."
     marked = [index for index, name in enumerate(names) if name in hurt]
-    return [Table(header, rows, note=note, marked=marked)] if rows else []
+    title = "Each model's recall" * (len(models) > _MOST_IN_FULL)
+    return [Table(header, rows, title, note, marked, folded=bool(title))] if rows else []
 
 
 def _examples(model: Result, outcome: str) -> list[Table]:
@@ -75,36 +81,90 @@ def _changed(model: Result) -> list[str]:
     return lines
 
 
-def sections(result: Result) -> list[Section]:
-    first, *rivals = models = result["models"]
+def _plots(models: list[Result]) -> list[Plot]:
+    known = {m["name"]: m["curves"] for m in models if "reliability" in m["curves"]}
+    bins = {name: curves["reliability"] for name, curves in known.items()}
+    risks = {name: curves["hard_risk"] for name, curves in known.items()}
     return [
-        Section(
-            "Side by side",
-            plots=rival_plots({model["name"]: model["curves"] for model in models}),
-            tables=[_metrics(first, model) for model in rivals],
+        *panels.plot(
+            "reliability",
+            "Reliability",
+            "Below the diagonal is over-confident.",
+            Frame("Confidence", "Accuracy", diagonal=True),
+            {name: Curve(each["confidence"], each["accuracy"]) for name, each in bins.items()},
         ),
+        *panels.plot(
+            "hard_risk",
+            "Risk against coverage",
+            "Lower is better.",
+            Frame("Coverage", "Error rate of the answers"),
+            {name: Curve(c["coverage"], c["risk"]["confidence"]) for name, c in risks.items()},
+        ),
+    ]
+
+
+def _folded(tables: Sequence[Table]) -> list[Table]:
+    return [dataclasses.replace(table, folded=True) for table in tables]
+
+
+def _cut(models: list[Result]) -> list[Result]:
+    """With long names cut to what differs."""
+    names = labels.cut([model["name"] for model in models])
+    return [model | {"name": name} for model, name in zip(models, names, strict=True)]
+
+
+def listed(names: Sequence[str]) -> str:
+    """For a title."""
+    return some(names, 3) if not any("," in name for name in names) else " | ".join(names)
+
+
+def findings(result: Result) -> list[Finding]:
+    """The verdict, with that on many rivals summed up."""
+    if len(result["models"]) <= _MOST_IN_FULL:
+        return result["verdict"]
+    rest = [each for each in result["verdict"] if each["topic"] not in many_rivals.TOPICS]
+    return [*rest, *many_rivals.findings(_cut(result["models"]))]
+
+
+def sections(models: list[Result]) -> list[Section]:
+    first, *rivals = models
+    tables, by_slice = (
+        [_metrics(first, model) for model in rivals],
         slices.comparison_section(models),
+    )
+    changed = [line for model in rivals for line in _changed(model)]
+    if len(models) > _MOST_IN_FULL:
+        tables, changed = [many_rivals.table(models), *_folded(tables)], []
+        hurt = [any(row["hurt"] for row in model["slices"]) for model in rivals]
+        plots = [plot for plot, shown in zip(by_slice.plots, hurt, strict=False) if shown]
+        by_slice = Section(by_slice.title, (), plots[:_MOST_IN_FULL], _folded(by_slice.tables))
+    return [
+        Section("Side by side", plots=_plots(models), tables=tables),
+        by_slice,
         Section("Recall by class", tables=_classes(models)),
         Section(
             "Examples fixed and broken",
-            [line for model in rivals for line in _changed(model)],
+            changed,
             tables=[t for m in rivals for kind in ("broken", "fixed") for t in _examples(m, kind)],
         ),
     ]
 
 
 def comparison_page(result: Result) -> Page:
-    models = result["models"]
+    models, names = _cut(result["models"]), [model["name"] for model in result["models"]]
     notes = [
         line
         for model in models
         for line in (*model["input"]["notes"], *audit_tables.left_out(model))
     ]
+    full = [[m["name"], name] for m, name in zip(models, names, strict=True) if m["name"] != name]
+    in_full = [Table(["here", "in full"], full, "The models' names", folded=True)] * bool(full)
+    few, short = len(models) <= _MOST_IN_FULL, [model["name"] for model in models]
     return Page(
-        f"Comparison of {some([model['name'] for model in models], 3)}",
+        f"Comparison of {listed(short) if few else f'{len(models)} models'}",
         f"{len(models)} rival models, each against the first: "
         f"{audit.describe_examples(models[0]['input'])}.",
-        audit.gate(result) + result["verdict"],
+        audit.gate(result) + findings(result),
         [
             Tile(
                 model["name"],
@@ -112,11 +172,11 @@ def comparison_page(result: Result) -> Page:
                 f"accuracy; ECE {number(figures['ece'], 3)}",
             )
             for model in models
-            if (figures := model["metrics"])["accuracy"] is not None
+            if (figures := model["metrics"])["accuracy"] is not None and len(models) <= _MOST_TILES
         ],
         [
             Section("Requirements", tables=audit_tables.requirements(result)),
-            *sections(result),
-            Section("How the input was read", list(dict.fromkeys(notes))),
+            *sections(models),
+            Section("How the input was read", list(dict.fromkeys(notes)), tables=in_full),
         ],
     )

@@ -1,0 +1,112 @@
+"""Curves of several named things: on shared axes if they are few, and else a panel each."""
+
+import dataclasses
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agls_jax.report.drawing import BLUE, COLOURS, GUIDE, shorten
+from agls_jax.report.page import Plot
+
+_MOST_OVERLAID = 6
+_MOST_PANELS = 40
+_MOST_MARKERS = 20
+_MARKERS = "os^Dv*"
+
+
+@dataclasses.dataclass(frozen=True)
+class Curve:
+    """`band` is how far a band reaches either side of `y`."""
+
+    x: Sequence[float]
+    y: Sequence[float]
+    band: Sequence[float] | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """The axes' labels. `x` is a count if `whole`, and else a share."""
+
+    x: str
+    y: str
+    whole: bool = False
+    diagonal: bool = False
+
+
+def folded(name: str, width: int, lines: int = 3) -> str:
+    """On a few lines. A name that is longer still loses its middle."""
+    name = shorten(name, width * lines)
+    parts = textwrap.wrap(name, width, break_on_hyphens=False)
+    return "\n".join(parts)
+
+
+def _draw(axes: Any, curve: Curve, colour: str, marker: str) -> Any:
+    if curve.band is not None:
+        ends = np.subtract(curve.y, curve.band), np.add(curve.y, curve.band)
+        axes.fill_between(curve.x, *ends, color=colour, alpha=0.2, linewidth=0)
+    marker = marker if len(curve.x) <= _MOST_MARKERS else ""
+    return axes.plot(curve.x, curve.y, color=colour, marker=marker)[0]
+
+
+def _dress(axes: Any, frame: Frame) -> None:
+    if frame.diagonal:
+        axes.plot([0, 1], [0, 1], **GUIDE)
+    if frame.whole:
+        axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    else:
+        axes.set_xlim(0, 1.01)
+
+
+def _overlaid(curves: Mapping[str, Curve | None], frame: Frame, figure: Any) -> None:
+    axes, styles = figure.subplots(), zip(curves.items(), COLOURS, _MARKERS, strict=False)
+    lines = {name: _draw(axes, curve, *style) for (name, curve), *style in styles if curve}
+    _dress(axes, frame)
+    axes.set(xlabel=frame.x, ylabel=frame.y)
+    names, columns = [folded(name, 56) for name in lines], 1 + (max(map(len, lines)) <= 25)
+    rows = math.ceil(sum(name.count("\n") + 1 for name in names) / columns)
+    figure.set_figheight(3.4 + 0.2 * rows)
+    figure.legend(lines.values(), names, loc="outside lower center", ncols=columns, fontsize=9)
+
+
+def _apart(curves: Mapping[str, Curve], frame: Frame, figure: Any) -> None:
+    """Laid out by hand, which is several times quicker for so many axes."""
+    columns = 5 if len(curves) > 12 or len(curves) in (9, 10) else 4
+    shown = {name: curves[name] for name in list(curves)[:_MOST_PANELS]}
+    names, rows = [folded(name, 135 // columns) for name in shown], math.ceil(len(shown) / columns)
+    title, panel, foot = 0.3 + 0.14 * max(name.count("\n") for name in names), 1.15, 0.75
+    height = rows * (panel + title + 0.1) + foot
+    figure.set_layout_engine("none")
+    figure.set_figheight(height)
+    box = {"left": 0.075, "right": 0.985, "bottom": foot / height, "top": 1 - title / height}
+    box |= {"wspace": 0.12, "hspace": (title + 0.1) / panel}
+    grid = figure.subplots(rows, columns, sharex=True, sharey=True, gridspec_kw=box).ravel()
+    x, y = (np.concatenate([[*getattr(c, z), np.nan] for c in curves.values()]) for z in "xy")
+    for place, (axes, name, curve) in enumerate(zip(grid, names, shown.values(), strict=False)):
+        axes.plot(x, y, color="#cfd5dd", linewidth=0.7, marker=".", markersize=1.5, zorder=1)
+        _dress(axes, frame)
+        _draw(axes, curve, BLUE, ".")
+        axes.set_title(name, size=8.5, y=1)
+        axes.tick_params(labelsize=8, labelbottom=place + columns >= len(shown))
+    for axes in grid[len(shown) :]:
+        axes.remove()
+    figure.supxlabel(frame.x, size=9.5, y=0.2 / height)
+    figure.supylabel(frame.y, size=9.5, x=0.005)
+
+
+def plot(
+    name: str, title: str, caption: str, frame: Frame, curves: Mapping[str, Curve | None]
+) -> list[Plot]:
+    """None if there is no curve. One that is None keeps its colour, so that plots agree."""
+    known = {label: curve for label, curve in curves.items() if curve}
+    if not known:
+        return []
+    if len(known) <= _MOST_OVERLAID:
+        few = curves if len(curves) <= _MOST_OVERLAID else known
+        return [Plot(name, title, caption, partial(_overlaid, few, frame))]
+    caption += " Each panel has the others in grey."
+    caption += f" These are {_MOST_PANELS} of {len(known):,}." * (len(known) > _MOST_PANELS)
+    return [Plot(name, title, caption, partial(_apart, known, frame), wide=True)]

@@ -1,0 +1,144 @@
+"""Each setting's mean and spread over its seeds, as tables and as a CSV."""
+
+import contextlib
+import shlex
+import statistics
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from agls_jax.errors import InputError
+from agls_jax.files.tables import read_table
+from agls_jax.files.writing import write_csv
+from agls_jax.report.page import MISSING, Table, number
+from agls_jax.report.saved_run import SavedRun
+from agls_jax.report.sweep import Setting, seed_of, text
+
+_TABLES = {
+    "Accuracy": ("accuracy", "baseline_accuracy", "member_accuracy", "hard_agreement"),
+    "Confidence": ("ece", "ecce", "nll", "auroc"),
+    "Other figures": (
+        "ece_with_temperature",
+        "unseen_accuracy",
+        "cross_validated_accuracy",
+        "estimated_member_accuracy",
+    ),
+}
+METRICS = tuple(metric for metrics in _TABLES.values() for metric in metrics)
+_ENDS = ("setting", "folders")  # The CSV's first and last columns.
+_RETURNED = "The ensemble that each run returns, on its own test set."
+
+
+class Spread(NamedTuple):
+    """A figure over a setting's seeds. `std` is the sample's, and takes two seeds."""
+
+    values: Sequence[float] = ()
+    mean: float | None = None
+    std: float | None = None
+
+    def __str__(self) -> str:
+        return number(self.mean) + ("" if self.std is None else f" ± {number(self.std)}")
+
+
+def figure(run: SavedRun, metric: str) -> float | None:
+    """One of the `METRICS`, if the run has it."""
+    summary = run.summary
+    if metric == "estimated_member_accuracy":
+        return summary.get(metric)
+    part, key = {
+        "baseline_accuracy": (summary.get("baseline"), "accuracy"),
+        "ece_with_temperature": (summary.get("calibrated"), "ece"),
+        "unseen_accuracy": (summary.get("without_train_images", run.returned), "accuracy"),
+        "cross_validated_accuracy": (summary.get("cross_validated"), "accuracy"),
+    }.get(metric, (run.returned, metric))
+    return (part or {}).get(key)
+
+
+def spread(setting: Setting, metric: str) -> Spread:
+    """Empty unless every seed has the figure, so that all of a row's means are of the same runs."""
+    values = [value for run in setting.counted if (value := figure(run, metric)) is not None]
+    if not values or len(values) < len(setting.counted):
+        return Spread()
+    return Spread(values, statistics.mean(values), statistics.stdev(values) if values[1:] else None)
+
+
+def _shown(runs: Sequence[SavedRun]) -> list[str]:
+    """The metrics that some run has, less those that only repeat `accuracy`."""
+    repeats = {
+        "unseen_accuracy": not any("without_train_images" in run.summary for run in runs),
+        "baseline_accuracy": not any(run.selected_round is not None for run in runs),
+    }
+    known = (m for m in METRICS if any(figure(run, m) is not None for run in runs))
+    return [metric for metric in known if not repeats.get(metric)]
+
+
+def _titles(metrics: Sequence[str]) -> list[str]:
+    return [metric.replace("_", " ") for metric in metrics]  # These wrap, so the table fits.
+
+
+def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
+    """The table of other figures is folded, unless it has the metric `lead`."""
+    shown, tables = _shown([run for each in settings for run in each.counted]), list[Table]()
+    note = _RETURNED * ("accuracy" in shown)
+    if any(each.counted[1:] for each in settings):
+        note = f"The mean ± the standard deviation of n seeds. {note}"
+    for title, metrics in _TABLES.items():
+        if known := [metric for metric in metrics if metric in shown]:
+            rows = [
+                [each.label, str(len(each.counted)), *(str(spread(each, m)) for m in known)]
+                for each in settings
+            ]
+            folded = title == "Other figures" and "accuracy" in shown and lead not in known
+            header = ["setting", "n", *_titles(known)]
+            tables.append(Table(header, rows, title, "" if tables else note, folded=folded))
+    return tables
+
+
+def run_table(runs: Mapping[str, SavedRun], folded: bool) -> Table:
+    metrics = _shown(list(runs.values()))
+    if not folded and "accuracy" in metrics:
+        metrics = [metric for metric in metrics if metric != "estimated_member_accuracy"]
+    rows = [
+        [
+            name,
+            MISSING if run.selected_round is None else str(run.selected_round),
+            *(number(figure(run, metric)) for metric in metrics),
+        ]
+        for name, run in runs.items()
+    ]
+    note = _RETURNED * ("accuracy" in metrics)
+    return Table(["run", "round", *_titles(metrics)], rows, "Each run", note, folded=folded)
+
+
+def keys_of(settings: Sequence[Setting]) -> list[str]:
+    return list(dict.fromkeys(key for each in settings for key in each.values))
+
+
+def folders_of(runs: Sequence[SavedRun]) -> str:
+    return shlex.join(str(run.folder.path) for run in runs)
+
+
+def may_replace(path: Path) -> bool:
+    """Whether `path` is free, or has the columns that `write` begins and ends with."""
+    with contextlib.suppress(InputError, OSError):
+        if path.is_file() and (header := read_table(path, _ENDS).header):
+            return (header[0], header[-1]) == _ENDS
+    return not path.exists()
+
+
+def write(settings: Sequence[Setting], path: Path) -> None:
+    """A row for each setting, with figures in full."""
+    keys = keys_of(settings)
+    columns = [f"{metric}_{part}" for metric in METRICS for part in ("mean", "std")]
+    rows = [
+        [
+            each.label,
+            *(text(v) if isinstance(v, list) else v for v in map(each.values.get, keys)),
+            len(each.counted),
+            *(part for metric in METRICS for part in spread(each, metric)[1:]),
+            " ".join(str(seed_of(run)) for run in each.counted),
+            folders_of(each.counted),
+        ]
+        for each in settings
+    ]
+    write_csv(path, [_ENDS[0], *keys, "n", *columns, "seeds", _ENDS[1]], rows)

@@ -1,0 +1,141 @@
+"""What several runs show, in a few findings however many runs there are."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from scipy import stats
+
+from agls_jax.auditing.verdict import Finding, finding, points
+from agls_jax.report import run_findings
+from agls_jax.report.saved_run import SavedRun
+from agls_jax.report.sweep import DATA, Setting, seed_of
+from agls_jax.report.sweep_figures import spread
+from agls_jax.wording import count, some
+
+_LEVEL = 0.05
+_MOST_NAMED = 3
+LEADS = {
+    "accuracy": "test accuracy",
+    "unseen_accuracy": "accuracy on the test images that are no train images",
+    "cross_validated_accuracy": "cross-validated accuracy",
+}
+
+
+def _folders(runs: Sequence[SavedRun]) -> str:
+    return some([str(run.folder.path) for run in runs], 5)
+
+
+def left_out(settings: Sequence[Setting]) -> Iterator[Finding]:
+    """The runs that no mean counts."""
+    runs = [run for each in settings for run in each.runs]
+    counted = {run.folder.path for each in settings for run in each.counted}
+    if stopped := [run for run in runs if not run.summary]:
+        headline = f"{len(stopped):,} runs have not finished."
+        detail = f"No mean counts {_folders(stopped)}."
+        if len(stopped) == 1:
+            headline, detail = f"{stopped[0].folder.path} has not finished.", "No mean counts it."
+        detail += " Where a seed diverged, the other seeds' mean flatters its setting."
+        yield finding("unfinished", "bad", headline, detail)
+    if again := [run for run in runs if run.summary and run.folder.path not in counted]:
+        headline = "The same setting and seed were given more than once."
+        yield finding("repeats", "plain", headline, f"No mean counts {_folders(again)}.")
+    if studies := [run for run in runs if "table" in run.summary]:
+        detail = f"See the report.html in {_folders(studies)}."
+        yield finding("studies", "plain", "Studies have no figures here.", detail)
+
+
+def train_images(runs: Mapping[str, SavedRun]) -> Iterator[Finding]:
+    found = [
+        each | {"headline": f"{name}: {each['headline']}"}
+        for name, run in runs.items()
+        for each in run_findings.train_images(run.summary)
+    ]
+    if len(found) <= 2:
+        yield from found
+    else:
+        headline = f"In {count(len(found), 'run')}, some test images are train images too."
+        detail = "Unseen accuracy leaves them out. The other figures include them."
+        yield finding("overlap", "bad", headline, detail)
+
+
+def lead_metric(settings: Sequence[Setting]) -> str:
+    """The accuracy that the settings are ranked by: the one that most of them have."""
+    copies = any("without_train_images" in run.summary for s in settings for run in s.counted)
+    metrics = ("unseen_accuracy" if copies else "accuracy", "cross_validated_accuracy")
+    return max(metrics, key=lambda metric: sum(bool(spread(s, metric).values) for s in settings))
+
+
+def _on_other_data(settings: Sequence[Setting]) -> bool:
+    """Whether they have several sources, and no test set in common, seed for seed."""
+    sources = {(each.values.get("data.source"), each.values.get(DATA)) for each in settings}
+    tests = {(seed_of(r), r.record.fingerprint.get("test")) for s in settings for r in s.counted}
+    seeds, prints = (set(each) for each in zip(*tests, strict=True))
+    shared = len(prints) == 1 or len(tests) == len(seeds) < sum(len(s.counted) for s in settings)
+    return len(sources) > 1 and (None in prints or not shared)
+
+
+def _moments(setting: Setting, metric: str) -> tuple[float, float, int]:
+    """Seeds that tie show no spread, but accuracy cannot be read finer than one example."""
+    values, mean, std = spread(setting, metric)
+    part = "train" if metric == "cross_validated_accuracy" else "test"
+    examples = setting.counted[0].summary.get("data", {}).get(part, {}).get("examples")
+    return mean or 0.0, max(std or 0.0, 1 / (examples or 1e9)), len(values)
+
+
+def _ahead(best: Setting, other: Setting, metric: str) -> bool:
+    """By Welch's t-test. It is two-sided, since the leader was picked by looking."""
+    ours, theirs = _moments(best, metric), _moments(other, metric)
+    if min(ours[2], theirs[2]) < 2:
+        return False
+    return stats.ttest_ind_from_stats(*ours, *theirs, equal_var=False).pvalue < _LEVEL
+
+
+def _score(setting: Setting, metric: str) -> str:
+    values, mean, std = spread(setting, metric)
+    seeds = "one seed" if std is None else f"± {points(std)}, {len(values)} seeds"
+    return f"{mean:.1%} ({seeds})"
+
+
+def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
+    """Names a leader only if it is ahead of every other setting by more than seeds explain."""
+    metric = lead_metric(settings)
+    ranked = [each for each in settings if spread(each, metric).values]
+    ranked.sort(key=lambda each: -_moments(each, metric)[0])
+    if not ranked:
+        if any(run.summary and "table" not in run.summary for s in settings for run in s.runs):
+            detail = "They have no test set and no folds, so accuracy cannot be measured."
+            yield finding("data", "plain", "The settings cannot be ranked.", detail)
+        return
+    (best, *rest), name = ranked, LEADS[metric]
+    if not rest:
+        headline = f"{name.capitalize()} is {_score(best, metric)}."
+        detail = f"Only {best.label} has one." * (len(settings) > 1)
+        yield finding("seeds", "plain", headline, detail)
+        return
+    if _on_other_data(ranked):
+        detail = "They were scored on different data."
+        yield finding("data", "plain", "The settings cannot be ranked.", detail)
+        return
+    close = [each.label for each in rest if not _ahead(best, each, metric)]
+    detail = (
+        f"The highest {name} is {_score(best, metric)} with {best.label}, and the next is "
+        f"{_score(rest[0], metric)} with {rest[0].label}."
+    )
+    if unranked := [each.label for each in settings if not spread(each, metric).values]:
+        detail += f" Not ranked, for lack of it: {_listed(unranked)}."
+    if not any(each.counted[1:] for each in ranked):
+        headline = "With one seed each, no setting can be called the best."
+        detail += " Another seed alone may change their order."
+    elif close:
+        headline = "No setting is clearly the most accurate."
+        detail += f" These seeds cannot tell the first from {_listed(close)}."
+    else:
+        headline = f"{best.label} is the most accurate, by more than seeds explain."
+        detail += " That allows for the seeds, and not for the sampling of the examples."
+    yield finding("seeds", "plain" if close else "good", headline, detail)
+    what = "cross-validation" if metric == "cross_validated_accuracy" else "the test set"
+    detail = "The chosen setting's figure is then too high on average: confirm it on other data."
+    yield finding("selection", "plain", f"To choose by these figures is to tune on {what}.", detail)
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return some([f"[{label}]" if "," in label else label for label in labels], _MOST_NAMED)

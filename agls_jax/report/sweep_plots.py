@@ -1,0 +1,91 @@
+"""The plots of several runs: each setting's seeds, and its rounds."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from agls_jax.report import panels
+from agls_jax.report.drawing import BLUE, ORANGE
+from agls_jax.report.page import Plot
+from agls_jax.report.panels import Curve, Frame
+from agls_jax.report.saved_run import SavedRun
+from agls_jax.report.sweep import Setting
+from agls_jax.report.sweep_figures import spread
+
+_MOST_SETTINGS = 100
+_TITLES = {
+    "accuracy": "Test accuracy",
+    "unseen_accuracy": "Unseen accuracy",
+    "cross_validated_accuracy": "Cross-validated accuracy",
+    "ece": "ECE (lower is better)",
+    "nll": "NLL (lower is better)",
+    "estimated_member_accuracy": "Estimated member accuracy",
+}
+_BY_ROUND = {
+    "accuracy": ("Test accuracy", "No choice of a run sees test labels."),
+    "hard_agreement": ("Hard agreement", "On the unlabelled set. A run keeps its highest round."),
+    "soft_agreement": ("Soft agreement", "On the unlabelled set. Smoothing lowers it."),
+    "epsilon": ("Epsilon", "The label smoothing of each odd round."),
+}
+
+
+def _seeds(settings: Sequence[Setting], metrics: Sequence[str], figure: Any) -> None:
+    names = [panels.folded(each.label, 48) for each in settings]
+    lines = max(name.count("\n") for name in names) + 1
+    figure.set_figheight(0.8 + len(names) * max(0.14 + 0.14 * lines, 1.6 / max(len(names), 3)))
+    grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
+    for axes, metric in zip(grid, metrics, strict=True):
+        for place, (values, mean, std) in enumerate(spread(each, metric) for each in settings):
+            if std is not None:
+                axes.errorbar(mean, place, xerr=std, fmt="|", color=ORANGE, ms=12, mew=2, lw=2)
+            if values:
+                heights = place + np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]
+                axes.plot(values, heights, "o", color=BLUE, alpha=0.75, mew=0, ms=5, zorder=3)
+        axes.set_xlabel(_TITLES[metric])
+        axes.locator_params(axis="x", nbins=4)
+    grid[0].set_yticks(range(len(names)), names, size=9)
+    grid[0].set_ylim(len(names) - 0.5, -0.5)
+
+
+def by_setting(settings: Sequence[Setting], lead: str) -> list[Plot]:
+    shown = settings[:_MOST_SETTINGS]
+    wanted = (lead, "ece", "nll", "estimated_member_accuracy")
+    metrics = [m for m in wanted if any(spread(each, m).values for each in shown)][:3]
+    caption = "A dot is a run."
+    if any(each.counted[1:] for each in shown):
+        caption += " Orange bars are the mean, and a standard deviation either side."
+    caption += f" These are {len(shown)} of {len(settings):,}." * (len(settings) > len(shown))
+    draw = partial(_seeds, shown, metrics)
+    return [Plot("settings", "Each setting's seeds", caption, draw, wide=True)] * bool(metrics)
+
+
+def _curve(runs: Sequence[SavedRun], key: str) -> Curve | None:
+    """Over the rounds that all the runs have."""
+    if not runs or (key != "accuracy" and runs[0].self_trains):
+        return None
+    each = (run.rounds[1::2] if key == "epsilon" else run.rounds for run in runs)
+    rounds = [rows for rows in zip(*each, strict=False) if all(key in row for row in rows)]
+    if not rounds:
+        return None
+    values = np.array([[row[key] for row in rows] for rows in rounds], dtype=float)
+    band = values.std(1, ddof=1).tolist() if runs[1:] else None
+    return Curve([rows[0]["round"] for rows in rounds], values.mean(1).tolist(), band)
+
+
+def by_round(seeds: Mapping[str, Sequence[SavedRun]]) -> list[Plot]:
+    """A curve for each name: the mean of its runs."""
+    several = any(runs[1:] for runs in seeds.values())
+    mean = " Lines are means, and bands a standard deviation either side." * several
+    return [
+        plot
+        for key, (label, caption) in _BY_ROUND.items()
+        for plot in panels.plot(
+            f"{key}_by_round",
+            f"{label} by round",
+            caption + mean,
+            Frame("Round", label, whole=True),
+            {name: _curve(runs, key) for name, runs in seeds.items()},
+        )
+    ]
