@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from agls_jax.auditing.intervals import LIMITS
-from agls_jax.auditing.verdict import Finding, Result, sentence
+from agls_jax.auditing.verdict import Finding, Result, finding, sentence
 from agls_jax.report import audit, audit_tables, labels, many_rivals, panels, slices
 from agls_jax.report.page import Page, Plot, Section, Table, Tile, number, percent, span
 from agls_jax.report.panels import Curve, Frame
@@ -13,6 +13,7 @@ from agls_jax.wording import some
 _EXAMPLE_ROWS = 200
 _MOST_IN_FULL = 3  # More models than this are summed up, and their own tables folded.
 _MOST_TILES = 6
+_INPUT = "How the input was read"
 
 
 def _metrics(first: Result, model: Result) -> Table:
@@ -113,16 +114,15 @@ def _cut(models: list[Result]) -> list[Result]:
     return [model | {"name": name} for model, name in zip(models, names, strict=True)]
 
 
-def listed(names: Sequence[str]) -> str:
-    """For a title."""
-    return some(names, 3) if not any("," in name for name in names) else " | ".join(names)
-
-
 def findings(result: Result) -> list[Finding]:
     """The verdict, with that on many rivals summed up."""
     if len(result["models"]) <= _MOST_IN_FULL:
         return result["verdict"]
     rest = [each for each in result["verdict"] if each["topic"] not in many_rivals.TOPICS]
+    if len(texts := [each["detail"] for each in rest if each["topic"] == "warning"]) > 1:
+        rest = [each for each in rest if each["topic"] != "warning"]
+        detail = f"{texts[0]} The others are under '{_INPUT}'."
+        rest.insert(0, finding("warning", "bad", f"{len(texts)} warnings.", detail))
     return [*rest, *many_rivals.findings(_cut(result["models"]))]
 
 
@@ -160,8 +160,11 @@ def comparison_page(result: Result) -> Page:
     full = [[m["name"], name] for m, name in zip(models, names, strict=True) if m["name"] != name]
     in_full = [Table(["here", "in full"], full, "The models' names", folded=True)] * bool(full)
     few, short = len(models) <= _MOST_IN_FULL, [model["name"] for model in models]
+    notes = list(dict.fromkeys(notes))
+    if not few:
+        notes = [*map(sentence, result["warnings"][1:]), *many_rivals.notes(notes, len(models))]
     return Page(
-        f"Comparison of {listed(short) if few else f'{len(models)} models'}",
+        f"Comparison of {labels.listed(short) if few else f'{len(models)} models'}",
         f"{len(models)} rival models, each against the first: "
         f"{audit.describe_examples(models[0]['input'])}.",
         audit.gate(result) + findings(result),
@@ -177,6 +180,6 @@ def comparison_page(result: Result) -> Page:
         [
             Section("Requirements", tables=audit_tables.requirements(result)),
             *sections(models),
-            Section("How the input was read", list(dict.fromkeys(notes)), tables=in_full),
+            Section(_INPUT, notes, tables=in_full),
         ],
     )

@@ -1,14 +1,14 @@
 """A comparison of many models, summed up in one table and a few findings."""
 
+import collections
 from collections.abc import Iterator, Sequence
 
 from agls_jax.auditing.verdict import Finding, Result, Tone, finding
+from agls_jax.report import labels
 from agls_jax.report.page import MISSING, Table, number, span
-from agls_jax.wording import some
+from agls_jax.wording import count
 
 TOPICS = ("accuracy", "calibration", "class", "slice")  # Of the findings that these replace.
-
-_MOST_NAMED = 3
 
 
 def _side(model: Result, metric: str) -> int:
@@ -18,8 +18,7 @@ def _side(model: Result, metric: str) -> int:
 
 
 def _names(models: Sequence[Result]) -> str:
-    names = [model["name"] for model in models]
-    return some([f"[{name}]" if "," in name else name for name in names], _MOST_NAMED)
+    return labels.listed([model["name"] for model in models])
 
 
 def _tally(models: Sequence[Result], topic: str, metric: str, better: int) -> Finding:
@@ -28,11 +27,11 @@ def _tally(models: Sequence[Result], topic: str, metric: str, better: int) -> Fi
     known.sort(key=lambda model: -better * model["metrics"][metric])
     ahead, behind = ([m for m in known if _side(m, metric) == side] for side in (better, -better))
     headline = (
-        f"In {topic}, {len(ahead)} of {len(known)} rivals are clearly ahead of {first['name']}, "
-        f"and {len(behind)} clearly behind."
+        f"In {topic}, {first['name']} is clearly behind {len(ahead)} of "
+        f"{count(len(known), 'rival')}, and clearly ahead of {len(behind)}."
     )
-    detail = f"Furthest ahead: {_names(ahead)}. " * bool(ahead)
-    detail += f"Furthest behind: {_names(behind[::-1])}." * bool(behind)
+    detail = f"The best: {_names(ahead)}. " * bool(ahead)
+    detail += f"The worst: {_names(behind[::-1])}." * bool(behind)
     tone: Tone = "plain" if bool(ahead) == bool(behind) else "good" if ahead else "bad"
     return finding(topic, tone, headline, detail.strip())
 
@@ -56,10 +55,18 @@ def findings(models: Sequence[Result]) -> Iterator[Finding]:
     }
     for topic, found in hurt.items():
         if found:
-            headline = f"On some {topic}, {len(found)} of the rivals are clearly worse."
+            headline = f"Some {topic} is clearly worse under {count(len(found), 'rival')}."
             yield finding(topic, "bad", headline, f"{_names(found)}.")
     detail = "Among many rivals, some pass one by chance, and the best one's figure is too high."
     yield finding("rivals", "plain", "Each 95% interval is for one pair of models.", detail)
+
+
+def notes(lines: Sequence[str], models: int) -> list[str]:
+    """Says once what was noted of every model's file, as `FILE: note`."""
+    tails = collections.Counter(line.partition(": ")[2] for line in lines)
+    alike = [tail for tail, times in tails.items() if tail and times == models]
+    rest = [line for line in lines if line.partition(": ")[2] not in alike]
+    return [*(f"Every model: {tail}" for tail in alike), *rest]
 
 
 def _row(model: Result) -> list[str]:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-import textwrap
+import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from agls_jax.report.page import Plot
 _MOST_OVERLAID = 6
 _MOST_PANELS = 40
 _MOST_MARKERS = 20
+_MOST_LINES = 6
+_PART = r"[^\s=/,_-]{1,20}[=/,_-]? ?|."
 _MARKERS = "os^Dv*"
 
 
@@ -37,11 +39,15 @@ class Frame:
     diagonal: bool = False
 
 
-def folded(name: str, width: int, lines: int = 3) -> str:
-    """On a few lines. A name that is longer still loses its middle."""
-    name = shorten(name, width * lines)
-    parts = textwrap.wrap(name, width, break_on_hyphens=False)
-    return "\n".join(parts)
+def folded(name: str, width: int) -> str:
+    """On several lines if it is long, broken after a separator where there is one."""
+    lines = [""]
+    for clause in re.split(r"(?<=, )", shorten(name, _MOST_LINES * width)):
+        for part in [clause] if len(clause) <= width else re.findall(_PART, clause):
+            if lines[-1] and len(lines[-1] + part.rstrip()) > width:
+                lines.append("")
+            lines[-1] += part
+    return "\n".join(line.rstrip() for line in lines)
 
 
 def _draw(axes: Any, curve: Curve, colour: str, marker: str) -> Any:
@@ -59,6 +65,7 @@ def _dress(axes: Any, frame: Frame) -> None:
         axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
     else:
         axes.set_xlim(0, 1.01)
+        axes.xaxis.set_major_formatter("{x:g}")
 
 
 def _overlaid(curves: Mapping[str, Curve | None], frame: Frame, figure: Any) -> None:
@@ -76,7 +83,7 @@ def _apart(curves: Mapping[str, Curve], frame: Frame, figure: Any) -> None:
     """Laid out by hand, which is several times quicker for so many axes."""
     columns = 5 if len(curves) > 12 or len(curves) in (9, 10) else 4
     shown = {name: curves[name] for name in list(curves)[:_MOST_PANELS]}
-    names, rows = [folded(name, 135 // columns) for name in shown], math.ceil(len(shown) / columns)
+    names, rows = [folded(name, 130 // columns) for name in shown], math.ceil(len(shown) / columns)
     title, panel, foot = 0.3 + 0.14 * max(name.count("\n") for name in names), 1.15, 0.75
     height = rows * (panel + title + 0.1) + foot
     figure.set_layout_engine("none")
@@ -88,7 +95,7 @@ def _apart(curves: Mapping[str, Curve], frame: Frame, figure: Any) -> None:
     for place, (axes, name, curve) in enumerate(zip(grid, names, shown.values(), strict=False)):
         axes.plot(x, y, color="#cfd5dd", linewidth=0.7, marker=".", markersize=1.5, zorder=1)
         _dress(axes, frame)
-        _draw(axes, curve, BLUE, ".")
+        _draw(axes, curve, BLUE, "o")
         axes.set_title(name, size=8.5, y=1)
         axes.tick_params(labelsize=8, labelbottom=place + columns >= len(shown))
     for axes in grid[len(shown) :]:

@@ -80,7 +80,7 @@ def _one_by_one(runs: Runs, settings: Sequence[Setting]) -> Page:
     if any(each.counted[1:] for each in settings):
         tables += sweep_figures.setting_tables(settings, sweep_findings.lead_metric(settings))
     return Page(
-        f"Runs {comparison.listed(list(runs))}",
+        f"Runs {labels.listed(list(runs))}",
         f"{len(runs)} runs side by side.",
         [
             *sweep_findings.left_out(settings),

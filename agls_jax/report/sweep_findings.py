@@ -5,14 +5,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from scipy import stats
 
 from agls_jax.auditing.verdict import Finding, finding, points
-from agls_jax.report import run_findings
+from agls_jax.report import labels, run_findings
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.sweep import DATA, Setting, seed_of
 from agls_jax.report.sweep_figures import spread
 from agls_jax.wording import count, some
 
 _LEVEL = 0.05
-_MOST_NAMED = 3
 LEADS = {
     "accuracy": "test accuracy",
     "unseen_accuracy": "accuracy on the test images that are no train images",
@@ -33,7 +32,8 @@ def left_out(settings: Sequence[Setting]) -> Iterator[Finding]:
         detail = f"No mean counts {_folders(stopped)}."
         if len(stopped) == 1:
             headline, detail = f"{stopped[0].folder.path} has not finished.", "No mean counts it."
-        detail += " Where a seed diverged, the other seeds' mean flatters its setting."
+        if any(each.counted and not all(run.summary for run in each.runs) for each in settings):
+            detail += " If a seed diverged, the other seeds' mean flatters its setting."
         yield finding("unfinished", "bad", headline, detail)
     if again := [run for run in runs if run.summary and run.folder.path not in counted]:
         headline = "The same setting and seed were given more than once."
@@ -121,13 +121,13 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
         f"{_score(rest[0], metric)} with {rest[0].label}."
     )
     if unranked := [each.label for each in settings if not spread(each, metric).values]:
-        detail += f" Not ranked, for lack of it: {_listed(unranked)}."
+        detail += f" Not ranked, for lack of it: {labels.listed(unranked)}."
     if not any(each.counted[1:] for each in ranked):
         headline = "With one seed each, no setting can be called the best."
         detail += " Another seed alone may change their order."
     elif close:
         headline = "No setting is clearly the most accurate."
-        detail += f" These seeds cannot tell the first from {_listed(close)}."
+        detail += f" These seeds cannot tell the first from {labels.listed(close)}."
     else:
         headline = f"{best.label} is the most accurate, by more than seeds explain."
         detail += " That allows for the seeds, and not for the sampling of the examples."
@@ -135,7 +135,3 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
     what = "cross-validation" if metric == "cross_validated_accuracy" else "the test set"
     detail = "The chosen setting's figure is then too high on average: confirm it on other data."
     yield finding("selection", "plain", f"To choose by these figures is to tune on {what}.", detail)
-
-
-def _listed(labels: Sequence[str]) -> str:
-    return some([f"[{label}]" if "," in label else label for label in labels], _MOST_NAMED)

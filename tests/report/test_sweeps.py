@@ -1,0 +1,253 @@
+import csv
+import dataclasses
+import html
+import itertools
+import warnings
+from pathlib import Path
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import agls_jax
+from agls_jax.config.validation import resolve
+from agls_jax.main import main
+from agls_jax.report import drawing, labels, sweep, sweep_findings, sweep_plots
+from agls_jax.report.saved_run import SavedRun
+from agls_jax.report.side_by_side import side_by_side_page
+from agls_jax.runs.folder import RunFolder
+from agls_jax.runs.record import RunRecord
+from tests.metrics.samples import ensemble
+
+RATE = "train.learning_rate"
+OWN_TEST = {"examples": 1000, "origin": "the source's test set"}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def undrawn(monkeypatch):
+    monkeypatch.setattr(drawing, "png", lambda plot: b"")
+
+
+def make(seed=0, keys=None, accuracy=0.5, prints=None, **summary):
+    """A run in runs/, which has not finished if `accuracy` is None."""
+    folder = RunFolder(f"runs/seed={seed},a_folder_with_a_long_name={len(everything()):02}")
+    config = dataclasses.asdict(resolve({"seed": seed, "data.source": "a.npz"}, keys))
+    prints = {"train": f"seed {seed}", "test": "shared"} | (prints or {})
+    folder.write_record(RunRecord(config, prints, versions={}))
+    if accuracy is not None:
+        results = {
+            "baseline": {"accuracy": 0.25},
+            "selected": {"round": 1, "accuracy": accuracy, "ece": accuracy / 3},
+            "rounds": [{"round": t, "accuracy": accuracy * t, "epsilon": 0.1} for t in range(3)],
+            "data": {"train": {"examples": 400}, "test": OWN_TEST},
+        }
+        folder.write_summary(results | summary)
+    return SavedRun.read(folder.path)
+
+
+def everything():
+    return sorted(map(str, Path("runs").glob("*")))
+
+
+def seeds(rate, *accuracies):
+    return [make(seed, {RATE: rate}, each) for seed, each in enumerate(accuracies)]
+
+
+def sizes(runs):
+    return {each.label: len(each.counted) for each in sweep.group(runs)}
+
+
+def headline(runs):
+    return next(sweep_findings.ranking(sweep.group(runs)))["headline"]
+
+
+def rows_of(path):
+    with open(path, encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_sweep_gives_each_setting_s_mean_and_spread(undrawn, capsys):
+    seeds(0.1, 0.5, 0.6, 0.7, None), seeds(1e-5, 0.2), seeds(10, None)
+    again = make(2, {RATE: 0.1}, 0.99)
+    Path("runs/logs").mkdir(), Path("runs/slurm-1.out").write_text("log")
+    for _ in range(2):  # The second glob catches the first one's page and table.
+        assert main(["report", *everything(), "--out=runs/lr.html"]) == 0
+    low, middle, high = rows_of("runs/lr.csv")
+    assert list(low)[:4] == ["setting", RATE, "n", "accuracy_mean"]
+    assert [low[key] for key in (RATE, "n", "accuracy_mean", "accuracy_std")] == [
+        "1e-05", "1", "0.2", ""
+    ]  # fmt: skip
+    assert (middle["setting"], middle["seeds"]) == ("learning_rate=0.1", "0 1 2")
+    assert float(middle["accuracy_mean"]) == pytest.approx(0.6, abs=1e-15)
+    assert float(middle["ece_std"]) == pytest.approx(0.1 / 3, abs=1e-15)
+    assert (high["n"], high["accuracy_mean"]) == ("0", "")
+    out, err = capsys.readouterr()
+    assert "0.6000 ± 0.1000" in out and "2 runs have not finished" in out
+    assert f"No mean counts {again.folder.path}." in out
+    assert "runs/logs, runs/lr.csv, runs/lr.html, runs/slurm-1.out" in err
+    assert "tune on the test set" in html.unescape(Path("runs/lr.html").read_text("utf-8"))
+
+
+@pytest.mark.parametrize("content", [b"setting,note\nmine,kept\n", b"", b"\xff\x00\x01"])
+def test_another_file_of_the_table_s_name_is_kept(undrawn, capsys, content):
+    seeds(0.1, 0.5, 0.6)
+    Path("comparison.csv").write_bytes(content)
+    assert main(["report", *everything()]) == 0
+    assert Path("comparison.csv").read_bytes() == content and Path("comparison.html").exists()
+    assert "comparison.csv holds something else" in capsys.readouterr().err
+
+
+def test_a_run_s_own_table_a_typo_and_a_broken_run_are_refused(capsys):
+    first, *_, last = (run.folder for run in seeds(0.1, 0.5, 0.6, 0.7))
+    assert main(["report", *everything(), f"--out={first.path}/table.html"]) == 2
+    assert "table.csv belongs to the run" in capsys.readouterr().err
+    assert main(["report", *everything(), "runs/typo"]) == 2
+    last.config.unlink()
+    assert main(["report", *everything()]) == 2
+    assert capsys.readouterr().err.count("is not a run folder") == 2
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"checkpoint.every_seconds": 5, "data.dir": "cache", "data.stream": True}, ["all runs"]),
+        ({"data.source": "./a.npz", "study.seeds": 9, "self_train.rounds": 1}, ["all runs"]),
+        ({"task": "train", "agls.rounds": 1}, ["task=agls", "task=train"]),
+        ({"data.source": "b.npz"}, ["source=a.npz", "source=b.npz"]),
+        ({"ensemble.size": 10}, ["ensemble.size=2", "ensemble.size=10"]),
+        ({"agls.lr_drop_epochs": (1, 2)}, ["lr_drop_epochs=(1,2)", "lr_drop_epochs=(3)"]),
+    ],
+)
+def test_only_keys_that_can_affect_results_divide_runs(keys, expected):
+    assert list(sizes([make(0), make(1, keys)])) == expected
+
+
+def test_keys_of_one_name_are_spelt_out_and_long_labels_keep_what_they_need():
+    both = {"agls.lr_drop_epochs": (), "train.lr_drop_epochs": ()}
+    assert "train.lr_drop_epochs=(), agls.lr_drop_epochs=()" in sizes([make(), make(0, both)])
+    many = {RATE: 1, "train.momentum": 0, "train.weight_decay": 0, "train.method": "mixup"}
+    assert "learning_rate=1.0, momentum=0.0, weight_decay=0.0, …" in sizes([make(), make(0, many)])
+
+
+def test_a_key_that_an_older_release_lacked_has_its_default():
+    old, new = make(0), make(1)
+    del old.record.config["train"]["schedule"]
+    assert sizes([old, new]) == {"all runs": 2}
+
+
+def test_automatic_epochs_that_follow_a_seed_s_split_divide_nothing():
+    def run(seed, epochs, examples):
+        return make(seed, {"train.epochs": epochs}, data={"train": {"examples": examples}})
+
+    assert sizes([run(0, 40, 400), run(1, 39, 420)]) == {"all runs": 2}
+    assert sizes([run(0, 40, 400), run(1, 39, 400)]) == {"epochs=39": 1, "epochs=40": 1}
+
+
+def test_contents_count_and_not_where_they_lie():
+    moved = [make(0), make(0, {"data.source": "copy.npz"}), make(1, {"data.source": "copy.npz"})]
+    assert sizes(moved) == {"all runs": 2}
+    assert len(sizes([make(0), make(0, prints={"train": "more labels"})])) == 2
+    assert len(sizes([make(0), make(1, prints={"test": "another"})])) == 2
+    code = [
+        make(seed, {"train.method": f"{file}:loss"}, prints={"train.method": digest})
+        for seed, (file, digest) in enumerate([("a.py", "aa"), ("b.py", "aa"), ("a.py", "bb")])
+    ]
+    assert sizes(code) == {"method=a.py:loss #aa": 2, "method=a.py:loss #bb": 1}
+
+
+def test_each_seed_may_start_from_its_own_run():
+    def run(seed, start):
+        path = f"base/seed={start}"
+        return make(seed, {"agls.start_from": path}, prints={"agls.start_from": path})
+
+    assert sizes([run(0, 0), run(1, 1)]) == sizes([run(0, 0), run(1, 0)]) == {"all runs": 2}
+    assert list(sizes([run(*pair) for pair in np.ndindex(2, 2)]).values()) == [2, 2]
+
+
+def test_a_leader_is_named_only_beyond_the_seeds():
+    low = seeds(0.1, 0.50, 0.51, 0.52)
+    # With 4 degrees of freedom t must pass 2.776, which is a gap of 0.0227.
+    assert headline(low + seeds(0.2, 0.523, 0.533, 0.543)).startswith("learning_rate=0.2 is the")
+    unclear = "No setting is clearly the most accurate."
+    assert headline(low + seeds(0.2, 0.522, 0.532, 0.542)) == unclear
+    assert headline(low + seeds(0.2, 0.9)) == unclear
+    assert headline(seeds(0.1, 0.5, 0.5, 0.5) + seeds(0.2, 0.501, 0.501, 0.501)) == unclear
+    assert headline(seeds(0.1, 0.1) + seeds(0.2, 0.9)).startswith("With one seed each")
+    other = [make(s, {"data.source": "b.npz"}, 0.9, {"test": "other"}) for s in range(3)]
+    assert headline(low + other) == "The settings cannot be ranked."
+
+
+def test_runs_with_no_test_set_and_studies(undrawn, capsys):
+    none = {"baseline": None, "selected": {"round": 0}, "rounds": []}
+    folds = [make(s, cross_validated={"accuracy": 0.6 + s / 10}, **none) for s in range(3)]
+    assert headline(folds) == "Cross-validated accuracy is 70.0% (± 10.0 points, 3 seeds)."
+    assert headline([make(s, {RATE: 1}, **none) for s in (0, 1)]).endswith("cannot be ranked.")
+    make(0, {"task": "ggde"}, table=[], **none)
+    assert main(["report", *everything()]) == 0
+    out = capsys.readouterr().out
+    assert "0.7000 ± 0.1000" in out and "Studies have no figures here." in out
+
+
+def test_rounds_are_drawn_as_a_mean_and_a_band():
+    accuracy, _ = sweep_plots.by_round({"rate": seeds(0.1, 0.1, 0.2, 0.3)})
+    accuracy.draw(figure := Figure(layout="constrained"))
+    (axes,) = figure.axes
+    assert axes.lines[0].get_ydata() == pytest.approx([0, 0.2, 0.4])
+    assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(0.6)
+
+
+@pytest.mark.parametrize("count", [5, 20])
+def test_plots_keep_their_room_under_long_names(count):
+    names = (f"/a/long/path/{'xy'[i % 2] * 30}/{i}/weights.safetensors" for i in range(count))
+    runs = [make(s, {"model.init": name}) for name in names for s in range(20 // count)]
+    page = side_by_side_page(runs, sweep.group(runs))
+    assert len(page.findings) == 2
+    for plot in (section.plots[0] for section in page.sections):
+        figure = Figure(figsize=(10.4 if plot.wide else 5.1, 3.7), layout="constrained")
+        with warnings.catch_warnings(action="error"):
+            plot.draw(figure)
+            figure.draw_without_rendering()
+        assert sum(np.prod(axes.get_position().size) for axes in figure.axes) > 0.35
+        titles = [axes.title.get_window_extent() for axes in figure.axes if axes.get_title()]
+        assert not any(a.overlaps(b) for a, b in itertools.combinations(titles, 2))
+
+
+def test_settings_of_one_seed_are_paired_with_the_first_given():
+    logits, truth = ensemble()
+    runs = [run for rate in (0.4, 0.1, 0.2, 0.3) for run in seeds(rate, 0.5)]
+    for run in runs:
+        run.folder.write_predictions("test", logits=logits, labels=truth)
+    table = side_by_side_page(runs, sweep.group(runs)).sections[2].tables[0]
+    assert [row[0][-3:] for row in table.rows] == ["0.4", "0.1", "0.2", "0.3"]
+    assert [row[-1] for row in table.rows] == ["-", "0", "0", "0"]
+
+
+def test_an_audit_of_many_models_is_summed_up():
+    logits, truth = ensemble(members=1, examples=600)
+    shifts = {"old": 0, "same": 0, "better": 9, "worse": -9, "worst": -99}
+    models = {
+        f"a_long_name_for_the_{name}_model.npz": logits[0] + shift * np.eye(5)[truth]
+        for name, shift in shifts.items()
+    }
+    audit = agls_jax.audit(models, truth, compare=True)
+    assert "…old… is clearly behind 1 of 4 rivals, and clearly ahead of 2." in repr(audit)
+    assert sum(each["topic"] == "accuracy" for each in audit.verdict) == 4
+    assert "rivals change 0 to" in str(agls_jax.audit(models, compare=True))
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        (["runs/a.npz", "runs/b.npz"], None),
+        (["/data/project/images/v1/train", "/data/project/images/v2/train"], ["…v1…", "…v2…"]),
+        (["''", "/" + "x" * 50 + "/weights.pt"], ["''", "…" + "x" * 28 + "/weights.pt"]),
+        (["the_same_words_in_one_order_", "the_same_words_one_in_order_"], None),
+    ],
+)
+def test_long_names_are_cut_to_what_differs(names, expected):
+    assert labels.cut(names) == (expected or names)
