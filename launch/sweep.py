@@ -4,7 +4,8 @@
     launch/sweep.py --workdir=runs/rates --vary seed 0 1 2 --vary train.learning_rate 0.1 0.05 \\
         -- agls --config=cifar100 > jobs.txt
 
-Give the file to launch/local.sh or launch/slurm_array.sh.
+Give the file to launch/local.sh or launch/slurm_array.sh. Then `agls report runs/rates/*`
+gives each setting's mean and spread over its seeds.
 """
 
 import argparse

@@ -30,8 +30,10 @@ def _metrics(first: Result, model: Result) -> Table:
         if (value, first["metrics"][name]) != (None, None)
     ]
     clear = {name for name, (low, high) in versus["intervals"].items() if low > 0 or high < 0}
+    names = [first["name"], model["name"]]
+    names = names if max(map(len, names)) <= labels.SHORT else ["the first", "this one"]
     return Table(
-        ["metric", first["name"], model["name"], "change", "95% paired interval"],
+        ["metric", *names, "change", "95% paired interval"],
         rows,
         f"{model['name']} against {first['name']}",
         f"Marked rows have an interval that leaves out 0. {sentence(LIMITS)}",

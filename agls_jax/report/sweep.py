@@ -4,7 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from agls_jax.config import Config, sizing, user_code
 from agls_jax.config.validation import flatten, resolve
@@ -12,6 +12,7 @@ from agls_jax.files.writing import to_plain
 from agls_jax.report import labels
 from agls_jax.report.saved_run import SavedRun
 
+T = TypeVar("T")
 Values = dict[str, Any]  # By dotted key.
 
 DATA = "data"  # Stands as a key for data that differ where no setting does.
@@ -23,6 +24,7 @@ _UNUSED = {
     "agls": ("self_train.", "study."),
     "self_train": ("agls.", "study."),
 }
+_SIZED = [key for key in sizing.SIZED if key != "model.widths"]
 _DATA_PATHS = ("data.source", "data.unlabeled", "data.labels")
 _DIGESTED = ("model.init", "model.backbone", "agls.start_from", "module", *user_code.KEYS)
 _SPLITS = ("train", "unlabeled", "test", "calibration", "class names")
@@ -79,6 +81,20 @@ def _is_automatic(key: str, run: SavedRun) -> bool:
     return flatten(sizing.complete(config, train["examples"], 1))[key] == all_settings(run)[key]
 
 
+def _mark_automatic(key: str, rows: Sequence[Values], runs: Sequence[SavedRun]) -> None:
+    """Puts "auto" for values that only follow the data: in all runs, or among a config's seeds."""
+    if key not in differing(rows):
+        return
+    finished = [(row, run) for row, run in zip(rows, runs, strict=True) if run.summary]
+    automatic = [row for row, run in finished if _is_automatic(key, run)]
+    configs = ([item for item in row.items() if item[0] not in _SIZED] for row in automatic)
+    everywhere = 0 < len(automatic) == len(finished)
+    for alike in [rows] if everywhere else _grouped(automatic, map(repr, configs)):
+        if key in differing(alike):
+            for row in (row for row in alike if key in row):
+                row[key] = "auto"
+
+
 def _splits(run: SavedRun) -> tuple[str | None, ...]:
     return tuple(map(run.record.fingerprint.get, _SPLITS))
 
@@ -117,10 +133,8 @@ def _follows_seed(runs: Sequence[SavedRun]) -> dict[str, str]:
 def _values(runs: Sequence[SavedRun]) -> list[Values]:
     """For each run, all that can affect its results, apart from the seed and the splits."""
     rows, starred = list(map(_effective, runs)), _follows_seed(runs)
-    for key in set(sizing.SIZED) - {"model.widths"}:
-        if key in differing(rows) and {_is_automatic(key, r) for r in runs if r.summary} == {True}:
-            for row in rows:
-                row.pop(key, None)
+    for key in _SIZED:
+        _mark_automatic(key, rows, runs)
     for row in rows:
         row |= {key: os.path.normpath(row[key]) for key in _DATA_PATHS[:2] if row[key]}
     for key in _DATA_PATHS:
@@ -140,10 +154,10 @@ def _values(runs: Sequence[SavedRun]) -> list[Values]:
     return rows
 
 
-def _grouped(runs: Iterable[SavedRun], keys: Iterable[Hashable]) -> list[list[SavedRun]]:
-    groups: dict[Hashable, list[SavedRun]] = {}
-    for run, key in zip(runs, keys, strict=True):
-        groups.setdefault(key, []).append(run)
+def _grouped(items: Iterable[T], keys: Iterable[Hashable]) -> list[list[T]]:
+    groups: dict[Hashable, list[T]] = {}
+    for item, key in zip(items, keys, strict=True):
+        groups.setdefault(key, []).append(item)
     return list(groups.values())
 
 

@@ -146,6 +146,8 @@ def test_automatic_epochs_that_follow_a_seed_s_split_divide_nothing():
 
     assert sizes([run(0, 40, 400), run(1, 39, 420)]) == {"all runs": 2}
     assert sizes([run(0, 40, 400), run(1, 39, 400)]) == {"epochs=39": 1, "epochs=40": 1}
+    mixed = [run(0, 40, 400), run(1, 39, 420), run(0, 5, 400), run(1, 5, 420)]
+    assert sizes(mixed) == {"epochs=5": 2, "epochs=auto": 2}
 
 
 def test_contents_count_and_not_where_they_lie():
