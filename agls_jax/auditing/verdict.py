@@ -9,7 +9,7 @@ from agls_jax.wording import count, some
 Result = dict[str, Any]  # An audit, or a part of one, as in its JSON.
 Tone = Literal["good", "bad", "plain"]
 
-_SLIGHT_ECE = 0.01  # Below this, miscalibration is reported but not called bad.
+SLIGHT_ECE = 0.01  # Below this, miscalibration is reported but not called bad.
 _MOST_NOISE = 0.05  # With more noise in ECE than this, a low ECE proves little.
 _MEASURE = "To measure it, label the sample that 'agls suggest --purpose=check' draws."
 ESTIMATORS = {
@@ -58,7 +58,7 @@ def calibration(result: Result) -> Finding:
         f"{figures['accuracy']:.1%} of the time. ECE is {ece:.3f}; by chance alone, a perfectly "
         f"calibrated model would show about {facts['noise_floor']:.3f} here, and up to {limit:.3f}."
     )
-    tone: Tone = "bad" if ece >= _SLIGHT_ECE else "plain"
+    tone: Tone = "bad" if ece >= SLIGHT_ECE else "plain"
     if ece <= limit and limit > _MOST_NOISE:
         tone, headline = "plain", "No sign of miscalibration, but too few labels to be sure."
     elif ece <= limit:

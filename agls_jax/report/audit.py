@@ -104,11 +104,12 @@ def audit_page(result: Result, name: str) -> Page:
     return Page(
         f"Audit of {name}",
         f"{model}, read as {KINDS[facts['kind']]}: {describe_examples(facts)}.",
-        gate(result) + result["verdict"],
+        result["verdict"],
         tiles(result),
         [
             Section("Requirements", tables=tables.requirements(result)),
             *sections(result),
             Section("How the input was read", _how_read(result)),
         ],
+        alerts=gate(result),
     )

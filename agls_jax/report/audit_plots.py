@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 
 from agls_jax.metrics import agreement_bounds
-from agls_jax.report.drawing import BLUE, GREEN, GREY, GUIDE, ORANGE, RED, legend, shorten
+from agls_jax.report.drawing import BLUE, GREEN, GREY, GUIDE, ORANGE, RED, legend, name_rows
 from agls_jax.report.page import Plot
 
 Data = Mapping[str, Any]
+
+_MOST_COUNTED_BINS = 20
+_MOST_NARROW_CLASSES = 10
 
 
 def _reliability(table: Data, figure: Any) -> None:
@@ -26,8 +29,9 @@ def _reliability(table: Data, figure: Any) -> None:
     bars = bottom.bar(
         table["lower"], table["examples"], widths, align="edge", color="#b9c4d1", ec="w"
     )
-    if len(bars) <= 20:
-        bottom.bar_label(bars, [_short(count) for count in table["examples"]], fontsize=7)
+    if (bins := round(1 / widths.min())) <= _MOST_COUNTED_BINS:
+        counts = [_short(count) for count in table["examples"]]
+        bottom.bar_label(bars, counts, fontsize=min(7, 110 / bins))
     bottom.set(
         xlabel="Confidence", ylabel="Count", yticks=[], ylim=(0, 1.4 * max(table["examples"]))
     )
@@ -35,6 +39,9 @@ def _reliability(table: Data, figure: Any) -> None:
 
 
 def _short(count: int) -> str:
+    """In four characters at most."""
+    if count >= 999_500:
+        return f"{count / 1e6:.{count < 9_950_000:d}f}M"
     return str(count) if count < 10_000 else f"{count / 1000:.0f}k"
 
 
@@ -46,7 +53,7 @@ def _confidence(histogram: Data, figure: Any) -> None:
             style = {"facecolor": (colour, 0.25), "edgecolor": colour, "linewidth": 1.4}
             axes.stairs(shares, histogram["edges"], fill=True, label=f"{name} ({total:,})", **style)
     axes.set(xlim=(0, 1.01), xlabel="Confidence", ylabel="Share of the group")
-    legend(axes, loc="upper left")
+    legend(axes)
 
 
 def _risk(curve: Data, label: str, figure: Any) -> None:
@@ -60,7 +67,7 @@ def _risk(curve: Data, label: str, figure: Any) -> None:
         text = f"{name} (area {curve['aurc'][name]:.4f})"
         axes.plot(curve["coverage"], risk, label=text, **styles[name])
     axes.set(xlim=(0, 1), xlabel="Coverage: share of examples answered", ylabel=label)
-    legend(axes, loc="upper left")
+    legend(axes)
 
 
 def _agreement(cloud: Data, figure: Any) -> None:
@@ -73,23 +80,25 @@ def _agreement(cloud: Data, figure: Any) -> None:
         axes.plot(*points[:, correct == outcome], ".", color=colour, alpha=0.45, mew=0, label=name)
     axes.plot([0, 1], [0, 1], **GUIDE)
     axes.set(xlabel="Soft accuracy: probability of the true class", ylabel="Agreement <p, p>")
-    legend(axes, loc="lower right", markerscale=3)
+    legend(axes, markerscale=3)
 
 
 def _confusion(matrix: Data, figure: Any) -> None:
     axes, counts = figure.subplots(), np.array(matrix["counts"])
     shares = counts / counts.sum(1, keepdims=True).clip(1)
-    axes.pcolormesh(np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
-    size = min(9.0, 85 / len(counts))
+    places, wide = np.arange(len(counts)), len(counts) > _MOST_NARROW_CLASSES
+    axes.pcolormesh(places, places, np.sqrt(shares), cmap="Blues", vmin=0, vmax=1)
+    size = 8 if wide else min(9.0, 80 / len(counts))
     for row, column in np.argwhere(counts):
         style = {"color": "w" if shares[row, column] > 0.4 else "k", "size": size}
         text = _short(counts[row, column])
-        axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", in_layout=False, **style)
-    places, names = np.arange(len(counts)) + 0.5, [shorten(n, 18) for n in matrix["classes"]]
+        axes.text(column, row, text, ha="center", va="center", in_layout=False, **style)
+    names = name_rows(axes, matrix["classes"], 0.17 if wide else 0.25)
+    longest = max(map(len, names))
     slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    axes.set_xticks(places, names, size=8, **(slant if max(map(len, names)) > 3 else {}))
-    axes.set_yticks(places, names, size=8)
-    axes.set(xlabel="Predicted class", ylabel="True class", ylim=(len(counts), 0))
+    axes.set_xticks(places, names, size=8, **(slant if longest > 2 else {}))
+    axes.set(xlabel="Predicted class", ylabel="True class", xlim=(-0.5, len(counts) - 0.5))
+    figure.set_figheight(figure.get_figheight() + 0.6 * wide + 0.04 * max(longest - 8, 0))
     axes.grid(False)
 
 
@@ -132,8 +141,9 @@ _PLOTS: dict[str, tuple[str, str, Any]] = {
 
 def plots(curves: Data, *names: str) -> list[Plot]:
     """Those of the named plots that the audit has numbers for."""
+    wide = len(curves.get("confusion", {}).get("classes", ())) > _MOST_NARROW_CLASSES
     return [
-        Plot(name, title, caption, partial(draw, curves[name]))
+        Plot(name, title, caption, partial(draw, curves[name]), wide and name == "confusion")
         for name, (title, caption, draw) in _PLOTS.items()
         if name in names and name in curves
     ]
@@ -145,7 +155,7 @@ def _rival_reliability(curves: Mapping[str, Data], figure: Any) -> None:
         table = each["reliability"]
         axes.plot(table["confidence"], table["accuracy"], "o-", label=name)
     axes.set(xlim=(0, 1.01), xlabel="Confidence", ylabel="Accuracy")
-    legend(axes, loc="upper left")
+    legend(axes)
     axes.plot([0, 1], [0, 1], **GUIDE)
 
 
@@ -155,7 +165,7 @@ def _rival_risk(curves: Mapping[str, Data], figure: Any) -> None:
         curve = each["hard_risk"]
         axes.plot(curve["coverage"], curve["risk"]["confidence"], label=name)
     axes.set(xlim=(0, 1.01), xlabel="Coverage", ylabel="Error rate of the answers")
-    legend(axes, loc="upper left")
+    legend(axes)
 
 
 def rival_plots(curves: Mapping[str, Data]) -> list[Plot]:

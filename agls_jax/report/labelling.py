@@ -29,6 +29,15 @@ def false_alarms(rate: float, held_out: int, inputs: int) -> str:
     )
 
 
+def more_foreign_than_chance(summary: Result) -> bool:
+    """Whether the pile has more marks than false alarms give 95% of the time."""
+    rule, size = summary["foreign"], summary["data"]["unlabeled"]["examples"]
+    chance = stats.betabinom.sf(
+        rule["marked"] - 1, size, *rate_as_beta(rule["rate"], rule["held_out"])
+    )
+    return bool(chance < 0.05)
+
+
 def _previous_pass(summary: Result) -> Iterator[Finding]:
     if not (change := summary.get("previous_pass")):
         return

@@ -82,24 +82,36 @@ class Tile:
 
 @dataclasses.dataclass(frozen=True)
 class Section:
-    """Shown in this order: paragraphs, plots, tables, galleries."""
+    """Shown in this order: paragraphs, findings, plots, tables, galleries."""
 
     title: str
     text: Sequence[str] = ()
     plots: Sequence[Plot] = ()
     tables: Sequence[Table] = ()
     galleries: Sequence[Gallery] = ()
+    findings: Sequence[Finding] = ()
+
+    @property
+    def empty(self) -> bool:
+        return not (self.text or self.findings or self.plots or self.tables or self.galleries)
 
 
 @dataclasses.dataclass(frozen=True)
 class Page:
-    """Opens with its verdict. Sections with nothing in them are left out."""
+    """Shown in this order: alerts, tiles, findings, and the sections that are not empty.
+
+    Attributes:
+        alerts: what must be known before any figure is read.
+        most_findings: any beyond so many are hidden until clicked.
+    """
 
     title: str
     subtitle: str
     findings: Sequence[Finding] = ()
     tiles: Sequence[Tile] = ()
     sections: Sequence[Section] = ()
+    alerts: Sequence[Finding] = ()
+    most_findings: int | None = None
 
     def without_pictures(self) -> "Page":
         """Less the sections that show the user's images."""

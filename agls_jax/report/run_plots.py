@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.report.drawing import GUIDE, ORANGE, legend
+from agls_jax.report.drawing import BLUE, GUIDE, ORANGE, legend, whole_ticks
 from agls_jax.report.page import Plot
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.runs.folder import CHOOSING_WEIGHT_DECAY
@@ -15,27 +15,30 @@ Rows = Sequence[Mapping[str, Any]]
 
 _MOST_NAMED_MEMBERS = 6
 _MOST_MARKERS = 40
-
-
-def _whole_ticks(axes: Any) -> None:
-    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+_MOST_JOINED_ROUNDS = 40  # Rounds alternate, so a line through more of them fills the plot.
+_DOTS: dict[str, Any] = {"marker": ".", "markersize": 3, "linestyle": "none"}
 
 
 def _training(epochs: Rows, key: str, label: str, figure: Any) -> None:
-    axes = figure.subplots()
+    axes, rounds = figure.subplots(), np.array([row["round"] for row in epochs])
     # In self-training, the twins follow the members.
     values = np.array([row[key][: len(epochs[0][key])] for row in epochs], dtype=float)
-    style = ".-" if len(epochs) <= _MOST_MARKERS else "-"
-    for member, curve in enumerate(values.T):
-        axes.plot(np.arange(len(epochs)) + 1, curve, style, linewidth=1.2, label=f"member {member}")
-    if values.shape[1] <= _MOST_NAMED_MEMBERS:
-        legend(axes)
-    rounds = np.array([row["round"] for row in epochs])
-    for smoothed in np.unique(rounds[rounds % 2 == 1]):
-        first, last = np.flatnonzero(rounds == smoothed)[[0, -1]]
-        axes.axvspan(first + 0.5, last + 1.5, color=ORANGE, alpha=0.12, linewidth=0)
+    style = {"marker": "." * (len(epochs) <= _MOST_MARKERS), "linewidth": 1.2}
+    if rounds.max() > _MOST_JOINED_ROUNDS:
+        style = _DOTS
+    else:
+        for smoothed in np.unique(rounds[rounds % 2 == 1]):
+            first, last = np.flatnonzero(rounds == smoothed)[[0, -1]]
+            axes.axvspan(first + 0.5, last + 1.5, color=ORANGE, alpha=0.12, linewidth=0)
+    names = [f"member {member}" for member in range(values.shape[1])]
+    if len(names) > _MOST_NAMED_MEMBERS:
+        names, style = [f"each of {len(names)} members"], style | {"color": BLUE, "alpha": 0.4}
+    lines = axes.plot(np.arange(len(epochs)) + 1, values, **style)
+    for line, name in zip(lines, names, strict=False):
+        line.set_label(name)
     axes.set(xlabel="Epoch", ylabel=label)
-    _whole_ticks(axes)
+    whole_ticks(axes)
+    legend(axes)
 
 
 def training_plots(run: SavedRun) -> list[Plot]:
@@ -46,7 +49,7 @@ def training_plots(run: SavedRun) -> list[Plot]:
     if not epochs:
         return []
     kind = "Odd" if run.self_trains else "Smoothed"
-    shaded = f" {kind} rounds are shaded." * any(row["round"] for row in epochs)
+    shaded = f" {kind} rounds are shaded." * (0 < epochs[-1]["round"] <= _MOST_JOINED_ROUNDS)
     return [
         Plot(
             "training_loss",
@@ -68,13 +71,13 @@ def by_round(
 ) -> None:
     axes = figure.subplots()
     for name, (rows, key) in lines.items():
-        style = "o-" if len(rows) <= _MOST_MARKERS else "-"
-        axes.plot([row["round"] for row in rows], [row[key] for row in rows], style, label=name)
+        style = _DOTS if len(rows) > _MOST_JOINED_ROUNDS + 1 else {"marker": "o"}
+        axes.plot([row["round"] for row in rows], [row[key] for row in rows], label=name, **style)
     if mark is not None:
         axes.axvline(mark, label="selected round", **GUIDE)
     axes.set(xlabel="Round", ylabel=label)
-    _whole_ticks(axes)
-    legend(axes, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderpad=0)
+    whole_ticks(axes)
+    legend(axes)
 
 
 _ROUND_PLOTS = {

@@ -9,6 +9,7 @@ from agls_jax.report import (
     glossary,
     labelling,
     run_findings,
+    run_opening,
     run_plots,
     self_training,
 )
@@ -89,10 +90,14 @@ def setup_section(run: SavedRun) -> Section:
     )
 
 
+def _audited_temperature(summary: Result) -> float | None:
+    """With folds the audit is of the saved model: regularised members are far from calibrated."""
+    chosen = summary.get("temperature", {})
+    return chosen["value"] if chosen.get("fitted_on") == "cross_validated" else None
+
+
 def _audit(run: SavedRun) -> tuple[Result | None, str]:
-    """With folds it is of the saved model, since regularised members are far from calibrated."""
-    chosen = run.summary.get("temperature", {})
-    temperature = chosen["value"] if chosen.get("fitted_on") == "cross_validated" else None
+    temperature = _audited_temperature(run.summary)
     for name, words in _AUDITED.items():
         if sample := run.sample(name, temperature):
             options = analysis.Options(risk=run.summary["abstention"]["risk"])
@@ -105,8 +110,7 @@ def _audit(run: SavedRun) -> tuple[Result | None, str]:
 def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
     summary = run.summary
     if not summary:
-        detail = "This page shows how far it has come. Run its command again to carry on."
-        return [finding("unfinished", "bad", "The run has not finished.", detail)]
+        return []
     found = [
         *run_findings.train_images(summary),
         *self_training.cross_validated(summary),
@@ -119,10 +123,8 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
         found.append(
             finding("transductive", "plain", "The unlabelled set is the test images.", detail)
         )
-    if run.lacking:
-        found.insert(0, finding("files", "bad", "This page is incomplete.", run.lacking))
-        if audited is None:
-            return found
+    if audited is None and run.lacking:
+        return found
     if audited is None:
         detail = "Give it a test set, or hold some images out of training."
         return [*found, finding("data", "plain", "The run has no images to be scored on.", detail)]
@@ -162,6 +164,18 @@ def run_page(run: SavedRun) -> Page:
         sections += audit.sections(audited)
         if "cross_validated" not in run.summary:  # Else the audit's members are not the run's.
             sections += [_with_labels(audited), Section("Left out", audit_tables.left_out(audited))]
-    tiles = audit.tiles(audited) if audited else []
     sections.append(setup_section(run))
-    return Page(f"Run {run.name}", subtitle, _findings(run, audited), tiles, sections)
+    scaled = _audited_temperature(run.summary) is not None
+    actions, others = list[Finding](), list[Finding]()
+    for each in _findings(run, audited):
+        urgent = run_opening.calls_for_action(each, run.summary, audited, scaled)
+        (actions if urgent else others).append(each)
+    return Page(
+        f"Run {run.name}",
+        subtitle,
+        sorted(actions, key=lambda each: each["tone"] != "bad"),
+        run_opening.tiles(run, audited, scaled) if audited else [],
+        run_opening.with_overview(sections, others),
+        run_opening.alerts(run),
+        run_opening.MOST_ACTIONS,
+    )

@@ -9,12 +9,15 @@ import numpy as np
 from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.report import run_plots
 from agls_jax.report.cells import table_of, table_of_records
-from agls_jax.report.drawing import shorten
+from agls_jax.report.drawing import legend, name_rows, whole_ticks
 from agls_jax.report.page import Plot, Section, span
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.wording import count, some
 
 _MOST_CLASSES = 20
+_MOST_NAMED_ROUNDS = 4
+_MOST_SHADES = 12
+_MOST_OPEN_ROUNDS = 15
 _COLUMNS = ("round", "epochs", "share", "taken", "foreign")
 _ACCURACIES = {
     "cross_validated_accuracy": "cross-validated",
@@ -76,12 +79,20 @@ def weight_decay_section(summary: Result) -> Section:
 
 def _taken_by_class(names: list[str], taken: np.ndarray, figure: Any) -> None:
     """`taken` is `[rounds, classes]`. Later rounds take more, and lie behind the earlier ones."""
+    from matplotlib import cm, colors
+
     axes, shown = figure.subplots(), np.argsort(-taken[-1], kind="stable")[:_MOST_CLASSES]
-    for index in reversed(range(len(taken))):
-        axes.barh(np.arange(len(shown)), taken[index, shown], label=f"round {index + 1}")
-    axes.set_yticks(np.arange(len(shown)), [shorten(names[i], 24) for i in shown])
-    axes.set(xlabel="Examples taken", ylim=(len(shown) - 0.5, -0.5))
-    axes.legend(loc="upper left", bbox_to_anchor=(1, 1), reverse=True)
+    scale = cm.ScalarMappable(colors.Normalize(1, max(len(taken), 2)), "viridis")
+    for t in np.unique(np.linspace(1, len(taken), _MOST_SHADES).round().astype(int)):
+        style = {"color": scale.to_rgba(t), "zorder": 1 + 1 / t}
+        axes.barh(range(len(shown)), taken[t - 1, shown], **style)[0].set_label(f"round {t}")
+    name_rows(axes, [names[i] for i in shown])
+    axes.set_xlabel("Examples taken")
+    whole_ticks(axes)
+    if len(taken) <= _MOST_NAMED_ROUNDS:
+        legend(axes)
+    else:
+        figure.colorbar(scale, ax=axes, label="Round").locator.set_params(integer=True)
 
 
 def rounds_section(run: SavedRun) -> Section:
@@ -93,7 +104,8 @@ def rounds_section(run: SavedRun) -> Section:
     cells = [[row.get(key) for key in (*_COLUMNS, *accuracies)] for row in rows]
     marked = [] if run.selected_round is None else [run.selected_round]
     note = "The returned round is marked. No choice of the run sees test labels."
-    by_round = table_of(header, cells, title="Each round", note=note, marked=marked)
+    long = len(rows) > _MOST_OPEN_ROUNDS
+    by_round = table_of(header, cells, title="Each round", note=note, marked=marked, folded=long)
 
     taken = np.array([row["taken_by_class"] for row in rows[1:]])
     names = run.summary.get("class_names") or [f"class {i}" for i in range(taken.shape[1])]
@@ -102,7 +114,7 @@ def rounds_section(run: SavedRun) -> Section:
         ["class", *(f"round {row['round']}" for row in rows[1:])],
         ([name, *counts] for name, counts in zip(names, taken.T.tolist(), strict=True)),
         title="Examples taken from the pile",
-        folded=many,
+        folded=many or long,
     )
     caption = "By predicted class." + many * f" These {_MOST_CLASSES} classes gave the most."
     plots = [

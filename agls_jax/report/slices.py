@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from agls_jax.auditing.verdict import Result, has_fair_labels
-from agls_jax.report.drawing import BLUE, GUIDE, ORANGE, RED, legend, shorten
+from agls_jax.report.drawing import BLUE, GUIDE, ORANGE, RED, legend, name_rows
 from agls_jax.report.page import MISSING, Plot, Section, Table, number, span
 
 _TITLE = "Slices"
@@ -59,11 +59,10 @@ def _draw(rows: Sequence[Result], key: str, flag: str, guide: float, figure: Any
     if key == "accuracy" and rows[0]["calibration_gap"] is not None:
         claimed = [row[key] + row["calibration_gap"] for row in rows]
         axes.plot(claimed, places, "|", color=ORANGE, ms=9, mew=2, label="mean confidence")
-        legend(axes, loc="best")
+        legend(axes)
     axes.axvline(guide, **GUIDE)
-    names = [shorten(f"{row['column']}: {_value(row)}") for row in rows]
-    axes.set_yticks(places, names, size=8)
-    axes.set(xlabel=key.replace("_", " ").capitalize(), ylim=(len(rows) - 0.4, -0.6))
+    name_rows(axes, [f"{row['column']}: {_value(row)}" for row in rows])
+    axes.set_xlabel(key.replace("_", " ").capitalize())
 
 
 def _plots(

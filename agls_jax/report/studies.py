@@ -59,7 +59,14 @@ def _ggde(summary: Result) -> list[Section]:
 def _smoothing(summary: Result) -> list[Section]:
     seeds = summary["records"]
     gain = partial(study_plots.gain_against_epsilon, seeds)
-    plots = [Plot("gain_against_epsilon", "Gain against epsilon", "After one round.", gain)]
+    plots = [
+        Plot(
+            "gain_against_epsilon",
+            "Gain against epsilon",
+            "After one round, over the baseline.",
+            gain,
+        )
+    ]
     for key, label in _BY_ROUND.items():
         draw = partial(study_plots.by_round, seeds, key, label)
         caption = "The mean over seeds, and their range."

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.report.drawing import COLOURS, GUIDE, legend
+from agls_jax.report.drawing import BLUE, COLOURS, GREY, GUIDE, legend, whole_ticks
 
 Records = Sequence[Mapping[str, Any]]
 
@@ -29,16 +29,24 @@ def error_against_disagreement(pairs: Records, kind: str, figure: Any) -> None:
 
 
 def gain_against_epsilon(seeds: Records, figure: Any) -> None:
-    axes = figure.subplots()
-    for index, seed in enumerate(seeds):
+    """A line for each seed. More seeds than there are colours are grey, behind their mean."""
+    axes, many = figure.subplots(), len(seeds) > len(COLOURS)
+    epsilons = sorted({trial["epsilon"] for seed in seeds for trial in seed["opt_ls"]})
+    gains: dict[float, list[float]] = {epsilon: [] for epsilon in epsilons}
+    for seed in seeds:
         baseline, trials = seed["runs"]["agls"]["rounds"][0]["accuracy"], seed["opt_ls"]
-        epsilons = sorted(_distinct(trials, "epsilon"))
-        means = [np.mean([t["accuracy"] for t in trials if t["epsilon"] == e]) for e in epsilons]
-        gains = 100 * (np.array(means) - baseline)
-        colour = COLOURS[index % len(COLOURS)]
-        axes.plot(epsilons, gains, "o-", color=colour, label=f"seed {seed['item']}")
+        tried = sorted(_distinct(trials, "epsilon"))
+        for epsilon in tried:
+            accuracy = np.mean([t["accuracy"] for t in trials if t["epsilon"] == epsilon])
+            gains[epsilon].append(100 * (accuracy - baseline))
+        style = {"color": GREY, "alpha": 0.4} if many else {"label": f"seed {seed['item']}"}
+        (line,) = axes.plot(tried, [gains[epsilon][-1] for epsilon in tried], "o-", **style)
+    if many:
+        line.set_label(f"each of {len(seeds)} seeds")
+        means = [np.mean(each) for each in gains.values()]
+        axes.plot(epsilons, means, "o-", color=BLUE, linewidth=2.4, label="their mean")
     axes.axhline(0, **GUIDE)
-    axes.set(xlabel="Fixed epsilon", ylabel="Test accuracy over the baseline, points")
+    axes.set(xlabel="Fixed epsilon", ylabel="Gain in test accuracy, points")
     legend(axes)
 
 
@@ -52,7 +60,7 @@ def by_round(seeds: Records, key: str, label: str, figure: Any) -> None:
         (line,) = axes.plot(rounds, values.mean(axis=0), ".-", label=method)
         axes.fill_between(rounds, values.min(0), values.max(0), color=line.get_color(), alpha=0.12)
     axes.set(xlabel="Round", ylabel=label)
-    axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+    whole_ticks(axes)
     legend(axes)
 
 

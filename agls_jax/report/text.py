@@ -2,7 +2,9 @@
 
 import sys
 import textwrap
+from collections.abc import Sequence
 
+from agls_jax.auditing.verdict import Finding
 from agls_jax.report.page import Page, Section, Table
 
 _WIDTH = 100
@@ -41,8 +43,17 @@ def format_table(table: Table, most_rows: int | None = None) -> str:
     return "\n".join(lines + _wrap(table.note, "  "))
 
 
+def _format_findings(findings: Sequence[Finding]) -> str:
+    return "\n".join(
+        line
+        for finding in findings
+        for line in (*_wrap(finding["headline"]), *_wrap(finding["detail"], "    "))
+    )
+
+
 def _format_section(section: Section) -> list[str]:
     parts = ["\n".join(line for text in section.text for line in _wrap(text))]
+    parts.append(_format_findings(section.findings))
     parts += [format_table(table, _MOST_ROWS) for table in section.tables if not table.folded]
     body = "\n\n".join(filter(None, parts))
     return [f"{section.title.upper()}\n{body}"] if body else []
@@ -50,11 +61,7 @@ def _format_section(section: Section) -> list[str]:
 
 def format_page(page: Page) -> str:
     """All of a page but its tiles, its plots, its galleries and its folded tables."""
-    verdict = [
-        line
-        for finding in page.findings
-        for line in (*_wrap(finding["headline"]), *_wrap(finding["detail"], "    "))
-    ]
-    parts = ["\n".join(_wrap(page.title) + _wrap(page.subtitle)), "\n".join(verdict)]
+    verdict = _format_findings([*page.alerts, *page.findings])
+    parts = ["\n".join(_wrap(page.title) + _wrap(page.subtitle)), verdict]
     parts += [text for section in page.sections for text in _format_section(section)]
     return "\n\n".join(filter(None, parts))
