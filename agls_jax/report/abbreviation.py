@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Sequence
 
 _WORD = re.compile(r"(?:\d\.\d|[^\W_]){1,14}[\W_]?|.")
+_GAP = re.compile(" ?…+ ?")
 
 
 def shorten(name: str, most: int = 40) -> str:
@@ -31,7 +32,7 @@ def _around(name: str, forks: Collection[int], most: int) -> str:
     kept, text = set(), shorten(name, most)
     for nearest in sorted(words, key=remoteness):
         kept.add(nearest)
-        longer = re.sub(" ?…+", "…", "".join(word[0] if word in kept else "…" for word in words))
+        longer = _GAP.sub("…", "".join(word[0] if word in kept else "…" for word in words))
         if len(longer) > most:
             break
         text = longer

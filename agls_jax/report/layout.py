@@ -42,10 +42,9 @@ class Layout(ConstrainedLayoutEngine):
 
     def execute(self, fig: Any) -> None:
         super().execute(fig)
-        for axes in fig.axes:
-            locator = axes.xaxis.get_major_locator()
-            for bins in (5, 4, 3, 2, 1) if isinstance(locator, MaxNLocator) else ():
-                if not _crowded(axes):
-                    break
-                locator.set_params(nbins=bins)
-                super().execute(fig)
+        numbered = [a for a in fig.axes if isinstance(a.xaxis.get_major_locator(), MaxNLocator)]
+        if crowded := list(filter(_crowded, numbered)):
+            for axes, bins in itertools.product(crowded, (5, 4, 3, 2, 1)):
+                if _crowded(axes):
+                    axes.locator_params("x", nbins=bins, min_n_ticks=min(bins, 2))
+            super().execute(fig)

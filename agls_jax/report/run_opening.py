@@ -10,6 +10,7 @@ from agls_jax.report.saved_run import SavedRun
 
 MOST_ACTIONS = 4
 _MOST_TILES = 6  # One row.
+_ABOUT_TILES = ("overlap", "transductive", "agls", "self_train")
 _FIRST_PLOTS = ("accuracy_by_round", "reliability", "training_loss")  # The first two that it has.
 
 
@@ -67,6 +68,11 @@ def calls_for_action(found: Finding, summary: Result, audited: Result | None, sc
         case "foreign", _:
             return labelling.more_foreign_than_chance(summary)
     return False
+
+
+def urgency(found: Finding) -> tuple[bool, bool]:
+    """A key that sorts first what qualifies a headline figure, and then what went wrong."""
+    return found["topic"] not in _ABOUT_TILES, found["tone"] != "bad"
 
 
 def with_overview(sections: Sequence[Section], others: Sequence[Finding]) -> list[Section]:

@@ -173,7 +173,7 @@ def run_page(run: SavedRun) -> Page:
     return Page(
         f"Run {run.name}",
         subtitle,
-        sorted(actions, key=lambda each: each["tone"] != "bad"),
+        sorted(actions, key=run_opening.urgency),
         run_opening.tiles(run, audited, scaled) if audited else [],
         run_opening.with_overview(sections, others),
         run_opening.alerts(run),

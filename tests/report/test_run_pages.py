@@ -9,6 +9,7 @@ from agls_jax.metrics import evaluate
 from agls_jax.report import run_findings, write_run_report
 from agls_jax.report.runs import run_page
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.report.text import format_page
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runs.record import RunRecord
 from tests.metrics.samples import ensemble
@@ -69,7 +70,8 @@ def test_a_page_is_made_from_the_saved_files_alone(tmp_path):
     folder = make_run(tmp_path / "run")
     assert write_run_report(folder.path) == folder.report
     page = text_of(folder.report)
-    assert page.index("AGLS helped") < page.index("Epsilon climbed") < page.index("Over-confident")
+    order = ["Mean confidence", "Epsilon climbed", "Over-confident", "<img", "AGLS helped"]
+    assert sorted(order, key=page.index) == order
     assert "an oracle that picks by test labels, is round 2" in page
     assert "<b>" not in folder.report.read_text(encoding="utf-8")
     plots = {path.stem for path in folder.plots.iterdir()}
@@ -82,7 +84,7 @@ def test_a_page_is_made_from_the_saved_files_alone(tmp_path):
 )
 def test_a_run_without_rounds_or_a_test_set(tmp_path, part, words):
     page = run_page(SavedRun.read(make_run(tmp_path, rounds=0, part=part).path))
-    assert any(words in finding["headline"] for finding in page.findings)
+    assert words in format_page(page)
     filled = {section.title for section in page.sections if section.plots or section.tables}
     assert "Training" in filled and not {"AGLS rounds", "Results"} & filled
 
@@ -97,7 +99,8 @@ def test_an_unfinished_run_shows_its_progress(tmp_path):
     folder = make_run(tmp_path / "run", rounds=0)
     folder.summary.unlink()
     assert main(["report", str(folder.path), f"--out={tmp_path / 'now.html'}"]) == 0
-    assert "has not finished" in text_of(tmp_path / "now.html")
+    page = text_of(tmp_path / "now.html")
+    assert page.index("has not finished") < page.index("<nav>") < page.index("<img")
     assert not folder.report.exists()
 
 
