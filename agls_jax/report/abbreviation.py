@@ -8,9 +8,14 @@ _WORD = re.compile(r"(?:\d\.\d|[^\W_]){1,14}[\W_]?|.")
 _GAP = re.compile(" ?…+ ?")
 
 
+def _one_line(name: str) -> str:
+    """A file's name may hold bytes that are no text, on which matplotlib would fail."""
+    return " ".join(name.split()).encode(errors="backslashreplace").decode()
+
+
 def shorten(name: str, most: int = 40) -> str:
     """One line that keeps both ends of a name, either of which may tell it from the others."""
-    name = " ".join(name.split())
+    name = _one_line(name)
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"
 
 
@@ -44,7 +49,7 @@ def abbreviate(names: Sequence[str], most: int) -> list[str]:
 
     Names that would still read alike are numbered by their places.
     """
-    names, short = [" ".join(name.split()) for name in names], []
+    names, short = list(map(_one_line, names)), []
     for name in names:
         forks = {_fork(name, other) for other in names if other != name}
         short.append(name if len(name) <= most else _around(name, forks or {0, len(name)}, most))

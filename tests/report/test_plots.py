@@ -11,8 +11,8 @@ from agls_jax.report import audit_plots, drawing, run_plots, self_training, slic
 from agls_jax.report.abbreviation import abbreviate
 from agls_jax.report.page import Plot
 
-BIRDS = [f"Animalia Chordata Aves $5_^$ species {i} in its breeding plumage" for i in range(99)]
-NAMES = ["W" * 80, *BIRDS]
+BIRDS = [f"Animalia Chordata Aves $5_^$ species {i} in its breeding plumage" for i in range(98)]
+NAMES = ["W" * 80, "caf\udce9", *BIRDS]
 RISING = np.linspace(0.99991, 0.99999, 201)  # Its ticks have long labels.
 
 
