@@ -60,7 +60,7 @@ def calls_for_action(found: Finding, summary: Result, audited: Result | None, sc
         case (_, "bad") | ("data" | "transductive", _):
             return True
         case "agls" | "self_train", "plain":  # A clear gain that may have another cause.
-            return summary.get("comparison", {}).get("verdict") == "helped"
+            return (summary.get("comparison") or {}).get("verdict") == "helped"
         case "folds", _:
             return bool(summary["cross_validated"].get("chosen"))
         case "suspects", _:
