@@ -147,33 +147,3 @@ def plots(curves: Data, *names: str) -> list[Plot]:
         for name, (title, caption, draw) in _PLOTS.items()
         if name in names and name in curves
     ]
-
-
-def _rival_reliability(curves: Mapping[str, Data], figure: Any) -> None:
-    axes = figure.subplots()
-    for name, each in curves.items():
-        table = each["reliability"]
-        axes.plot(table["confidence"], table["accuracy"], "o-", label=name)
-    axes.set(xlim=(0, 1.01), xlabel="Confidence", ylabel="Accuracy")
-    legend(axes)
-    axes.plot([0, 1], [0, 1], **GUIDE)
-
-
-def _rival_risk(curves: Mapping[str, Data], figure: Any) -> None:
-    axes = figure.subplots()
-    for name, each in curves.items():
-        curve = each["hard_risk"]
-        axes.plot(curve["coverage"], curve["risk"]["confidence"], label=name)
-    axes.set(xlim=(0, 1.01), xlabel="Coverage", ylabel="Error rate of the answers")
-    legend(axes)
-
-
-def rival_plots(curves: Mapping[str, Data]) -> list[Plot]:
-    """Reliability and risk of several models, by name, on shared axes."""
-    known = {name: each for name, each in curves.items() if "reliability" in each}
-    reliability, risk = partial(_rival_reliability, known), partial(_rival_risk, known)
-    both = [
-        Plot("reliability", "Reliability", "Below the diagonal is over-confident.", reliability),
-        Plot("hard_risk", "Risk against coverage", "Lower is better.", risk),
-    ]
-    return both if known else []

@@ -169,7 +169,7 @@ def comparison_page(result: Result) -> Page:
         f"Comparison of {labels.listed(short) if few else f'{len(models)} models'}",
         f"{len(models)} rival models, each against the first: "
         f"{audit.describe_examples(models[0]['input'])}.",
-        audit.gate(result) + findings(result),
+        findings(result),
         [
             Tile(
                 model["name"],
@@ -184,4 +184,5 @@ def comparison_page(result: Result) -> Page:
             *sections(models),
             Section(_INPUT, notes, tables=in_full),
         ],
+        alerts=audit.gate(result),
     )

@@ -91,22 +91,6 @@ _ROUND_PLOTS = {
 }
 
 
-def _round_plots(
-    lines: Mapping[str, Mapping[str, tuple[Rows, str]]], mark: int | None
-) -> list[Plot]:
-    plots = []
-    for name, (label, caption) in _ROUND_PLOTS.items():
-        drawn = {
-            text: (rows, key)
-            for text, (rows, key) in lines[name].items()
-            if rows and key in rows[0]
-        }
-        if drawn:
-            draw = partial(by_round, drawn, label, mark)
-            plots.append(Plot(f"{name}_by_round", f"{label} by round", caption, draw))
-    return plots
-
-
 def round_plots(run: SavedRun) -> list[Plot]:
     rows = run.rounds
     lines = {
@@ -115,16 +99,14 @@ def round_plots(run: SavedRun) -> list[Plot]:
         "hard_agreement": {"hard agreement": (rows, "hard_agreement")},
         "accuracy": {"ensemble": (rows, "accuracy"), "members' mean": (rows, "member_accuracy")},
     }
-    return _round_plots(lines, run.selected_round)
-
-
-def rival_round_plots(runs: Mapping[str, SavedRun]) -> list[Plot]:
-    lines = {
-        key: {
-            name: (run.rounds[1::2] if key == "epsilon" else run.rounds, key)
-            for name, run in runs.items()
-            if key == "accuracy" or not run.self_trains
+    plots = []
+    for name, (label, caption) in _ROUND_PLOTS.items():
+        drawn = {
+            text: (shown, key)
+            for text, (shown, key) in lines[name].items()
+            if shown and key in shown[0]
         }
-        for key in _ROUND_PLOTS
-    }
-    return _round_plots(lines, None)
+        if drawn:
+            draw = partial(by_round, drawn, label, run.selected_round)
+            plots.append(Plot(f"{name}_by_round", f"{label} by round", caption, draw))
+    return plots

@@ -11,6 +11,7 @@ from agls_jax.config.validation import flatten, resolve
 from agls_jax.files.writing import to_plain
 from agls_jax.report import labels
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.runs.record import PLACEMENT
 
 T = TypeVar("T")
 Values = dict[str, Any]  # By dotted key.
@@ -18,7 +19,7 @@ Values = dict[str, Any]  # By dotted key.
 DATA = "data"  # Stands as a key for data that differ where no setting does.
 
 _DEFAULTS = to_plain(flatten(Config()))
-_NO_EFFECT = ("seed", "checkpoint.", "data.dir", "data.stream", "ensemble.members_per_device")
+_NO_EFFECT = ("seed", "checkpoint.", "data.dir", *PLACEMENT)
 _UNUSED = {
     "train": ("agls.", "self_train.", "study."),
     "agls": ("self_train.", "study."),

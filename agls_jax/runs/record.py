@@ -22,7 +22,7 @@ _LOCATIONS = (
     "agls.start_from",
 )
 # These change no result beyond rounding, and are the way out when memory runs short.
-_PLACEMENT = ("data.stream", "ensemble.members_per_device")
+PLACEMENT = ("data.stream", "ensemble.members_per_device")
 
 
 @dataclasses.dataclass
@@ -60,7 +60,7 @@ class RunRecord:
     def differences(self, new: Self, ignore: tuple[str, ...] = ()) -> list[str]:
         """Names the settings, or else the code or the data, in which `new` is another run."""
         before, after = (flatten(resolve(each.config)) for each in (self, new))
-        free = (*_LOCATIONS, *_PLACEMENT, *ignore)
+        free = (*_LOCATIONS, *PLACEMENT, *ignore)
         if self.fingerprint == new.fingerprint:  # Then either rule gave the same test set.
             free += ("data.test_split",)
         elif self.fingerprint.get("train") != new.fingerprint.get("train"):

@@ -1,6 +1,6 @@
 """Notices settings that are valid, but give a poor model or a misleading result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -16,7 +16,18 @@ _LEAST_FINE_TUNING_SIDE = 96
 _MOST_ADAM_RATE = 0.005
 _EPOCHS_TO_LEVEL_OFF = 10
 _STILL_RISING = 0.01
+_LEAST_CLIMB = 0.01
 _FIRST_STAGES = ("training", "pre-training")
+
+
+def climbing(epsilons: Sequence[float]) -> bool:
+    """Whether the smoothed rounds' epsilon has just risen three times, to clearly above its start.
+
+    Among many rounds, three small rises come by chance.
+    """
+    if len(epsilons) < 4 or not all(np.diff(epsilons[-4:]) > 0):
+        return False
+    return epsilons[-1] - max(epsilons[0], epsilons[-4]) >= _LEAST_CLIMB
 
 
 def cut_short(folder: RunFolder, stage: str, round_index: int = 0) -> bool:

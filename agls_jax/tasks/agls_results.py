@@ -103,8 +103,7 @@ def log_round(run: Run, name: str, rounds: Rounds, logits: Logits) -> None:
         run.log.warn(
             "Some members are identical, so their agreement says nothing about their accuracy."
         )
-    epsilons = [row["epsilon"] for row in rounds.rows[1::2]][-4:]
-    if len(epsilons) == 4 and all(np.diff(epsilons) > 0):
+    if advice.climbing([row["epsilon"] for row in rounds.rows[1::2]]):
         run.log.warn(
             "Epsilon climbed in three smoothed rounds running: the standard rounds between them "
             "are not restoring the members' confidence. A higher agls.min_epochs gives them time."

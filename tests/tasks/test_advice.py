@@ -81,3 +81,18 @@ def test_pretrained_weights_want_the_preset_for_them(preset, changes, side, word
     found = list(advice.fine_tuning(settings.resolve(preset, changes), (side, side, 3)))
     assert len(found) == bool(words)
     assert all(words in text and "own_data:pretrained" in text for text in found)
+
+
+@pytest.mark.parametrize(
+    ("epsilons", "climbing"),
+    [
+        ([0.2, 0.21, 0.22, 0.23], True),
+        ([0.2, 0.19, 0.2, 0.21, 0.22], True),
+        ([0.2, 0.22, 0.24], False),
+        ([0.2, 0.25, 0.24, 0.3], False),
+        ([0.2, 0.2003, 0.2006, 0.2009], False),
+        ([0.5, 0.3, 0.31, 0.32, 0.33], False),
+    ],
+)
+def test_epsilon_climbs_only_if_it_rises_clearly_and_above_its_start(epsilons, climbing):
+    assert advice.climbing(epsilons) == climbing
