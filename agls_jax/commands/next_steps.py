@@ -1,5 +1,6 @@
 """The exact commands that come next in the labelling loop."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -59,6 +60,8 @@ def _next_pass(workdir: Path, pile: Path | None, *added: Path) -> _Step:
     if pile and "unlabeled" not in summary["data"]:
         flags = [*(flag for flag in flags if not flag.startswith(_PILE)), f"{_PILE}{pile}"]
     named = workdir if workdir.name not in ("", "..") else workdir.resolve()
+    if not re.search(r"(?<![a-z])pass[_-]?[0-9]+$", named.name, re.IGNORECASE):
+        named = named.with_name(f"{named.name}-pass2")
     return "Train the next pass:", [*flags, lists, f"--workdir={unused(named)}"]
 
 

@@ -11,6 +11,7 @@ also go into a CSV beside the page: lr.csv for lr.html.
 """
 
 import argparse
+import shlex
 import sys
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.side_by_side import side_by_side_page
 from agls_jax.report.text import format_page, printable
 from agls_jax.runs import ownership
-from agls_jax.runs.folder import RunFolder
+from agls_jax.runs.folder import OR_ELSEWHERE, RunFolder
 from agls_jax.wording import some
 
 _SIDE_BY_SIDE = "comparison.html"
@@ -47,11 +48,11 @@ def run(args: argparse.Namespace) -> int:
     out = Path(args.out).expanduser() if args.out else None
     to_folder = out is not None and out.suffix.lower() not in (".html", ".htm")
     folders = {Path(name).expanduser().resolve(): name for name in args.runs}.values()
-    runs = [SavedRun.read(folder) for folder in _without_strays(list(folders))]
+    runs, unreadable = _read(_without_strays(list(folders)))
     for run in (run for run in runs if run.lacking):
         print(f"warning: {run.folder.path}: {run.lacking}", file=sys.stderr)
     paths = [run.folder.path for run in runs]
-    shards = [run.folder for run in runs if run.settings.get("study.num_shards", 1) > 1]
+    shards = [run.folder for run in runs if _is_shard(run)]
     if len(shards) > 1 or (shards and to_folder):
         beside = shards[0].path.resolve().parent / _MERGED
         merged, html = (out, None) if out and to_folder else (beside, out)
@@ -62,12 +63,39 @@ def run(args: argparse.Namespace) -> int:
         return 0
     if to_folder:
         raise InputError(f"--out must be an .html file, not {out}")
-    if len(runs) == 1:
+    if len(runs) == 1 and not unreadable:
         ownership.protect([out or runs[0].folder.report], paths, page_of=paths[0])
         print(f"wrote {write_run_report(paths[0], out, images=not args.no_images)}")
     else:
-        _side_by_side(runs, out or Path(_SIDE_BY_SIDE))
+        _side_by_side(runs, unreadable, out or Path(_SIDE_BY_SIDE))
     return 0
+
+
+def _is_shard(run: SavedRun) -> bool:
+    return run.settings.get("study.num_shards", 1) > 1
+
+
+def _read(names: list[str]) -> tuple[list[SavedRun], list[str]]:
+    """The runs, and why any other cannot be read. A typo is refused, and so is a partial merge."""
+    runs, reasons = [], []
+    for folder in map(RunFolder, names):
+        try:
+            runs.append(SavedRun.read(folder.path))
+        except InputError as error:
+            if not folder.path.exists():
+                raise
+            reasons.append(str(error).removesuffix(OR_ELSEWHERE) + _runs_inside(folder))
+    if reasons and (not runs or any(map(_is_shard, runs))):
+        raise InputError(reasons[0])
+    for reason in reasons:
+        print(printable(f"warning: left out, since {reason}"), file=sys.stderr)
+    return runs, reasons
+
+
+def _runs_inside(folder: RunFolder) -> str:
+    if folder.config.exists() or not any(folder.path.glob(f"*/{folder.config.name}")):
+        return ""
+    return f". For the runs inside it, give {shlex.quote(str(folder.path))}/*"
 
 
 def _skipping(names: list[str], kind: str) -> None:
@@ -85,19 +113,29 @@ def _without_strays(names: list[str]) -> list[str]:
     return [name for name in names if name not in strays]
 
 
-def _side_by_side(runs: list[SavedRun], out: Path) -> None:
-    table = out.with_suffix(".csv")
-    ownership.protect([out, table], [run.folder.path for run in runs])
+def _why_kept(table: Path, runs: list[Path]) -> str:
+    """Why the table of settings may not be written there, if it may not."""
+    try:
+        ownership.protect([table], runs)
+    except InputError:
+        return "belongs to a run"
+    return "" if sweep_figures.may_replace(table) else "holds something else"
+
+
+def _side_by_side(runs: list[SavedRun], unreadable: list[str], out: Path) -> None:
+    table, paths = out.with_suffix(".csv"), [run.folder.path for run in runs]
+    ownership.protect([out], paths)
     settings = sweep.group(runs)
-    page = side_by_side_page(runs, settings)
+    page = side_by_side_page(runs, settings, unreadable)
     write_page(page, out)
-    if free := sweep_figures.may_replace(table):
+    kept = _why_kept(table, paths)
+    if not kept:
         sweep_figures.write(settings, table)
     print(format_page(page), end="\n\n")
-    print(f"wrote {out}", *[f"wrote {table}"] * free, sep="\n")
-    if not free:
-        remedy = "For the table of settings, move it or choose another --out"
-        print(f"warning: {table} holds something else, and is kept. {remedy}", file=sys.stderr)
+    print(f"wrote {out}", *[f"wrote {table}"] * (not kept), sep="\n")
+    if kept:
+        remedy = "For the table of settings, choose another --out"
+        print(f"warning: {table} {kept}, and is not written. {remedy}", file=sys.stderr)
 
 
 def _merge(shards: list[RunFolder], merged: RunFolder, page: Path | None) -> None:

@@ -1,10 +1,10 @@
-"""Cuts users' names to the room that a plot has for them."""
+"""Cuts users' names to the room that a plot or a table has for them."""
 
 import collections
 import re
 from collections.abc import Collection, Sequence
 
-_WORD = re.compile(r"(?:\d\.\d|[^\W_]){1,14}[\W_]?|.")
+_WORD = re.compile(r"(?:\d\.\d|(?<=\d)e-\d|[^\W_]){1,14}[\W_]?|.")
 _GAP = re.compile(" ?…+ ?")
 
 

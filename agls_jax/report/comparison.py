@@ -1,11 +1,11 @@
 """The page that sets rival models side by side."""
 
-import dataclasses
 from collections.abc import Sequence
 
 from agls_jax.auditing.intervals import LIMITS
 from agls_jax.auditing.verdict import Finding, Result, finding, sentence
 from agls_jax.report import audit, audit_tables, labels, many_rivals, panels, slices
+from agls_jax.report.abbreviation import abbreviate
 from agls_jax.report.page import Page, Plot, Section, Table, Tile, number, percent, span
 from agls_jax.report.panels import Curve, Frame
 from agls_jax.wording import some
@@ -16,7 +16,7 @@ _MOST_TILES = 6
 _INPUT = "How the input was read"
 
 
-def _metrics(first: Result, model: Result) -> Table:
+def _metrics(first: Result, model: Result, named: bool) -> Table:
     versus = model["versus_first"]
     rows = [
         [
@@ -31,7 +31,7 @@ def _metrics(first: Result, model: Result) -> Table:
     ]
     clear = {name for name, (low, high) in versus["intervals"].items() if low > 0 or high < 0}
     names = [first["name"], model["name"]]
-    names = names if max(map(len, names)) <= labels.SHORT else ["the first", "this one"]
+    names = names if named and max(map(len, names)) <= labels.SHORT else ["the first", "this one"]
     return Table(
         ["metric", *names, "change", "95% paired interval"],
         rows,
@@ -71,7 +71,7 @@ def _examples(model: Result, outcome: str) -> list[Table]:
     columns = [key, "label", "before", "after"]
     rows = [[str(example[column]) for column in columns] for example in found[:_EXAMPLE_ROWS]]
     note = "Rows count from 0. " * (key == "row")
-    note += f"These are the first {_EXAMPLE_ROWS}." * (len(found) > _EXAMPLE_ROWS)
+    note += f"A list stops at {_EXAMPLE_ROWS} examples." * (len(found) > _EXAMPLE_ROWS)
     return [Table(columns, rows, f"{len(found):,} {outcome} by {model['name']}", note, folded=True)]
 
 
@@ -84,7 +84,7 @@ def _changed(model: Result) -> list[str]:
     return lines
 
 
-def _plots(models: list[Result]) -> list[Plot]:
+def plots(models: list[Result]) -> list[Plot]:
     known = {m["name"]: m["curves"] for m in models if "reliability" in m["curves"]}
     bins = {name: curves["reliability"] for name, curves in known.items()}
     risks = {name: curves["hard_risk"] for name, curves in known.items()}
@@ -106,13 +106,21 @@ def _plots(models: list[Result]) -> list[Plot]:
     ]
 
 
-def _folded(tables: Sequence[Table]) -> list[Table]:
-    return [dataclasses.replace(table, folded=True) for table in tables]
+def _in_one_fold(title: str, tables: Sequence[Table]) -> list[Table]:
+    """Joins the tables that have the same columns. A new first column has their titles."""
+    joined: dict[tuple[str, ...], Table] = {}
+    for table in tables:
+        old = joined.get(key := tuple(table.header), Table([], []))
+        rows = [*old.rows, *([table.title, *row] for row in table.rows)]
+        marked = [*old.marked, *(len(old.rows) + place for place in table.marked)]
+        note = max(old.note, table.note, key=len)
+        joined[key] = Table(["", *key], rows, title, note, marked, folded=True)
+    return list(joined.values())
 
 
 def _cut(models: list[Result]) -> list[Result]:
     """With long names cut to what differs."""
-    names = labels.cut([model["name"] for model in models])
+    names = abbreviate([model["name"] for model in models], labels.LONGEST)
     return [model | {"name": name} for model, name in zip(models, names, strict=True)]
 
 
@@ -130,25 +138,22 @@ def findings(result: Result) -> list[Finding]:
 
 def sections(models: list[Result]) -> list[Section]:
     first, *rivals = models
-    tables, by_slice = (
-        [_metrics(first, model) for model in rivals],
-        slices.comparison_section(models),
-    )
+    many, by_slice = len(models) > _MOST_IN_FULL, slices.comparison_section(models)
+    tables = [_metrics(first, model, named=not many) for model in rivals]
     changed = [line for model in rivals for line in _changed(model)]
-    if len(models) > _MOST_IN_FULL:
-        tables, changed = [many_rivals.table(models), *_folded(tables)], []
+    examples = [t for m in rivals for kind in ("broken", "fixed") for t in _examples(m, kind)]
+    if many:
+        tables = [many_rivals.table(models), *_in_one_fold("Each metric's change", tables)]
+        changed, examples = [], _in_one_fold("Each model's examples", examples)
         hurt = [any(row["hurt"] for row in model["slices"]) for model in rivals]
-        plots = [plot for plot, shown in zip(by_slice.plots, hurt, strict=False) if shown]
-        by_slice = Section(by_slice.title, (), plots[:_MOST_IN_FULL], _folded(by_slice.tables))
+        drawn = [plot for plot, shown in zip(by_slice.plots, hurt, strict=False) if shown]
+        folded = _in_one_fold("Each model's slices", by_slice.tables)
+        by_slice = Section(by_slice.title, (), drawn[:_MOST_IN_FULL], folded)
     return [
-        Section("Side by side", plots=_plots(models), tables=tables),
+        Section("Side by side", plots=plots(models), tables=tables),
         by_slice,
         Section("Recall by class", tables=_classes(models)),
-        Section(
-            "Examples fixed and broken",
-            changed,
-            tables=[t for m in rivals for kind in ("broken", "fixed") for t in _examples(m, kind)],
-        ),
+        Section("Examples fixed and broken", changed, tables=examples),
     ]
 
 

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from agls_jax.report.abbreviation import shorten as shorten
 from agls_jax.report.page import Plot
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

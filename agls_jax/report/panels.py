@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.report.drawing import BLUE, COLOURS, GUIDE, shorten
+from agls_jax.report.abbreviation import shorten
+from agls_jax.report.drawing import BLUE, COLOURS, GUIDE, legend, whole_ticks
 from agls_jax.report.page import Plot
 
 _MOST_OVERLAID = 6
@@ -22,7 +23,7 @@ _MARKERS = "os^Dv*"
 
 @dataclasses.dataclass(frozen=True)
 class Curve:
-    """`band` is how far a band reaches either side of `y`."""
+    """`band` is how far a band reaches either side of `y`, within 0 to 1."""
 
     x: Sequence[float]
     y: Sequence[float]
@@ -52,7 +53,7 @@ def folded(name: str, width: int) -> str:
 
 def _draw(axes: Any, curve: Curve, colour: str, marker: str) -> Any:
     if curve.band is not None:
-        ends = np.subtract(curve.y, curve.band), np.add(curve.y, curve.band)
+        ends = np.clip([np.subtract(curve.y, curve.band), np.add(curve.y, curve.band)], 0, 1)
         axes.fill_between(curve.x, *ends, color=colour, alpha=0.2, linewidth=0)
     marker = marker if len(curve.x) <= _MOST_MARKERS else ""
     return axes.plot(curve.x, curve.y, color=colour, marker=marker)[0]
@@ -62,7 +63,7 @@ def _dress(axes: Any, frame: Frame) -> None:
     if frame.diagonal:
         axes.plot([0, 1], [0, 1], **GUIDE)
     if frame.whole:
-        axes.xaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
+        whole_ticks(axes)
     else:
         axes.set_xlim(0, 1.01)
         axes.xaxis.set_major_formatter("{x:g}")
@@ -70,13 +71,12 @@ def _dress(axes: Any, frame: Frame) -> None:
 
 def _overlaid(curves: Mapping[str, Curve | None], frame: Frame, figure: Any) -> None:
     axes, styles = figure.subplots(), zip(curves.items(), COLOURS, _MARKERS, strict=False)
-    lines = {name: _draw(axes, curve, *style) for (name, curve), *style in styles if curve}
+    for (name, curve), colour, marker in styles:
+        if curve:
+            _draw(axes, curve, colour, marker).set_label(name)
     _dress(axes, frame)
     axes.set(xlabel=frame.x, ylabel=frame.y)
-    names, columns = [folded(name, 56) for name in lines], 1 + (max(map(len, lines)) <= 25)
-    rows = math.ceil(sum(name.count("\n") + 1 for name in names) / columns)
-    figure.set_figheight(3.4 + 0.2 * rows)
-    figure.legend(lines.values(), names, loc="outside lower center", ncols=columns, fontsize=9)
+    legend(axes)
 
 
 def _apart(curves: Mapping[str, Curve], frame: Frame, figure: Any) -> None:

@@ -46,7 +46,7 @@ def selection(summary: Result) -> Iterator[Finding]:
             tone = "plain"
             details.append("task=train with more train.epochs shows what training alone gains.")
     elif change and (selected := summary["selected"]["round"]):
-        scope = "Of the test images that are no train images,"
+        scope = f"Of the test {noun(summary)}s that are no train {noun(summary)}s,"
         if "without_train_images" not in summary:
             scope = (
                 f"Accuracy went from {summary['baseline']['accuracy']:.1%} to "
@@ -74,14 +74,14 @@ def train_images(summary: Result) -> Iterator[Finding]:
     """The result without the test images that are train images too, if there are any."""
     if (rest := summary.get("without_train_images")) is None:
         return
-    copies = summary["data"]["test"]["examples"] - rest["examples"]
-    headline = "Every test image is also a train image."
-    detail = "The test figures therefore say nothing about new images."
+    copies, kind = summary["data"]["test"]["examples"] - rest["examples"], noun(summary)
+    headline = f"Every test {kind} is also a train {kind}."
+    detail = f"The test figures therefore say nothing about new {kind}s."
     if rest["examples"]:
         low, high = rest["accuracy_interval"]
         headline = (
-            f"Without the {count(copies, 'test image')} that the members also trained on, accuracy "
-            f"is {rest['accuracy']:.3f} (95% interval {low:.3f} to {high:.3f})."
+            f"Without the {count(copies, f'test {kind}')} that the members also trained on, "
+            f"accuracy is {rest['accuracy']:.3f} (95% interval {low:.3f} to {high:.3f})."
         )
         detail = (
             f"On the other {rest['examples']:,}, a member scores {rest['member_accuracy']:.3f} and "
@@ -102,7 +102,7 @@ def estimate(summary: Result) -> Iterator[Finding]:
         if models := scored_models(summary):
             seen = summary.get("without_train_images") or summary[models[-1]]
             if "member_accuracy" in seen:
-                detail = f"On the test images a member scores {seen['member_accuracy']:.3f}."
+                detail = f"On the test set a member scores {seen['member_accuracy']:.3f}."
         yield finding("estimate", "plain", headline, detail)
 
 

@@ -80,19 +80,24 @@ def by_round(
     legend(axes)
 
 
-_ROUND_PLOTS = {
+ROUND_PLOTS = {
     "epsilon": ("Epsilon", "The label smoothing of each odd round."),
     "soft_agreement": (
         "Soft agreement",
-        "On the unlabelled set. Smoothing lowers it, so only standard rounds set epsilon.",
+        "Of classes drawn from the members' probabilities, on the unlabelled set. Smoothing lowers "
+        "it, so only standard rounds set epsilon.",
     ),
-    "hard_agreement": ("Hard agreement", "On the unlabelled set. The highest round is kept."),
-    "accuracy": ("Test accuracy", "For the reader only: no choice of the run sees test labels."),
+    "hard_agreement": (
+        "Hard agreement",
+        "Of the members' predictions, on the unlabelled set. The highest round is kept.",
+    ),
+    "accuracy": ("Test accuracy", "Test labels play no part in choosing a round."),
 }
 
 
 def round_plots(run: SavedRun) -> list[Plot]:
-    rows = run.rounds
+    if len(rows := run.rounds) < 2:
+        return []
     lines = {
         "epsilon": {"epsilon": (rows[1::2], "epsilon")},
         "soft_agreement": {"pairs": (rows, "soft_agreement"), "self": (rows, "self_agreement")},
@@ -100,7 +105,7 @@ def round_plots(run: SavedRun) -> list[Plot]:
         "accuracy": {"ensemble": (rows, "accuracy"), "members' mean": (rows, "member_accuracy")},
     }
     plots = []
-    for name, (label, caption) in _ROUND_PLOTS.items():
+    for name, (label, caption) in ROUND_PLOTS.items():
         drawn = {
             text: (shown, key)
             for text, (shown, key) in lines[name].items()

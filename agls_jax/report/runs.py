@@ -119,15 +119,15 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
         *run_findings.warnings(summary),
     ]
     if run.settings["data.transductive"]:
-        detail = "Their labels reached no choice, but the figures are transductive."
+        detail = "Its labels reached no choice, but the figures are transductive."
         found.append(
-            finding("transductive", "plain", "The unlabelled set is the test images.", detail)
+            finding("transductive", "plain", "The unlabelled set is the test set.", detail)
         )
     if audited is None and run.lacking:
         return found
     if audited is None:
-        detail = "Give it a test set, or hold some images out of training."
-        return [*found, finding("data", "plain", "The run has no images to be scored on.", detail)]
+        detail = "Give it a test set, or hold some examples out of training."
+        return [*found, finding("data", "plain", "The run has nothing to be scored on.", detail)]
     own_estimate = summary.get("no_estimate") or summary.get("estimated_member_accuracy")
     by_topic = {each["topic"]: [each] for each in audited["verdict"]}
     return [

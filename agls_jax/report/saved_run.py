@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 
 from agls_jax.auditing.sample import Sample, with_final
+from agls_jax.config import Config
 from agls_jax.config.validation import flatten
 from agls_jax.errors import Damaged
+from agls_jax.files.writing import to_plain
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.metrics.outputs import as_scores
 from agls_jax.runs.folder import REBUILD, RunFolder
 from agls_jax.runs.record import RunRecord
 from agls_jax.wording import some
+
+_DEFAULTS = to_plain(flatten(Config()))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -46,6 +50,23 @@ class SavedRun:
     def settings(self) -> dict[str, Any]:
         """By dotted key."""
         return flatten(self.record.config)
+
+    @property
+    def all_settings(self) -> dict[str, Any]:
+        """With the defaults of the keys that the release which wrote it did not have."""
+        return _DEFAULTS | self.settings
+
+    @property
+    def seed(self) -> int:
+        return self.record.config["seed"]
+
+    @property
+    def is_study(self) -> bool:
+        return self.record.config["task"] not in ("train", "agls", "self_train")
+
+    @property
+    def has_temperature(self) -> bool:
+        return bool(self.summary.get("temperature", {}).get("method"))
 
     @property
     def self_trains(self) -> bool:

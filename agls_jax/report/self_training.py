@@ -103,7 +103,7 @@ def rounds_section(run: SavedRun) -> Section:
     header = [*_COLUMNS, *(f"{name} accuracy" for name in accuracies.values())]
     cells = [[row.get(key) for key in (*_COLUMNS, *accuracies)] for row in rows]
     marked = [] if run.selected_round is None else [run.selected_round]
-    note = "The returned round is marked. No choice of the run sees test labels."
+    note = "The returned round is marked. Test labels play no part in choosing it."
     long = len(rows) > _MOST_OPEN_ROUNDS
     by_round = table_of(header, cells, title="Each round", note=note, marked=marked, folded=long)
 

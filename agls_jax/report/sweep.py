@@ -1,24 +1,24 @@
 """Groups runs into settings: those that differ only in seed."""
 
 import dataclasses
+import itertools
 import os
 import re
-from collections.abc import Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import Any
 
-from agls_jax.config import Config, sizing, user_code
+from agls_jax.config import sizing, user_code
 from agls_jax.config.validation import flatten, resolve
-from agls_jax.files.writing import to_plain
-from agls_jax.report import labels
+from agls_jax.report import labels, sweep_data
+from agls_jax.report.abbreviation import abbreviate
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.report.sweep_data import PATHS, grouped
 from agls_jax.runs.record import PLACEMENT
 
-T = TypeVar("T")
 Values = dict[str, Any]  # By dotted key.
 
 DATA = "data"  # Stands as a key for data that differ where no setting does.
 
-_DEFAULTS = to_plain(flatten(Config()))
 _NO_EFFECT = ("seed", "checkpoint.", "data.dir", *PLACEMENT)
 _UNUSED = {
     "train": ("agls.", "self_train.", "study."),
@@ -26,9 +26,8 @@ _UNUSED = {
     "self_train": ("agls.", "study."),
 }
 _SIZED = [key for key in sizing.SIZED if key != "model.widths"]
-_DATA_PATHS = ("data.source", "data.unlabeled", "data.labels")
-_DIGESTED = ("model.init", "model.backbone", "agls.start_from", "module", *user_code.KEYS)
-_SPLITS = ("train", "unlabeled", "test", "calibration", "class names")
+_START = "agls.start_from"
+_DIGESTED = ("model.init", "model.backbone", "module", *user_code.KEYS)
 _LONGEST_LABEL = 60
 
 
@@ -43,23 +42,14 @@ class Setting:
     @property
     def counted(self) -> list[SavedRun]:
         """The first finished run of each seed."""
-        found = {seed_of(run): run for run in reversed(self.runs) if run.summary}
+        found = {run.seed: run for run in reversed(self.runs) if run.summary}
         return [found[seed] for seed in sorted(found)]
-
-
-def seed_of(run: SavedRun) -> int:
-    return run.record.config["seed"]
-
-
-def all_settings(run: SavedRun) -> Values:
-    """With the defaults of the keys that the release which wrote it did not have."""
-    return _DEFAULTS | run.settings
 
 
 def text(value: Any) -> str:
     """Much as it is typed on the command line."""
     if isinstance(value, list):
-        return f"({','.join(map(text, value))})"
+        return f"({','.join(repr(v) if ',' in str(v) else text(v) for v in value)})"
     return "''" if value == "" else str(value)
 
 
@@ -69,109 +59,104 @@ def differing(rows: Sequence[Values]) -> list[str]:
 
 
 def _effective(run: SavedRun) -> Values:
-    values = all_settings(run) | {"module": run.record.fingerprint.get("module", "")[:6]}
-    unused = _NO_EFFECT + _UNUSED.get(values["task"], ())
+    values = run.all_settings | {"module": run.record.fingerprint.get("module", "")[:6]}
+    unused = _NO_EFFECT + _UNUSED[values["task"]]
     return {key: value for key, value in values.items() if not key.startswith(unused)}
 
 
-def _is_automatic(key: str, run: SavedRun) -> bool:
-    """Whether it has the value that `sizing` gives. That follows the split, and so the seed."""
-    if not (train := run.summary.get("data", {}).get("train")):
-        return False
-    config = resolve(None, {"train.epochs": all_settings(run)["train.epochs"], key: None})
-    return flatten(sizing.complete(config, train["examples"], 1))[key] == all_settings(run)[key]
+def _train_size(run: SavedRun) -> int | None:
+    return run.summary.get("data", {}).get("train", {}).get("examples")
+
+
+def _is_automatic(key: str, run: SavedRun, sizes: set[int]) -> bool:
+    """Whether `sizing` gives its value. An unfinished run may have any of the others' `sizes`."""
+    config = resolve(None, {"train.epochs": run.all_settings["train.epochs"], key: None})
+    own = _train_size(run)
+    sized = (sizing.complete(config, size, 1) for size in ([own] if own else sizes))
+    return run.all_settings[key] in (flatten(each)[key] for each in sized)
 
 
 def _mark_automatic(key: str, rows: Sequence[Values], runs: Sequence[SavedRun]) -> None:
     """Puts "auto" for values that only follow the data: in all runs, or among a config's seeds."""
     if key not in differing(rows):
         return
-    finished = [(row, run) for row, run in zip(rows, runs, strict=True) if run.summary]
-    automatic = [row for row, run in finished if _is_automatic(key, run)]
-    configs = ([item for item in row.items() if item[0] not in _SIZED] for row in automatic)
-    everywhere = 0 < len(automatic) == len(finished)
-    for alike in [rows] if everywhere else _grouped(automatic, map(repr, configs)):
+    sizes = set(filter(None, map(_train_size, runs)))
+    using = [(row, run) for row, run in zip(rows, runs, strict=True) if key in row]
+    automatic = [row for row, run in using if _is_automatic(key, run, sizes)]
+    everywhere = len(automatic) == len(using)
+    for alike in grouped(
+        automatic, (everywhere or _without(row, [*_SIZED, _START]) for row in automatic)
+    ):
         if key in differing(alike):
-            for row in (row for row in alike if key in row):
+            for row in alike:
                 row[key] = "auto"
 
 
-def _splits(run: SavedRun) -> tuple[str | None, ...]:
-    return tuple(map(run.record.fingerprint.get, _SPLITS))
+def _without(row: Values, keys: Sequence[str]) -> str:
+    return repr([item for item in row.items() if item[0] not in keys])
 
 
-def _spell_alike(key: str, rows: Sequence[Values], contents: Sequence[Hashable]) -> None:
-    """Gives one spelling to the paths under `key` that lead to the same contents."""
-    same: dict[Hashable, Any] = {}
-    for row, content in zip(rows, contents, strict=True):
-        if content and row.get(key):
-            old, new = row[key], same.setdefault(content, row[key])
-            for each in (each for each in rows if each.get(key) == old):
-                each[key] = new
+def _join_copies(rows: Sequence[Values], runs: Sequence[SavedRun]) -> None:
+    """Gives one spelling to paths that some runs show to hold the same data, and none refutes."""
+    for row in rows:
+        row |= {key: os.path.normpath(row[key]) for key in PATHS[:2] if row[key]}
+    places = grouped(range(len(rows)), (repr([row[key] for key in PATHS]) for row in rows))
+    for first, later in itertools.combinations(places, 2):
+        ours, theirs = ({sweep_data.prints(runs[i]) for i in each} for each in (first, later))
+        both = [runs[i] for i in first + later]
+        if any(each[0] for each in ours & theirs) and not sweep_data.clashes(both, free=PATHS):
+            for i in later:
+                rows[i] |= {key: rows[first[0]][key] for key in PATHS}
+            first[:], later[:] = first + later, []
 
 
-def _mark_contents(key: str, rows: Sequence[Values], digests: Sequence[str | None]) -> None:
-    """Tells apart the files under `key` that have one path, but changed between runs."""
-    found = [(row, row[key], each) for row, each in zip(rows, digests, strict=True) if each]
-    for row, path, digest in found:
-        if any(path == other and digest != theirs for _, other, theirs in found):
-            row[key] = f"{text(path)} #{'+'.join(part[:6] for part in digest.split())}"
+def _name_contents(key: str, rows: Sequence[Values], digests: Sequence[str | None]) -> None:
+    """Names each content by its first path, and by its digest too if that path held another."""
+    found = [
+        (row, (digest, str(key in user_code.KEYS and user_code.without_location(row[key]))))
+        for row, digest in zip(rows, digests, strict=True)
+        if digest and key in row
+    ]
+    paths = {content: row[key] for row, content in reversed(found)}
+    for row, content in found:
+        row[key] = paths[content]
+        if list(paths.values()).count(row[key]) > 1:
+            marks = (part[:6] for part in content[0].split())
+            row[key] = f"{text(row[key])} #{'+'.join(marks)}"
 
 
-def _follows_seed(runs: Sequence[SavedRun]) -> dict[str, str]:
-    """Each `agls.start_from` that names the only seed that uses it, with a star for that seed."""
-    seeds: dict[str, set[int]] = {}
-    for run in runs:
-        seeds.setdefault(all_settings(run)["agls.start_from"], set()).add(seed_of(run))
-    starred = {
-        path: re.sub(rf"(seed[=_-]?)0*{min(each)}(?![0-9])", r"\1*", path)
-        for path, each in seeds.items()
-        if len(each) == 1
-    }
-    return {path: new for path, new in starred.items() if new != path}
+def _name_starts(rows: Sequence[Values], runs: Sequence[SavedRun]) -> None:
+    """Puts a star where `agls.start_from` names the only seed of a config that uses it.
+
+    Each seed's start has a digest of its own, so those that one path held are numbered instead.
+    """
+    digests = [run.record.fingerprint.get(_START) for run in runs]
+    starts = [(row.get(_START, ""), digest) for row, digest in zip(rows, digests, strict=True)]
+    versions = {}
+    for places in grouped(range(len(rows)), map(repr, rows)):
+        path, (seed, *others) = starts[places[0]][0], {runs[i].seed for i in places}
+        starred = re.sub(rf"(seed[=_-]?)0*{seed}(?![0-9])", r"\1*", path)
+        if starred != path and not others:
+            held = list(dict.fromkeys(each for each in starts if each[0] == path))
+            for i in places:
+                rows[i][_START], digests[i] = starred, None
+                versions[i] = starred, held.index(starts[i]) + 1
+    for i, (starred, version) in versions.items():
+        if (starred, 2) in versions.values():
+            rows[i][_START] = f"{starred} #{version}"
+    _name_contents(_START, rows, digests)
 
 
 def _values(runs: Sequence[SavedRun]) -> list[Values]:
     """For each run, all that can affect its results, apart from the seed and the splits."""
-    rows, starred = list(map(_effective, runs)), _follows_seed(runs)
+    rows = list(map(_effective, runs))
+    _join_copies(rows, runs)
     for key in _SIZED:
         _mark_automatic(key, rows, runs)
-    for row in rows:
-        row |= {key: os.path.normpath(row[key]) for key in _DATA_PATHS[:2] if row[key]}
-    for key in _DATA_PATHS:
-        _spell_alike(
-            key, rows, [run.record.fingerprint.get("train") and _splits(run) for run in runs]
-        )
     for key in _DIGESTED:
-        digests = [run.record.fingerprint.get(key) for run in runs]
-        for place, row in enumerate(rows):
-            if key == "agls.start_from" and row.get(key) in starred:
-                row[key], digests[place] = starred[row[key]], None
-        names = [
-            str(key in user_code.KEYS and user_code.without_location(r.get(key))) for r in rows
-        ]
-        _spell_alike(key, rows, [d and (d, name) for d, name in zip(digests, names, strict=True)])
-        _mark_contents(key, rows, digests)
+        _name_contents(key, rows, [run.record.fingerprint.get(key) for run in runs])
+    _name_starts(rows, runs)
     return rows
-
-
-def _grouped(items: Iterable[T], keys: Iterable[Hashable]) -> list[list[T]]:
-    groups: dict[Hashable, list[T]] = {}
-    for item, key in zip(items, keys, strict=True):
-        groups.setdefault(key, []).append(item)
-    return list(groups.values())
-
-
-def _by_data(runs: Sequence[SavedRun]) -> list[list[SavedRun]]:
-    """Divides the runs of one config by their data. A seed moves all but a source's test set."""
-    if len({(seed_of(run), _splits(run)) for run in runs}) > len(set(map(seed_of, runs))):
-        return _grouped(runs, map(_splits, runs))
-    own_test = any(
-        run.summary.get("data", {}).get("test", {}).get("origin") == "the source's test set"
-        for run in runs
-    )
-    fixed = ["class names", *["test"] * own_test]
-    return _grouped(runs, (tuple(map(run.record.fingerprint.get, fixed)) for run in runs))
 
 
 def _short_key(key: str, keys: Sequence[str]) -> str:
@@ -185,7 +170,7 @@ def _labels(rows: Sequence[Values], keys: Sequence[str]) -> list[str]:
     cells = {}
     for key in keys:
         texts = list(dict.fromkeys(text(row[key]) for row in rows if key in row))
-        short = dict(zip(texts, labels.cut(texts), strict=True))
+        short = dict(zip(texts, abbreviate(texts, labels.LONGEST), strict=True))
         name = _short_key(key, keys)
         cells[key] = [f"{name}={short[text(row[key])]}" if key in row else "" for row in rows]
 
@@ -201,12 +186,14 @@ def _labels(rows: Sequence[Values], keys: Sequence[str]) -> list[str]:
 
 
 def group(runs: Sequence[SavedRun]) -> list[Setting]:
-    """The settings, in the order of their values."""
+    """The settings, in the order of their values. A study belongs to none."""
+    if not (runs := [run for run in runs if not run.is_study]):
+        return []
     values = {run.folder.path: row for run, row in zip(runs, _values(runs), strict=True)}
     keys, found = differing(list(values.values())), []
     rows = {path: {key: row[key] for key in keys if key in row} for path, row in values.items()}
-    for alike in _grouped(runs, map(repr, rows.values())):
-        for part in (parts := _by_data(alike)):
+    for alike in grouped(runs, map(repr, rows.values())):
+        for part in (parts := sweep_data.by_version(alike)):
             version = {DATA: f"as in {part[0].folder.path}"} if len(parts) > 1 else {}
             found.append((rows[part[0].folder.path] | version, part))
     keys += [DATA] * any(DATA in row for row, _ in found)

@@ -10,23 +10,20 @@ from typing import NamedTuple
 from agls_jax.errors import InputError
 from agls_jax.files.tables import read_table
 from agls_jax.files.writing import write_csv
-from agls_jax.report.page import MISSING, Table, number
+from agls_jax.report.cells import cell
+from agls_jax.report.page import Table, number
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep import Setting, seed_of, text
+from agls_jax.report.sweep import Setting, text
 
 _TABLES = {
     "Accuracy": ("accuracy", "baseline_accuracy", "member_accuracy", "hard_agreement"),
-    "Confidence": ("ece", "ecce", "nll", "auroc"),
-    "Other figures": (
-        "ece_with_temperature",
-        "unseen_accuracy",
-        "cross_validated_accuracy",
-        "estimated_member_accuracy",
-    ),
+    "Confidence": ("ece", "ece_with_temperature", "ecce", "nll", "auroc"),
+    "Other figures": ("unseen_accuracy", "cross_validated_accuracy", "estimated_member_accuracy"),
 }
 METRICS = tuple(metric for metrics in _TABLES.values() for metric in metrics)
 _ENDS = ("setting", "folders")  # The CSV's first and last columns.
 _RETURNED = "The ensemble that each run returns, on its own test set."
+_SCALED = " Only 'ece with temperature' is of the saved model: the rest are before any temperature."
 
 
 class Spread(NamedTuple):
@@ -62,10 +59,11 @@ def spread(setting: Setting, metric: str) -> Spread:
     return Spread(values, statistics.mean(values), statistics.stdev(values) if values[1:] else None)
 
 
-def _shown(runs: Sequence[SavedRun]) -> list[str]:
-    """The metrics that some run has, less those that only repeat `accuracy`."""
+def shown_metrics(runs: Sequence[SavedRun]) -> list[str]:
+    """The metrics that some run has, less those that only repeat another."""
     repeats = {
         "unseen_accuracy": not any("without_train_images" in run.summary for run in runs),
+        "ece_with_temperature": not any(run.has_temperature for run in runs),
         "baseline_accuracy": not any(run.selected_round is not None for run in runs),
     }
     known = (m for m in METRICS if any(figure(run, m) is not None for run in runs))
@@ -78,7 +76,7 @@ def _titles(metrics: Sequence[str]) -> list[str]:
 
 def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
     """The table of other figures is folded, unless it has the metric `lead`."""
-    shown, tables = _shown([run for each in settings for run in each.counted]), list[Table]()
+    shown, tables = shown_metrics([run for each in settings for run in each.counted]), list[Table]()
     note = _RETURNED * ("accuracy" in shown)
     if any(each.counted[1:] for each in settings):
         note = f"The mean ± the standard deviation of n seeds. {note}"
@@ -90,24 +88,24 @@ def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
             ]
             folded = title == "Other figures" and "accuracy" in shown and lead not in known
             header = ["setting", "n", *_titles(known)]
-            tables.append(Table(header, rows, title, "" if tables else note, folded=folded))
+            own = ("" if tables else note) + _SCALED * ("ece_with_temperature" in known)
+            tables.append(Table(header, rows, title, own.strip(), folded=folded))
     return tables
 
 
-def run_table(runs: Mapping[str, SavedRun], folded: bool) -> Table:
-    metrics = _shown(list(runs.values()))
+def run_table(runs: Mapping[str, SavedRun], lead: str, folded: bool) -> list[Table]:
+    """It begins with the metric `lead`, and has no column that is empty."""
+    metrics = sorted(shown_metrics(list(runs.values())), key=lambda metric: metric != lead)
     if not folded and "accuracy" in metrics:
         metrics = [metric for metric in metrics if metric != "estimated_member_accuracy"]
+    rounds = any(run.selected_round is not None for run in runs.values())
     rows = [
-        [
-            name,
-            MISSING if run.selected_round is None else str(run.selected_round),
-            *(number(figure(run, metric)) for metric in metrics),
-        ]
+        [name, *(number(figure(run, m)) for m in metrics), *[cell(run.selected_round)] * rounds]
         for name, run in runs.items()
     ]
-    note = _RETURNED * ("accuracy" in metrics)
-    return Table(["run", "round", *_titles(metrics)], rows, "Each run", note, folded=folded)
+    header = ["run", *_titles(metrics), *["round"] * rounds]
+    note = _RETURNED * ("accuracy" in metrics) + _SCALED * ("ece_with_temperature" in metrics)
+    return [Table(header, rows, "Each run", note, folded=folded)] * bool(metrics)
 
 
 def keys_of(settings: Sequence[Setting]) -> list[str]:
@@ -136,7 +134,7 @@ def write(settings: Sequence[Setting], path: Path) -> None:
             *(text(v) if isinstance(v, list) else v for v in map(each.values.get, keys)),
             len(each.counted),
             *(part for metric in METRICS for part in spread(each, metric)[1:]),
-            " ".join(str(seed_of(run)) for run in each.counted),
+            " ".join(str(run.seed) for run in each.counted),
             folders_of(each.counted),
         ]
         for each in settings

@@ -1,20 +1,22 @@
 """What several runs show, in a few findings however many runs there are."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 
 from scipy import stats
 
 from agls_jax.auditing.verdict import Finding, finding, points
-from agls_jax.report import labels, run_findings
+from agls_jax.report import labels, run_findings, sweep_data
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep import DATA, Setting, seed_of
+from agls_jax.report.sweep import Setting
 from agls_jax.report.sweep_figures import spread
 from agls_jax.wording import count, some
 
 _LEVEL = 0.05
+_MOST_QUOTED = 3
 LEADS = {
     "accuracy": "test accuracy",
-    "unseen_accuracy": "accuracy on the test images that are no train images",
+    "unseen_accuracy": "accuracy on the test examples that are no train examples",
     "cross_validated_accuracy": "cross-validated accuracy",
 }
 
@@ -23,7 +25,25 @@ def _folders(runs: Sequence[SavedRun]) -> str:
     return some([str(run.folder.path) for run in runs], 5)
 
 
-def left_out(settings: Sequence[Setting]) -> Iterator[Finding]:
+def unreadable(reasons: Sequence[str]) -> Iterator[Finding]:
+    if reasons:
+        headline = f"Left out, as unreadable: {count(len(reasons), 'folder')}."
+        yield finding("files", "bad", headline, " ".join(f"{reason}." for reason in reasons))
+
+
+def changed_data(runs: Sequence[SavedRun]) -> Iterator[Finding]:
+    if found := sweep_data.clashes(runs):
+        splits = ", ".join(dict.fromkeys(split for split, _, _ in found))
+        pairs = dict.fromkeys(f"{new.folder.path} from {old.folder.path}" for _, old, new in found)
+        detail = (
+            f"Neither their keys nor their seeds explain why these differ (in {splits}): "
+            f"{some(list(pairs), _MOST_QUOTED)}. A difference in results may come from the data, "
+            "and a mean may mix its versions. Report each version's runs on their own."
+        )
+        yield finding("changed", "bad", "The data changed between runs.", detail)
+
+
+def left_out(settings: Sequence[Setting], studies: Sequence[SavedRun]) -> Iterator[Finding]:
     """The runs that no mean counts."""
     runs = [run for each in settings for run in each.runs]
     counted = {run.folder.path for each in settings for run in each.counted}
@@ -38,7 +58,7 @@ def left_out(settings: Sequence[Setting]) -> Iterator[Finding]:
     if again := [run for run in runs if run.summary and run.folder.path not in counted]:
         headline = "The same setting and seed were given more than once."
         yield finding("repeats", "plain", headline, f"No mean counts {_folders(again)}.")
-    if studies := [run for run in runs if "table" in run.summary]:
+    if studies:
         detail = f"See the report.html in {_folders(studies)}."
         yield finding("studies", "plain", "Studies have no figures here.", detail)
 
@@ -52,9 +72,36 @@ def train_images(runs: Mapping[str, SavedRun]) -> Iterator[Finding]:
     if len(found) <= 2:
         yield from found
     else:
-        headline = f"In {count(len(found), 'run')}, some test images are train images too."
+        headline = f"In {count(len(found), 'run')}, some test examples are train examples too."
         detail = "Unseen accuracy leaves them out. The other figures include them."
         yield finding("overlap", "bad", headline, detail)
+
+
+def warnings(runs: Mapping[str, SavedRun]) -> Iterator[Finding]:
+    """The runs' own, summed up. Those that differ only in their numbers are one."""
+    finished = {name: run.summary for name, run in runs.items() if run.summary}
+
+    def share(names: Sequence[str]) -> str:
+        return f"{len(names):,} of {count(len(finished), 'run')}"
+
+    given = [(name, text) for name, each in finished.items() for text in each.get("warnings", ())]
+    kinds = sweep_data.grouped(given, (re.sub(r"[0-9][0-9.,]*", "", text) for _, text in given))
+    if kinds := sorted(kinds, key=len, reverse=True):
+        quoted = []
+        for kind in kinds[:_MOST_QUOTED]:
+            names, (name, text) = list(dict(kind)), kind[0]
+            alike = len(kind) == len(finished) and len({text for _, text in kind}) == 1
+            whose = share(names) + f", such as {name}" * (not alike) if names[1:] else name
+            quoted.append(f"{whose}: {text}")
+        if more := len(kinds[_MOST_QUOTED:]):
+            quoted.append(f"The runs' own pages have {more:,} more.")
+        headline = f"Warnings in {share(list(dict(given)))}."
+        yield finding("warning", "bad", headline, " ".join(quoted))
+    if short := [name for name, each in finished.items() if each.get("cut_short")]:
+        detail = "A gain over round 0 then includes more training: raise train.epochs."
+        yield finding(
+            "cut_short", "plain", f"Pre-training was cut short in {share(short)}.", detail
+        )
 
 
 def lead_metric(settings: Sequence[Setting]) -> str:
@@ -64,13 +111,16 @@ def lead_metric(settings: Sequence[Setting]) -> str:
     return max(metrics, key=lambda metric: sum(bool(spread(s, metric).values) for s in settings))
 
 
-def _on_other_data(settings: Sequence[Setting]) -> bool:
-    """Whether they have several sources, and no test set in common, seed for seed."""
-    sources = {(each.values.get("data.source"), each.values.get(DATA)) for each in settings}
-    tests = {(seed_of(r), r.record.fingerprint.get("test")) for s in settings for r in s.counted}
-    seeds, prints = (set(each) for each in zip(*tests, strict=True))
-    shared = len(prints) == 1 or len(tests) == len(seeds) < sum(len(s.counted) for s in settings)
-    return len(sources) > 1 and (None in prints or not shared)
+def _on_other_data(settings: Sequence[Setting], metric: str) -> bool:
+    """Whether the examples that score them differ by more than how they were drawn."""
+    split = "train" if metric == "cross_validated_accuracy" else "test"
+    runs = [run for each in settings for run in each.counted]
+    if sweep_data.clashes(runs, [split], ("data.source", "data.labels", "agls.start_from")):
+        return True
+    sources = {each.values.get("data.source") for each in settings}
+    scored = {(run.seed, run.record.fingerprint.get(split)) for run in runs}
+    seeds, prints = (set(each) for each in zip(*scored, strict=True))
+    return len(sources) > 1 and len(prints) > 1 and not len(scored) == len(seeds) < len(runs)
 
 
 def _moments(setting: Setting, metric: str) -> tuple[float, float, int]:
@@ -101,7 +151,7 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
     ranked = [each for each in settings if spread(each, metric).values]
     ranked.sort(key=lambda each: -_moments(each, metric)[0])
     if not ranked:
-        if any(run.summary and "table" not in run.summary for s in settings for run in s.runs):
+        if any(each.counted for each in settings):
             detail = "They have no test set and no folds, so accuracy cannot be measured."
             yield finding("data", "plain", "The settings cannot be ranked.", detail)
         return
@@ -111,7 +161,7 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
         detail = f"Only {best.label} has one." * (len(settings) > 1)
         yield finding("seeds", "plain", headline, detail)
         return
-    if _on_other_data(ranked):
+    if _on_other_data(ranked, metric):
         detail = "They were scored on different data."
         yield finding("data", "plain", "The settings cannot be ranked.", detail)
         return
@@ -127,7 +177,7 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
         detail += " Another seed alone may change their order."
     elif close:
         headline = "No setting is clearly the most accurate."
-        detail += f" These seeds cannot tell the first from {labels.listed(close)}."
+        detail += f" Seeds alone could explain the lead over {labels.listed(close)}."
     else:
         headline = f"{best.label} is the most accurate, by more than seeds explain."
         detail += " That allows for the seeds, and not for the sampling of the examples."

@@ -10,24 +10,20 @@ from agls_jax.report import panels
 from agls_jax.report.drawing import BLUE, ORANGE
 from agls_jax.report.page import Plot
 from agls_jax.report.panels import Curve, Frame
+from agls_jax.report.run_plots import ROUND_PLOTS
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.sweep import Setting
-from agls_jax.report.sweep_figures import spread
+from agls_jax.report.sweep_figures import shown_metrics, spread
 
 _MOST_SETTINGS = 100
 _TITLES = {
     "accuracy": "Test accuracy",
     "unseen_accuracy": "Unseen accuracy",
     "cross_validated_accuracy": "Cross-validated accuracy",
-    "ece": "ECE (lower is better)",
-    "nll": "NLL (lower is better)",
+    "ece": "ECE before any temperature",
+    "ece_with_temperature": "ECE of the saved model",
+    "nll": "NLL before any temperature",
     "estimated_member_accuracy": "Estimated member accuracy",
-}
-_BY_ROUND = {
-    "accuracy": ("Test accuracy", "No choice of a run sees test labels."),
-    "hard_agreement": ("Hard agreement", "On the unlabelled set. A run keeps its highest round."),
-    "soft_agreement": ("Soft agreement", "On the unlabelled set. Smoothing lowers it."),
-    "epsilon": ("Epsilon", "The label smoothing of each odd round."),
 }
 
 
@@ -38,8 +34,9 @@ def _seeds(settings: Sequence[Setting], metrics: Sequence[str], figure: Any) -> 
     grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     for axes, metric in zip(grid, metrics, strict=True):
         for place, (values, mean, std) in enumerate(spread(each, metric) for each in settings):
-            if std is not None:
-                axes.errorbar(mean, place, xerr=std, fmt="|", color=ORANGE, ms=12, mew=2, lw=2)
+            if mean is not None and std is not None:
+                reach = [[min(std, mean)], [std if metric == "nll" else min(std, 1 - mean)]]
+                axes.errorbar(mean, place, xerr=reach, fmt="|", color=ORANGE, ms=12, mew=2, lw=2)
             if values:
                 heights = place + np.linspace(-0.25, 0.25, len(values) + 2)[1:-1]
                 axes.plot(values, heights, "o", color=BLUE, alpha=0.75, mew=0, ms=5, zorder=3)
@@ -51,9 +48,10 @@ def _seeds(settings: Sequence[Setting], metrics: Sequence[str], figure: Any) -> 
 
 def by_setting(settings: Sequence[Setting], lead: str) -> list[Plot]:
     shown = settings[:_MOST_SETTINGS]
-    wanted = (lead, "ece", "nll", "estimated_member_accuracy")
-    metrics = [m for m in wanted if any(spread(each, m).values for each in shown)][:3]
-    caption = "A dot is a run."
+    wanted = (lead, "ece", "ece_with_temperature", "nll", "estimated_member_accuracy")
+    known = shown_metrics([run for each in shown for run in each.counted])
+    metrics = [m for m in wanted if m in known and any(spread(s, m).values for s in shown)][:3]
+    caption = "A dot is a run." + " Lower ECE is better." * ("ece" in metrics)
     if any(each.counted[1:] for each in shown):
         caption += " Orange bars are the mean, and a standard deviation either side."
     caption += f" These are {len(shown)} of {len(settings):,}." * (len(settings) > len(shown))
@@ -76,11 +74,13 @@ def _curve(runs: Sequence[SavedRun], key: str) -> Curve | None:
 
 def by_round(seeds: Mapping[str, Sequence[SavedRun]]) -> list[Plot]:
     """A curve for each name: the mean of its runs."""
+    if not any(run.rounds[1:] for runs in seeds.values() for run in runs):
+        return []
     several = any(runs[1:] for runs in seeds.values())
     mean = " Lines are means, and bands a standard deviation either side." * several
     return [
         plot
-        for key, (label, caption) in _BY_ROUND.items()
+        for key, (label, caption) in reversed(ROUND_PLOTS.items())
         for plot in panels.plot(
             f"{key}_by_round",
             f"{label} by round",

@@ -24,6 +24,7 @@ CHOOSING_WEIGHT_DECAY = "choosing the weight decay"  # A stage of the history; i
 PREDICTIONS = ("test", "test_baseline", "unlabeled", "calibration", "cross_validated")
 MODEL_FILES = ("weights.msgpack", "program.bin", "train_digests.npy", "known_features.npy")
 REBUILD = "run the run's command again to rebuild it, or restore it from a copy"
+OR_ELSEWHERE = ", or choose another --workdir"  # A remedy only for a command that trains.
 CHECKPOINT_FILE = "arrays.npz"
 
 
@@ -56,7 +57,9 @@ class RunFolder:
         return path == self.report or path.parent == self.plots
 
     def read_record(self) -> RunRecord:
-        remedy = "mend it or restore it from a copy, or choose another --workdir"
+        remedy = f"mend it or restore it from a copy{OR_ELSEWHERE}"
+        if not self.path.exists():
+            raise InputError(f"{self.path} is not a run folder: it does not exist")
         if not self.config.is_file():
             hint = f". If it was one, {REBUILD}" if self._keeps_record() else ""
             raise InputError(f"{self.path} is not a run folder: it has no config.json{hint}")

@@ -122,7 +122,10 @@ def warn_of_epsilon(run: Run, config: AglsConfig, rounds: Rounds, epsilon: float
     if epsilon >= advice.HEAVY_EPSILON > so_far:
         remedy = "Choose a lower one."
         if config.epsilon in EPSILON_RULES:
-            remedy = "The members agree little more than by chance: raise train.epochs."
+            remedy = f"The members' {config.epsilon} agreement is little above chance"
+            if config.epsilon == "soft":
+                remedy += ", as it is when they are unsure, even of the same class"
+            remedy += ": raise train.epochs."
         run.log.warn(advice.heavy_smoothing(f"agls.epsilon={config.epsilon}", epsilon, remedy))
 
 

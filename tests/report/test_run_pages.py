@@ -80,7 +80,7 @@ def test_a_page_is_made_from_the_saved_files_alone(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("part", "words"), [("unlabeled", "estimated at"), (None, "no images to be scored on")]
+    ("part", "words"), [("unlabeled", "estimated at"), (None, "nothing to be scored on")]
 )
 def test_a_run_without_rounds_or_a_test_set(tmp_path, part, words):
     page = run_page(SavedRun.read(make_run(tmp_path, rounds=0, part=part).path))

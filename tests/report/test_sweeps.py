@@ -12,9 +12,10 @@ from matplotlib.figure import Figure
 import agls_jax
 from agls_jax.config.validation import resolve
 from agls_jax.main import main
-from agls_jax.report import drawing, labels, sweep, sweep_findings, sweep_plots
+from agls_jax.report import drawing, sweep, sweep_findings, sweep_plots
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.side_by_side import side_by_side_page
+from agls_jax.report.text import format_page
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runs.record import RunRecord
 from tests.metrics.samples import ensemble
@@ -66,6 +67,10 @@ def headline(runs):
     return next(sweep_findings.ranking(sweep.group(runs)))["headline"]
 
 
+def said(runs):
+    return " ".join(format_page(side_by_side_page(runs, sweep.group(runs))).split())
+
+
 def rows_of(path):
     with open(path, encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))
@@ -102,14 +107,33 @@ def test_another_file_of_the_table_s_name_is_kept(undrawn, capsys, content):
     assert "comparison.csv holds something else" in capsys.readouterr().err
 
 
-def test_a_run_s_own_table_a_typo_and_a_broken_run_are_refused(capsys):
-    first, *_, last = (run.folder for run in seeds(0.1, 0.5, 0.6, 0.7))
-    assert main(["report", *everything(), f"--out={first.path}/table.html"]) == 2
-    assert "table.csv belongs to the run" in capsys.readouterr().err
-    assert main(["report", *everything(), "runs/typo"]) == 2
-    last.config.unlink()
-    assert main(["report", *everything()]) == 2
-    assert capsys.readouterr().err.count("is not a run folder") == 2
+def test_a_run_s_own_table_is_not_written(undrawn, capsys):
+    first = seeds(0.1, 0.5, 0.6, 0.7)[0].folder
+    assert main(["report", *everything(), f"--out={first.path}/table.html"]) == 0
+    assert "table.csv belongs to a run" in capsys.readouterr().err
+    assert (first.path / "table.html").exists() and not first.table.exists()
+
+
+def test_a_typo_and_a_folder_of_runs_are_refused_with_a_hint(capsys):
+    seeds(0.1, 0.5, 0.6)
+    assert main(["report", *everything(), "runs/typo"]) == main(["report", "runs"]) == 2
+    typo, parent = capsys.readouterr().err.splitlines()
+    assert typo.endswith("it does not exist") and parent.endswith("give runs/*")
+
+
+def test_unreadable_folders_are_left_out_among_several(undrawn, capsys):
+    first, *_, cut = (run.folder for run in seeds(0.1, 0.5, 0.6, 0.9))
+    cut.summary.write_text("{")
+    Path("runs/hub").mkdir(), Path("runs/hub/config.json").write_text('{"model_type": "vit"}')
+    assert main(["report", *everything()]) == 0
+    page = html.unescape(Path("comparison.html").read_text("utf-8"))
+    assert f"{cut.summary} is damaged" in page and "hub/config.json has no format_version" in page
+    assert [row["accuracy_mean"] for row in rows_of("comparison.csv")] == ["0.55"]
+    assert main(["report", str(first.path), "runs/hub"]) == 0 and not first.report.exists()
+    assert main(["report", str(cut.path)]) == main(["report", "runs/hub"]) == 2
+    assert "--workdir" not in page + capsys.readouterr().err
+    shard = make(0, {"task": "ggde", "study.num_shards": 2}, table=[]).folder
+    assert main(["report", str(shard.path), str(cut.path)]) == 2
 
 
 @pytest.mark.parametrize(
@@ -191,8 +215,11 @@ def test_runs_with_no_test_set_and_studies(undrawn, capsys):
     assert headline([make(s, {RATE: 1}, **none) for s in (0, 1)]).endswith("cannot be ranked.")
     make(0, {"task": "ggde"}, table=[], **none)
     assert main(["report", *everything()]) == 0
+    assert [row["n"] for row in rows_of("comparison.csv")] == ["3", "2"]
     out = capsys.readouterr().out
-    assert "0.7000 ± 0.1000" in out and "Studies have no figures here." in out
+    assert (
+        "ROUNDS" not in out and "0.7000 ± 0.1000" in out and "Studies have no figures here." in out
+    )
 
 
 def test_rounds_are_drawn_as_a_mean_and_a_band():
@@ -201,6 +228,9 @@ def test_rounds_are_drawn_as_a_mean_and_a_band():
     (axes,) = figure.axes
     assert axes.lines[0].get_ydata() == pytest.approx([0, 0.2, 0.4])
     assert axes.collections[0].get_paths()[0].vertices[:, 1].max() == pytest.approx(0.6)
+    sweep_plots.by_round({"rate": seeds(0.1, 0.1, 0.5, 0.5)})[0].draw(figure := Figure())
+    assert figure.axes[0].collections[0].get_paths()[0].vertices[:, 1].max() == 1
+    assert not sweep_plots.by_round({"none": [make(rounds=[{"round": 0, "accuracy": 0.5}])]})
 
 
 @pytest.mark.parametrize("count", [5, 20])
@@ -209,7 +239,7 @@ def test_plots_keep_their_room_under_long_names(count):
     runs = [make(s, {"model.init": name}) for name in names for s in range(20 // count)]
     page = side_by_side_page(runs, sweep.group(runs))
     assert len(page.findings) == 2
-    for plot in (section.plots[0] for section in page.sections):
+    for plot in (section.plots[0] for section in page.sections if section.plots):
         figure = Figure(figsize=(10.4 if plot.wide else 5.1, 3.7), layout="constrained")
         with warnings.catch_warnings(action="error"):
             plot.draw(figure)
@@ -219,37 +249,75 @@ def test_plots_keep_their_room_under_long_names(count):
         assert not any(a.overlaps(b) for a, b in itertools.combinations(titles, 2))
 
 
-def test_settings_of_one_seed_are_paired_with_the_first_given():
+def paired_page(runs):
     logits, truth = ensemble()
-    runs = [run for rate in (0.4, 0.1, 0.2, 0.3) for run in seeds(rate, 0.5)]
     for run in runs:
         run.folder.write_predictions("test", logits=logits, labels=truth)
-    table = side_by_side_page(runs, sweep.group(runs)).sections[2].tables[0]
-    assert [row[0][-3:] for row in table.rows] == ["0.4", "0.1", "0.2", "0.3"]
-    assert [row[-1] for row in table.rows] == ["-", "0", "0", "0"]
+    return side_by_side_page(runs, sweep.group(runs))
+
+
+def test_settings_of_one_seed_are_paired_with_the_leader():
+    page = paired_page([seeds(rate, each)[0] for rate, each in ((4, 0), (1, 0), (2, 1), (3, 0))])
+    table, *others = page.sections[-1].tables
+    assert [row[0][-3:] for row in table.rows] == ["2.0", "1.0", "3.0", "4.0"]
+    assert [row[-1] for row in table.rows] == ["-", "0", "0", "0"] and len(others) == 2
+    assert "learning_rate=2.0 is clearly behind 0 of 3 rivals" in format_page(page)
+    for plot in (page.sections[1].plots[0], page.sections[-1].plots[0]):
+        with drawing.drawn(plot) as figure:
+            assert [text.get_text()[-3] for text in figure.legends[0].texts] == list("1234")
+
+
+def test_a_few_seeds_are_paired_too_unless_their_predictions_are_damaged():
+    runs = seeds(0.1, 0.5, 0.7, 0.6)
+    titles = [table.title for table in paired_page(runs).sections[-1].tables]
+    assert titles[:2] == ["seed=0 against seed=1", "seed=2 against seed=1"]
+    (runs[0].folder.predictions / "test.npz").write_text("cut")
+    assert "test.npz is damaged" in said(runs[:2])
+
+
+def test_calibration_is_given_before_and_after_the_temperature():
+    scaled = {"temperature": {"method": "labels"}, "calibrated": {"ece": 0.052}}
+    page = paired_page([make(0, calibrated={"ece": 0.077}), make(1, **scaled)])
+    before, after = (each for each in page.findings if each["topic"] == "calibration")
+    assert before["headline"].endswith("calibrated, before any temperature.")
+    assert "0.052 for seed=1, 0.077 for seed=0" in after["detail"]
+    runs = [make(seed, **scaled) for seed in range(4)]
+    assert "0.1667 ± 0.0000 0.0520 ± 0.0000" in said(runs)
+
+
+def test_the_runs_warnings_are_summed_up():
+    runs = [
+        make(s, cut_short=s > 0, warnings=["A poor guide.", *[f"Epsilon is 0.9{s}."] * (s < 2)])
+        for s in range(4)
+    ]
+    text = said(runs)
+    assert "4 of 4 runs: A poor guide. 2 of 4 runs, such as seed=0: Epsilon is 0.90." in text
+    assert "cut short in 3 of 4 runs" in text
+
+
+def test_each_run_s_table_leads_with_the_ranking_figure_and_has_no_empty_column():
+    none = {"baseline": None, "selected": None, "rounds": [], "estimated_member_accuracy": 0.9}
+    runs = [make(s, cross_validated={"accuracy": 0.5}, **none) for s in range(3)]
+    assert "run cross validated accuracy estimated member accuracy seed=0" in said(runs)
 
 
 def test_an_audit_of_many_models_is_summed_up():
     logits, truth = ensemble(members=1, examples=600)
     shifts = {"old": 0, "same": 0, "better": 9, "worse": -9, "worst": -99}
     models = {
-        f"a_long_name_for_the_{name}_model.npz": logits[0] + shift * np.eye(5)[truth]
+        f"/data/experiments/of_many_years_ago/{name}/model.npz": logits[0]
+        + shift * np.eye(5)[truth]
         for name, shift in shifts.items()
     }
     audit = agls_jax.audit(models, truth, compare=True)
-    assert "…old… is clearly behind 1 of 4 rivals, and clearly ahead of 2." in repr(audit)
+    text = " ".join(repr(audit).split())
+    assert "old/model.npz is clearly behind 1 of 4 rivals, and clearly ahead of 2." in text
+    assert "In accuracy, …" in text
     assert sum(each["topic"] == "accuracy" for each in audit.verdict) == 4
     assert "rivals change 0 to" in str(agls_jax.audit(models, compare=True))
 
 
-@pytest.mark.parametrize(
-    ("names", "expected"),
-    [
-        (["runs/a.npz", "runs/b.npz"], None),
-        (["/data/project/images/v1/train", "/data/project/images/v2/train"], ["…v1…", "…v2…"]),
-        (["''", "/" + "x" * 50 + "/weights.pt"], ["''", "…" + "x" * 28 + "/weights.pt"]),
-        (["the_same_words_in_one_order_", "the_same_words_one_in_order_"], None),
-    ],
-)
-def test_long_names_are_cut_to_what_differs(names, expected):
-    assert labels.cut(names) == (expected or names)
+def test_a_long_path_keeps_the_words_that_differ():
+    paths = [f"/data/experiments/resnet_1e-{power}/checkpoints/weights.pt" for power in (4, 3)]
+    first, second = sizes([make(0, {"model.init": path}) for path in paths])
+    assert "1e-4" in first and "1e-3" in second and "/data" not in first
