@@ -18,7 +18,11 @@ from agls_jax.report.sweep import Setting, text
 _TABLES = {
     "Accuracy": ("accuracy", "baseline_accuracy", "member_accuracy", "hard_agreement"),
     "Confidence": ("ece", "ece_with_temperature", "ecce", "nll", "auroc"),
-    "Other figures": ("unseen_accuracy", "cross_validated_accuracy", "estimated_member_accuracy"),
+    "Other accuracies": (
+        "unseen_accuracy",
+        "cross_validated_accuracy",
+        "estimated_member_accuracy",
+    ),
 }
 METRICS = tuple(metric for metrics in _TABLES.values() for metric in metrics)
 _ENDS = ("setting", "folders")  # The CSV's first and last columns.
@@ -75,20 +79,20 @@ def _titles(metrics: Sequence[str]) -> list[str]:
 
 
 def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
-    """The table of other figures is folded, unless it has the metric `lead`."""
+    """The one with the metric `lead` comes first. Otherwise, that of other accuracies is folded."""
     shown, tables = shown_metrics([run for each in settings for run in each.counted]), list[Table]()
-    note = _RETURNED * ("accuracy" in shown)
-    if any(each.counted[1:] for each in settings):
-        note = f"The mean ± the standard deviation of n seeds. {note}"
-    for title, metrics in _TABLES.items():
+    seeded = any(each.counted[1:] for each in settings)
+    note = "The mean ± the standard deviation of n seeds. " * seeded
+    for title, metrics in sorted(_TABLES.items(), key=lambda item: lead not in item[1]):
         if known := [metric for metric in metrics if metric in shown]:
             rows = [
                 [each.label, str(len(each.counted)), *(str(spread(each, m)) for m in known)]
                 for each in settings
             ]
-            folded = title == "Other figures" and "accuracy" in shown and lead not in known
+            folded = title == "Other accuracies" and "accuracy" in shown and lead not in known
             header = ["setting", "n", *_titles(known)]
-            own = ("" if tables else note) + _SCALED * ("ece_with_temperature" in known)
+            own = ("" if tables else note) + _RETURNED * ("accuracy" in known)
+            own += _SCALED * ("ece_with_temperature" in known)
             tables.append(Table(header, rows, title, own.strip(), folded=folded))
     return tables
 

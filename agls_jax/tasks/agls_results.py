@@ -126,7 +126,10 @@ def warn_of_epsilon(run: Run, config: AglsConfig, rounds: Rounds, epsilon: float
             if config.epsilon == "soft":
                 remedy += ", as it is when they are unsure, even of the same class"
             remedy += ": raise train.epochs."
-        run.log.warn(advice.heavy_smoothing(f"agls.epsilon={config.epsilon}", epsilon, remedy))
+        facts = advice.heavy_smoothing(f"agls.epsilon={config.epsilon}", epsilon, "")
+        # A checkpoint may hold it already, with an earlier release's remedy.
+        if not any(text.startswith(facts) for text in run.log.warnings):
+            run.log.warn(facts + remedy)
 
 
 def summarise(run: Run, config: Config, rounds: Rounds, cut_short: bool) -> Summary:

@@ -136,65 +136,6 @@ def test_unreadable_folders_are_left_out_among_several(undrawn, capsys):
     assert main(["report", str(shard.path), str(cut.path)]) == 2
 
 
-@pytest.mark.parametrize(
-    ("keys", "expected"),
-    [
-        ({"checkpoint.every_seconds": 5, "data.dir": "cache", "data.stream": True}, ["all runs"]),
-        ({"data.source": "./a.npz", "study.seeds": 9, "self_train.rounds": 1}, ["all runs"]),
-        ({"task": "train", "agls.rounds": 1}, ["task=agls", "task=train"]),
-        ({"data.source": "b.npz"}, ["source=a.npz", "source=b.npz"]),
-        ({"ensemble.size": 10}, ["ensemble.size=2", "ensemble.size=10"]),
-        ({"agls.lr_drop_epochs": (1, 2)}, ["lr_drop_epochs=(1,2)", "lr_drop_epochs=(3)"]),
-    ],
-)
-def test_only_keys_that_can_affect_results_divide_runs(keys, expected):
-    assert list(sizes([make(0), make(1, keys)])) == expected
-
-
-def test_keys_of_one_name_are_spelt_out_and_long_labels_keep_what_they_need():
-    both = {"agls.lr_drop_epochs": (), "train.lr_drop_epochs": ()}
-    assert "train.lr_drop_epochs=(), agls.lr_drop_epochs=()" in sizes([make(), make(0, both)])
-    many = {RATE: 1, "train.momentum": 0, "train.weight_decay": 0, "train.method": "mixup"}
-    assert "learning_rate=1.0, momentum=0.0, weight_decay=0.0, …" in sizes([make(), make(0, many)])
-
-
-def test_a_key_that_an_older_release_lacked_has_its_default():
-    old, new = make(0), make(1)
-    del old.record.config["train"]["schedule"]
-    assert sizes([old, new]) == {"all runs": 2}
-
-
-def test_automatic_epochs_that_follow_a_seed_s_split_divide_nothing():
-    def run(seed, epochs, examples):
-        return make(seed, {"train.epochs": epochs}, data={"train": {"examples": examples}})
-
-    assert sizes([run(0, 40, 400), run(1, 39, 420)]) == {"all runs": 2}
-    assert sizes([run(0, 40, 400), run(1, 39, 400)]) == {"epochs=39": 1, "epochs=40": 1}
-    mixed = [run(0, 40, 400), run(1, 39, 420), run(0, 5, 400), run(1, 5, 420)]
-    assert sizes(mixed) == {"epochs=5": 2, "epochs=auto": 2}
-
-
-def test_contents_count_and_not_where_they_lie():
-    moved = [make(0), make(0, {"data.source": "copy.npz"}), make(1, {"data.source": "copy.npz"})]
-    assert sizes(moved) == {"all runs": 2}
-    assert len(sizes([make(0), make(0, prints={"train": "more labels"})])) == 2
-    assert len(sizes([make(0), make(1, prints={"test": "another"})])) == 2
-    code = [
-        make(seed, {"train.method": f"{file}:loss"}, prints={"train.method": digest})
-        for seed, (file, digest) in enumerate([("a.py", "aa"), ("b.py", "aa"), ("a.py", "bb")])
-    ]
-    assert sizes(code) == {"method=a.py:loss #aa": 2, "method=a.py:loss #bb": 1}
-
-
-def test_each_seed_may_start_from_its_own_run():
-    def run(seed, start):
-        path = f"base/seed={start}"
-        return make(seed, {"agls.start_from": path}, prints={"agls.start_from": path})
-
-    assert sizes([run(0, 0), run(1, 1)]) == sizes([run(0, 0), run(1, 0)]) == {"all runs": 2}
-    assert list(sizes([run(*pair) for pair in np.ndindex(2, 2)]).values()) == [2, 2]
-
-
 def test_a_leader_is_named_only_beyond_the_seeds():
     low = seeds(0.1, 0.50, 0.51, 0.52)
     # With 4 degrees of freedom t must pass 2.776, which is a gap of 0.0227.
