@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
+from agls_jax.metrics.outputs import pick
 from agls_jax.published.thesis import MARGINS
 from agls_jax.tasks.studies.base import StudyRow
 
@@ -20,6 +21,15 @@ def p_values(ratios: np.ndarray, margin: float) -> tuple[float, float]:
     t, error, offset = stats.t(len(ratios) - 1), stats.sem(ratios), ratios.mean() - 1
     ours = max(t.sf((offset + margin) / error), t.cdf((offset - margin) / error))
     return float(2 * t.sf(margin / error)), float(ours)
+
+
+def by_example(logits: np.ndarray, labels: np.ndarray) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """A pair's hard and soft (error, disagreement), `[examples]`, from `[2, examples, classes]`."""
+    classes, probs = logits.argmax(axis=-1), special.softmax(logits.astype(float), axis=-1)
+    return {
+        "hard": ((classes != labels).mean(axis=0), classes[0] != classes[1]),
+        "soft": (1 - pick(probs.mean(axis=0), labels), 1 - (probs[0] * probs[1]).sum(axis=-1)),
+    }
 
 
 def ratio_error(errors: np.ndarray, disagreements: np.ndarray) -> float | None:

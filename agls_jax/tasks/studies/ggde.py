@@ -6,12 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
-from scipy import special
 
 from agls_jax import metrics, published
 from agls_jax.config.keys import Config, Diversity, EnsembleConfig
 from agls_jax.errors import InputError
-from agls_jax.metrics.outputs import pick
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.studies import equality
 from agls_jax.tasks.studies.base import Study, StudyRow, in_stacks, run_part
@@ -109,18 +107,10 @@ class Ggde(Study):
             else:
                 figures = metrics.evaluate(test.labels, logits=logits[both])
                 record |= {column: 1 - (figures[key] or 0) for column, key in _COMPLEMENTS.items()}
-                record |= _ratio_errors(logits[both], np.asarray(test.labels))
+                for kind, each in equality.by_example(
+                    logits[both], np.asarray(test.labels)
+                ).items():
+                    record[f"{kind}_ratio_error"] = equality.ratio_error(*each)
                 record |= run.overlap.unseen_accuracy(logits[both].argmax(axis=-1) == test.labels)
             records.append(record)
         return records
-
-
-def _ratio_errors(logits: np.ndarray, labels: np.ndarray) -> StudyRow:
-    """From one pair's `[2, examples, classes]`."""
-    classes, probs = logits.argmax(axis=-1), special.softmax(logits.astype(float), axis=-1)
-    hard = (classes != labels).mean(axis=0), classes[0] != classes[1]
-    soft = 1 - pick(probs.mean(axis=0), labels), 1 - (probs[0] * probs[1]).sum(axis=-1)
-    return {
-        "hard_ratio_error": equality.ratio_error(*hard),
-        "soft_ratio_error": equality.ratio_error(*soft),
-    }
