@@ -5,8 +5,8 @@ from agls_jax.config.validation import flatten, resolve
 from agls_jax.published import poster, thesis
 
 CAVEAT = (
-    "The presets' recipes are unverified: the sources leave details open, and their full-size "
-    "results have not been reproduced with this package."
+    "The presets' recipes are unverified: the sources leave details open, and of their results "
+    "only ResNet-18's on SVHN has been approached with this package, in a shorter run."
 )
 _FAR = 0.02
 _STUDIES = ("ggde", "smoothing", "refinement")  # Each has a preset of its own name.
