@@ -23,8 +23,8 @@ def main(argv: list[str] | None = None) -> None:
     print(table_row(*["---"] * 6))
     for file in args.files:
         with np.load(file) as saved:
-            logits, labels = saved["logits"], saved["labels"]
-        if len(logits) != 2 or labels.min() < 0:
+            logits, labels = saved.get("logits", ()), saved.get("labels", [-1])
+        if len(logits) != 2 or np.min(labels) < 0:
             parser.error(f"{file} must hold two members' logits, and a label for every example")
         kinds = equality.by_example(logits, labels)
         kinds["soft, with the temperature"] = equality.by_example(logits / temperature, labels)[

@@ -4,8 +4,8 @@
     agls --config=fast:cifar10
 
 Its epochs, batch and widths follow the size of the data. Two members on 3,663 images of 32x32
-take a little over a minute on two CPU cores. On all of CIFAR-10 they take under an hour, and each
-reaches 93.3%. For digits or text, add --config.data.flip=False.
+take a little over a minute on two CPU cores. On all of CIFAR-10 they took 52 CPU minutes, and
+averaged 93.3%. For digits or text, add --config.data.flip=False.
 """
 
 import ml_collections
