@@ -27,9 +27,8 @@ def main(argv: list[str] | None = None) -> None:
         if len(logits) != 2 or np.min(labels) < 0:
             parser.error(f"{file} must hold two members' logits, and a label for every example")
         kinds = equality.by_example(logits, labels)
-        kinds["soft, with the temperature"] = equality.by_example(logits / temperature, labels)[
-            "soft"
-        ]
+        scaled = equality.by_example(logits / temperature, labels)
+        kinds["soft, with the temperature"] = scaled["soft"]
         for kind, (errors, disagreements) in kinds.items():
             ratio, interval = "-", "-"
             if (spread := equality.ratio_error(errors, disagreements)) is not None:

@@ -29,16 +29,16 @@ _MODEL_TITLES = {
     "selected": "selected round",
     "calibrated": "with temperature",
 }
-HEADLINE_METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "ecce", "nll", "auroc")
+_HEADLINE_METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "ecce", "nll", "auroc")
 
 
 def _results(summary: Result) -> list[Table]:
     rows = [
-        [_MODEL_TITLES[model], *(number(summary[model].get(name)) for name in HEADLINE_METRICS)]
+        [_MODEL_TITLES[model], *(number(summary[model].get(name)) for name in _HEADLINE_METRICS)]
         for model in run_findings.scored_models(summary)
     ]
     note = f"hard_agreement is {glossary.MEANINGS['hard_agreement']}. {glossary.ECE_AND_ECCE}"
-    tables = [Table(["on the test set", *HEADLINE_METRICS], rows, note=note)] if rows else []
+    tables = [Table(["on the test set", *_HEADLINE_METRICS], rows, note=note)] if rows else []
     if published := summary.get("published"):
         names = ["published_accuracy", "published_accuracy_spread", "published_ecce"]
         rows = [

@@ -9,7 +9,7 @@ from agls_jax.report.abbreviation import abbreviate
 from agls_jax.report.page import MISSING, Page, Section, Table
 from agls_jax.report.paired_runs import Runs, pair
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep import Setting, differing, text
+from agls_jax.report.sweep import Setting, differing, several_seeds, text
 from agls_jax.wording import count, some
 
 _MOST_ONE_BY_ONE = 3
@@ -68,7 +68,7 @@ def _run_differences(runs: Runs) -> Section:
 def _one_by_one(runs: Runs, settings: Sequence[Setting]) -> Page:
     ensembles, lead = _ensembles(runs), sweep_findings.lead_metric(settings)
     paired, tables = pair(runs), sweep_figures.run_table(ensembles, lead, folded=False)
-    if any(each.counted[1:] for each in settings):
+    if several_seeds(settings):
         tables += sweep_figures.setting_tables(settings, lead)
     return Page(
         f"Runs {labels.listed(list(runs))}",
@@ -102,7 +102,7 @@ def _against_leader(
 ) -> tuple[list[Finding], list[Section]]:
     """Pairs a few runs, or any number of single seeds, for which it is the only test there is."""
     counted = {run.folder.path: each.label for each in settings for run in each.counted}
-    single = not any(each.counted[1:] for each in settings)
+    single = not several_seeds(settings)
     chosen = {
         counted[path] if single else name: run
         for name, run in runs.items()
@@ -161,8 +161,8 @@ def side_by_side_page(
     saved: Sequence[SavedRun], settings: Sequence[Setting], unreadable: Sequence[str] = ()
 ) -> Page:
     """`settings` are the runs as `sweep.group` gives them. `unreadable` says why any is missing."""
-    runs, seeded = _named(saved, settings), any(each.counted[1:] for each in settings)
+    runs = _named(saved, settings)
     size = len(_ensembles(runs))
-    few = size <= 2 or (size <= _MOST_ONE_BY_ONE and not seeded)
+    few = size <= 2 or (size <= _MOST_ONE_BY_ONE and not several_seeds(settings))
     page = _one_by_one(runs, settings) if few else _sweep(runs, settings)
     return dataclasses.replace(page, alerts=list(sweep_findings.unreadable(unreadable)))

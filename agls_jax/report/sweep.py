@@ -46,6 +46,11 @@ class Setting:
         return [found[seed] for seed in sorted(found)]
 
 
+def several_seeds(settings: Sequence[Setting]) -> bool:
+    """Whether any has more than one finished seed, and so a spread."""
+    return any(len(each.counted) > 1 for each in settings)
+
+
 def text(value: Any) -> str:
     """Much as it is typed on the command line."""
     if isinstance(value, list):

@@ -13,7 +13,7 @@ from agls_jax.files.writing import write_csv
 from agls_jax.report.cells import cell
 from agls_jax.report.page import Table, number
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep import Setting, text
+from agls_jax.report.sweep import Setting, several_seeds, text
 
 _TABLES = {
     "Accuracy": ("accuracy", "baseline_accuracy", "member_accuracy", "hard_agreement"),
@@ -81,8 +81,7 @@ def _titles(metrics: Sequence[str]) -> list[str]:
 def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
     """The one with the metric `lead` comes first. Otherwise, that of other accuracies is folded."""
     shown, tables = shown_metrics([run for each in settings for run in each.counted]), list[Table]()
-    seeded = any(each.counted[1:] for each in settings)
-    note = "The mean ± the standard deviation of n seeds. " * seeded
+    note = "The mean ± the standard deviation of n seeds. " * several_seeds(settings)
     for title, metrics in sorted(_TABLES.items(), key=lambda item: lead not in item[1]):
         if known := [metric for metric in metrics if metric in shown]:
             rows = [

@@ -8,7 +8,7 @@ from scipy import stats
 from agls_jax.auditing.verdict import Finding, finding, points
 from agls_jax.report import labels, run_findings, sweep_data
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep import Setting
+from agls_jax.report.sweep import Setting, several_seeds
 from agls_jax.report.sweep_figures import spread
 from agls_jax.wording import count, some
 
@@ -172,7 +172,7 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
     )
     if unranked := [each.label for each in settings if not spread(each, metric).values]:
         detail += f" Not ranked, for lack of it: {labels.listed(unranked)}."
-    if not any(each.counted[1:] for each in ranked):
+    if not several_seeds(ranked):
         headline = "With one seed each, no setting can be called the best."
         detail += " Another seed alone may change their order."
     elif close:

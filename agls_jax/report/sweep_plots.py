@@ -12,7 +12,7 @@ from agls_jax.report.page import Plot
 from agls_jax.report.panels import Curve, Frame
 from agls_jax.report.run_plots import ROUND_PLOTS
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep import Setting
+from agls_jax.report.sweep import Setting, several_seeds
 from agls_jax.report.sweep_figures import shown_metrics, spread
 
 _MOST_SETTINGS = 100
@@ -52,7 +52,7 @@ def by_setting(settings: Sequence[Setting], lead: str) -> list[Plot]:
     known = shown_metrics([run for each in shown for run in each.counted])
     metrics = [m for m in wanted if m in known and any(spread(s, m).values for s in shown)][:3]
     caption = "A dot is a run." + " Lower ECE is better." * ("ece" in metrics)
-    if any(each.counted[1:] for each in shown):
+    if several_seeds(shown):
         caption += " Orange bars are the mean, and a standard deviation either side."
     caption += f" These are {len(shown)} of {len(settings):,}." * (len(settings) > len(shown))
     draw = partial(_seeds, shown, metrics)

@@ -107,9 +107,8 @@ class Ggde(Study):
             else:
                 figures = metrics.evaluate(test.labels, logits=logits[both])
                 record |= {column: 1 - (figures[key] or 0) for column, key in _COMPLEMENTS.items()}
-                for kind, each in equality.by_example(
-                    logits[both], np.asarray(test.labels)
-                ).items():
+                kinds = equality.by_example(logits[both], np.asarray(test.labels))
+                for kind, each in kinds.items():
                     record[f"{kind}_ratio_error"] = equality.ratio_error(*each)
                 record |= run.overlap.unseen_accuracy(logits[both].argmax(axis=-1) == test.labels)
             records.append(record)
