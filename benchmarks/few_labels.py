@@ -9,6 +9,7 @@ starts with empty feature and decode caches, so its time is that of a first run.
 import argparse
 import json
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -21,6 +22,7 @@ import numpy as np
 from benchmarks.workload import positive, table_row
 
 _COLUMNS = ("draw", "labels only", "returned", "cross-validated", "seconds", "peak memory, GB")
+_OPTIONS = ("pile", "test", "skew", "foreign", "tune")
 
 
 def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[str]]:
@@ -37,45 +39,65 @@ def _parse(argv: list[str] | None) -> tuple[argparse.Namespace, list[str]]:
     return parser.parse_known_args(argv)
 
 
-def draw(args: argparse.Namespace, seed: int) -> dict[str, np.ndarray]:
-    """The arrays of one draw's data set."""
-    with np.load(args.data) as data:
+def draw(
+    path: Path,
+    labels: int,
+    seed: int,
+    *,
+    pool: int | None = None,
+    pile: int | None = None,
+    test: int | None = None,
+    skew: float = 1,
+    foreign: Path | None = None,
+    tune: int | None = None,
+) -> dict[str, np.ndarray]:
+    """The arrays of one draw's data set, from the first `pool` train examples."""
+    with np.load(path) as data:
         kind = "features" if "train_features" in data else "images"
-        inputs, labels = data[f"train_{kind}"], data["train_labels"]
-        test = data[f"test_{kind}"][: args.test], data["test_labels"][: args.test]
-    if args.tune:
-        test = inputs[-args.tune :], labels[-args.tune :]
-        labels = labels[: -args.tune]
+        inputs, truth = data[f"train_{kind}"][:pool], data["train_labels"][:pool]
+        scored = data[f"test_{kind}"][:test], data["test_labels"][:test]
+    if tune:
+        scored = inputs[-tune:], truth[-tune:]
+        truth = truth[:-tune]
     rng = np.random.default_rng(seed)
-    classes = [rng.permutation(np.flatnonzero(labels == each)) for each in np.unique(labels)]
-    each = args.labels // len(classes)
+    classes = [rng.permutation(np.flatnonzero(truth == each)) for each in np.unique(truth)]
+    each = labels // len(classes)
     labelled = np.sort(np.concatenate([rows[:each] for rows in classes]))
-    shares = rng.permutation(np.geomspace(1, 1 / args.skew, len(classes)))
+    shares = rng.permutation(np.geomspace(1, 1 / skew, len(classes)))
     rest = [
         rows[each : each + round(share * (len(rows) - each))]
         for rows, share in zip(classes, shares, strict=True)
     ]
-    pile = inputs[rng.permutation(np.concatenate(rest))[: args.pile]]
-    if args.foreign:
-        pile = rng.permutation(np.concatenate([pile, np.load(args.foreign)]))
-    arrays = {f"train_{kind}": inputs[labelled], "train_labels": labels[labelled]}
-    arrays |= {f"test_{kind}": test[0], "test_labels": test[1]}
-    return arrays | ({f"unlabeled_{kind}": pile} if len(pile) else {})
+    unlabeled = inputs[rng.permutation(np.concatenate(rest))[:pile]]
+    if foreign:
+        unlabeled = rng.permutation(np.concatenate([unlabeled, np.load(foreign)]))
+    arrays = {f"train_{kind}": inputs[labelled], "train_labels": truth[labelled]}
+    arrays |= {f"test_{kind}": scored[0], "test_labels": scored[1]}
+    return arrays | ({f"unlabeled_{kind}": unlabeled} if len(unlabeled) else {})
 
 
-def _run(arrays: dict[str, Any], flags: list[str]) -> list[float]:
+def run_agls(
+    arrays: dict[str, Any], flags: list[str], workdir: Path
+) -> tuple[dict[str, Any], float, resource.struct_rusage]:
+    """The run's summary, the command's seconds by the clock, and what it used."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         np.savez(folder / "data.npz", **arrays)
-        own = [f"--config.data.source={folder}/data.npz", f"--config.data.dir={folder}/cache"]
-        command = [sys.executable, "-m", "agls_jax.main", *flags, *own, f"--workdir={folder}/run"]
+        own = [f"--config.data.source={folder}/data.npz", f"--workdir={workdir}"]
+        command = [sys.executable, "-m", "agls_jax.main", *flags, *own]
         with open(folder / "log", "w") as log:
             start = time.perf_counter()
             _, status, usage = os.wait4(subprocess.Popen(command, stdout=log, stderr=log).pid, 0)
             seconds = time.perf_counter() - start
         if status:
             sys.exit((folder / "log").read_text())
-        summary = json.loads((folder / "run/summary.json").read_text())
+    return json.loads((workdir / "summary.json").read_text()), seconds, usage
+
+
+def _run(arrays: dict[str, Any], flags: list[str]) -> list[float]:
+    with tempfile.TemporaryDirectory() as name:
+        flags = [*flags, f"--config.data.dir={name}/cache"]
+        summary, seconds, usage = run_agls(arrays, flags, Path(name) / "run")
     parts = summary["baseline"], summary.get("selected", summary["baseline"])
     accuracies = [
         (part or {}).get("accuracy", np.nan) for part in (*parts, summary.get("cross_validated"))
@@ -91,9 +113,11 @@ def main(argv: list[str] | None = None) -> None:
         cells = (f"{value:.{n}f}" for value, n in zip(figures, (3, 3, 3, 1, 2), strict=True))
         print(table_row(str(name), *cells), flush=True)
 
-    rows = []
+    rows, options = [], {key: getattr(args, key) for key in _OPTIONS}
     for seed in args.draws:
-        rows.append(_run(draw(args, seed), [*flags, f"--config.seed={seed}"]))
+        rows.append(
+            _run(draw(args.data, args.labels, seed, **options), [*flags, f"--config.seed={seed}"])
+        )
         show(seed, rows[-1])
     show("mean", np.mean(rows, axis=0))
 

@@ -8,10 +8,7 @@ def test_a_draw_keeps_labels_pile_and_scored_rows_apart(tmp_path):
     features, labels = tiny.vectors(250)
     source = tiny.write_vectors(tmp_path / "d.npz", train_features=features, train_labels=labels)
     np.save(tmp_path / "foreign.npy", np.ones((7, 24)))
-    flags = ["--labels=50", "--tune=50", "--skew=16", f"--foreign={tmp_path / 'foreign.npy'}"]
-    args, rest = few_labels._parse([str(source), *flags, "--config=few_labels"])
-    arrays = few_labels.draw(args, seed=0)
-    assert rest == ["--config=few_labels"]
+    arrays = few_labels.draw(source, 50, seed=0, tune=50, skew=16, foreign=tmp_path / "foreign.npy")
     assert np.bincount(arrays["train_labels"]).tolist() == [10] * 5
     np.testing.assert_array_equal(arrays["test_features"], features[200:])
     in_pile = np.isin(features[:, 0], arrays["unlabeled_features"][:, 0])
