@@ -62,6 +62,7 @@ def read(args: argparse.Namespace) -> Config:
         raise InputError("say what to run, as in 'agls --config=digits' (see 'agls --help')")
     pairs = [word.split("=", 1) for word in args.overrides]
     overrides = dict(pairs)
-    if len(lists := [value for key, value in pairs if key == "data.labels" and value]) > 1:
-        overrides["data.labels"] = ",".join(lists)  # To drop one would lose its corrections.
+    for name in ("data.labels", "data.shifted"):  # Given twice, these mean both paths.
+        if len(paths := [value for key, value in pairs if key == name and value]) > 1:
+            overrides[name] = ",".join(paths)
     return resolve(args.config, overrides)

@@ -57,6 +57,7 @@ class DataConfig:
     augmentation: Literal["standard", "light", "strong"] = "standard"
     labels: tuple[str, ...] = dataclasses.field(default=(), metadata={"paths": True})
     test_split: Literal["by_class", "by_content"] = "by_class"
+    shifted: tuple[str, ...] = dataclasses.field(default=(), metadata={"paths": True})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,6 +142,7 @@ class StudyConfig:
     )
     shard: int = _at_least(0, 0)
     num_shards: int = _at_least(1, 1)
+    train_sizes: tuple[int, ...] = _at_least(2, ())
 
 
 @dataclasses.dataclass(frozen=True)

@@ -163,5 +163,6 @@ def _check_study(study: StudyConfig) -> None:
             f"study.shard={study.shard} must be below study.num_shards={study.num_shards}"
         )
     for name, grid in vars(study).items():
-        if isinstance(grid, tuple) and not 0 < len(grid) == len(set(grid)):
+        automatic = name == "train_sizes" and not grid
+        if isinstance(grid, tuple) and not automatic and not 0 < len(grid) == len(set(grid)):
             raise InputError(f"study.{name} needs one or more values, none repeated")

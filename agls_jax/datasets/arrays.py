@@ -159,10 +159,18 @@ def open_npz(path: Path) -> tuple[dict[str, numpy_files.StoredArray], dict[str, 
 
 
 def choose_part(
-    path: Path, stored: list[str], keys: dict[str, str], kinds: Sequence[str]
+    path: Path,
+    stored: list[str],
+    keys: dict[str, str],
+    kinds: Sequence[str],
+    labelled: bool = False,
 ) -> tuple[str, str, str]:
     """Returns the part of an .npz to read, which of `kinds` it is, and its key."""
-    for kind, part in itertools.product(kinds, ("unlabeled", "test", "train", "validation")):
+    parts = ["unlabeled", "test", "train", "validation"]
+    if labelled:
+        parts = ["test", "validation", "train", "unlabeled"]
+        parts.sort(key=lambda part: f"{part}_labels" not in keys)
+    for kind, part in itertools.product(kinds, parts):
         if f"{part}_{kind}" in keys:
             return part, kind, keys[f"{part}_{kind}"]
     if len(stored) == 1:

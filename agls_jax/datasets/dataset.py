@@ -166,7 +166,7 @@ class Dataset:
     `train`, `test` and `validation` have labels, which index `class_names`. `notes` tell the user
     what was converted, assumed or left out; `unreadable` lists every file that was skipped.
     `backbone` has made the vectors, if the source holds images. `set_aside` are the pile's examples
-    that a person has found to be of no class.
+    that a person has found to be of no class. `shifted` are further labelled test sets, by name.
     """
 
     train: Split
@@ -178,6 +178,7 @@ class Dataset:
     unreadable: tuple[Unreadable, ...] = ()
     backbone: BackboneSpec | None = None
     set_aside: Split | None = None
+    shifted: dict[str, Split] = dataclasses.field(default_factory=dict)
 
     def parts(self) -> dict[str, Split]:
         """The parts that exist, by name."""

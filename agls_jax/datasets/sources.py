@@ -16,6 +16,7 @@ from agls_jax.datasets import (
     piles,
     pixels,
     relabelling,
+    shifted,
     vectors,
 )
 from agls_jax.datasets.dataset import Dataset
@@ -43,13 +44,14 @@ def load(
     legacy: bool = False,
     embedder: Embedder | None = None,
 ) -> Dataset:
-    """Reads `config.source`, `config.unlabeled` and `config.labels`.
+    """Reads `config.source`, `config.unlabeled`, `config.labels` and `config.shifted`.
 
     With `rgb`, grey images get three channels. `legacy` is that of `Reading`. With an `embedder`,
     images become feature vectors.
     """
     if config.unlabeled and not Path(config.unlabeled).expanduser().exists():
         raise InputError(f"data.unlabeled: {config.unlabeled} does not exist.")
+    shifted.by_name(config)  # Refuses a bad path before any long wait.
     config = piles.as_meant(config, legacy)
     tables = [label_tables.read(name) for name in config.labels]
     named = OFFICIAL.get(config.source)
@@ -74,7 +76,8 @@ def load(
             f"the official one has {named.sizes[0]:,} and {named.sizes[1]:,}."
         )
     dataset = _finish(found, config, reading, rgb, progress, embedder)
-    return _relabel(dataset, config, tables, reading, progress, embedder)
+    dataset = _relabel(dataset, config, tables, reading, progress, embedder)
+    return _add_shifted(dataset, config, reading, progress, embedder)
 
 
 def from_arrays(
@@ -92,9 +95,9 @@ def from_arrays(
     given = {f"train_{kind}": images, "train_labels": labels, f"unlabeled_{kind}": unlabeled}
     reading, tables = Reading.of(config, legacy), list(map(label_tables.read, config.labels))
     dataset = _finish(arrays.build(given, "", reading), config, reading, rgb, silent, embedder)
-    return _relabel(
-        dataset, dataclasses.replace(config, source=""), tables, reading, silent, embedder
-    )
+    config = dataclasses.replace(config, source="")
+    dataset = _relabel(dataset, config, tables, reading, silent, embedder)
+    return _add_shifted(dataset, config, reading, silent, embedder)
 
 
 def array_scale(dataset: Dataset) -> PixelScale:
@@ -110,13 +113,27 @@ def _relabel(
     progress: Progress,
     embedder: Embedder | None,
 ) -> Dataset:
-    """It comes last, so that no label has a say in what the caches hold."""
+    """It comes after decoding, so that no label has a say in what the caches hold."""
     if not tables:
         return dataset
     dataset = arrays.with_row_names(dataset, config.source)
     reading = reading.following(array_scale(dataset))
     joined = outsiders.add(dataset, tables, config.resize, reading, progress, embedder)
     return relabelling.apply(joined, tables, outsiders=len(joined.train) - len(dataset.train))
+
+
+def _add_shifted(
+    dataset: Dataset,
+    config: DataConfig,
+    reading: Reading,
+    progress: Progress,
+    embedder: Embedder | None,
+) -> Dataset:
+    """Once the classes are settled."""
+    reading, embedder = reading.following(array_scale(dataset)), dataset.backbone and embedder
+    added = shifted.add(dataset, config, reading, progress, embedder)
+    failed = dataclasses.replace(added, unreadable=added.unreadable[len(dataset.unreadable) :])
+    return added.noting(*_unreadable_notes(failed, config))
 
 
 def _finish(

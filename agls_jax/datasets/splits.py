@@ -26,7 +26,8 @@ class Splits:
 
     Where `unlabeled` has labels, they are for reporting only. `origins` says where each
     of the four splits came from, and `notes` what else the user should know. `folds` has
-    the fold of each train example, if members leave one out. `set_aside` is the `Dataset`'s.
+    the fold of each train example, if members leave one out. `set_aside` and `shifted` are the
+    `Dataset`'s.
     """
 
     train: Split
@@ -38,6 +39,7 @@ class Splits:
     notes: tuple[str, ...] = ()
     folds: np.ndarray | None = None
     set_aside: Split | None = None
+    shifted: dict[str, Split] = dataclasses.field(default_factory=dict)
 
     def parts(self) -> dict[str, Split]:
         """The splits that exist, by name."""
@@ -148,7 +150,7 @@ def divide(
         origins["train"] = f"{len(train):,} of {whole} {noun}s"
     notes += _check_classes(train, dataset.class_names)
     data = Splits(train, unlabeled, test, calibration, dataset.class_names, origins, tuple(notes))
-    data = dataclasses.replace(data, set_aside=dataset.set_aside)
+    data = dataclasses.replace(data, set_aside=dataset.set_aside, shifted=dataset.shifted)
     if not folds:
         return data
     notes += small_classes(train, dataset.class_names)
@@ -201,8 +203,8 @@ def _check_classes(train: Split, class_names: tuple[str, ...]) -> list[str]:
 
 def fingerprint(splits: Splits) -> dict[str, str]:
     """A hash of each split's examples and labels, which does not depend on where they lie."""
-    hashes = {}
-    for name, split in splits.parts().items():
+    hashes, shifted = {}, {f"data.shifted {name}": each for name, each in splits.shifted.items()}
+    for name, split in (splits.parts() | shifted).items():
         digest = hashlib.sha256(repr(split.shape).encode())
         for chunk in split.chunks() if split.image_digests is None else [split.image_digests]:
             digest.update(chunk.tobytes())

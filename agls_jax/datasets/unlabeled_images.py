@@ -65,6 +65,7 @@ def read_images(
     reading: Reading = _PREDICTING,
     progress: Progress = silent,
     embedder: Embedder | None = None,
+    labelled: bool = False,
 ) -> UnlabeledImages:
     """Reads a folder, a zip archive, an image, a list of paths, an .npy or an .npz.
 
@@ -77,12 +78,13 @@ def read_images(
       reading: the scale of an array, and the column of labels in a list.
       progress: told how far decoding has come.
       embedder: what makes the model's vectors. Images are then left for it to `embed`.
+      labelled: of an .npz with several parts, read a labelled one and not the pile.
     """
     path, shape = Path(path).expanduser(), tuple(shape)
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     if path.suffix.lower() in (".npy", ".npz") and not path.is_dir():
-        return _read_array(path, shape, resize, class_names, reading.scale, embedder)
+        return _read_array(path, shape, resize, class_names, reading.scale, embedder, labelled)
     if len(shape) == 1 and not embedder:
         raise InputError(
             f"{path} is not an .npy or an .npz, and the model takes vectors of "
@@ -188,6 +190,7 @@ def _read_array(
     class_names: Sequence[str],
     scale: PixelScale,
     embedder: Embedder | None,
+    labelled: bool,
 ) -> UnlabeledImages:
     name, part, given, own_names, notes = str(path), "", None, None, []
     kinds = ("images", "features") if embedder or len(shape) > 1 else ("features",)
@@ -195,7 +198,7 @@ def _read_array(
         array, kind = open_npy(path).load(mapped=True), ""
     else:
         stored, keys = arrays.open_npz(path)
-        chosen, kind, key = arrays.choose_part(path, list(stored), keys, kinds)
+        chosen, kind, key = arrays.choose_part(path, list(stored), keys, kinds, labelled)
         named_features = key.lower() in arrays.KEYS.get(f"{chosen}_features", ())
         if len(shape) > 1 and named_features and len(stored[key].shape) == 2:
             raise InputError(f"{path}: {key} holds feature vectors, and the model takes images.")

@@ -101,19 +101,22 @@ def why_no_estimate(member_predicted: ArrayLike, *, known_to_differ: bool = Fals
     if examples < FEWEST_TO_ESTIMATE:
         return f"it takes {FEWEST_TO_ESTIMATE} examples, and has only {examples}"
     agreement = float(pair_matches(predicted).mean())
-    return _why_collapsed(predicted, agreement) or (
+    return why_collapsed(predicted) or (
         None if known_to_differ else _why_copies(predicted, agreement)
     )
 
 
-def _why_collapsed(predicted: np.ndarray, agreement: float) -> str | None:
-    """A rare class that the members find together, by Fleiss's kappa, is no collapse."""
+def why_collapsed(predicted: np.ndarray) -> str | None:
+    """Says so, as a clause, if `[members, examples]` classes agree by naming one class.
+
+    A rare class that the members find together, by Fleiss's kappa, is no collapse.
+    """
     constant = np.flatnonzero(np.ptp(predicted, axis=1) == 0)
     if len(constant):
         who = "every member" if len(constant) == len(predicted) else f"member {constant[0]}"
         return f"{who} always names one class, so agreement says nothing about accuracy"
     shares = np.unique(predicted, return_counts=True)[1] / predicted.size
-    chance = shares @ shares
+    chance, agreement = shares @ shares, pair_matches(predicted).mean()
     if shares.max() >= _DOMINANT_CLASS and agreement - chance < _LEAST_KAPPA * (1 - chance):
         return (
             f"the members name one class {shares.max():.1%} of the time, and agree hardly more "

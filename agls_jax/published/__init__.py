@@ -13,7 +13,7 @@ _STUDIES = ("ggde", "smoothing", "refinement")  # Each has a preset of its own n
 # Keys that do not change what is computed, or that choose a table's row.
 _FREE = (
     *("task", "seed", "model.name", "model.lowering", "ensemble.members_per_device"),
-    *("data.dir", "data.stream", "calibration.", "checkpoint."),
+    *("data.dir", "data.stream", "data.shifted", "calibration.", "checkpoint."),
     *("study.seeds", "study.controls", "study.methods", "study.shard", "study.num_shards"),
 )
 
@@ -21,6 +21,8 @@ _FREE = (
 def follows(config: Config, *, rounds: bool = True) -> bool:
     """Whether `config` is a published protocol, in its pre-training at least if not `rounds`."""
     source, name = config.data.source, config.model.name
+    if config.task == "train_size":  # The thesis leaves its question open.
+        return False
     if config.task == "refinement":
         known = name == "vgg16_bn" and (source, "cross_entropy") in poster.RESULTS
     else:

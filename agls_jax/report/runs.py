@@ -12,6 +12,7 @@ from agls_jax.report import (
     run_opening,
     run_plots,
     self_training,
+    shifted,
 )
 from agls_jax.report.page import Page, Section, Table, number
 from agls_jax.report.saved_run import SavedRun
@@ -116,6 +117,7 @@ def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
         *self_training.cross_validated(summary),
         *labelling.findings(summary),
         *run_findings.selection(summary),
+        *shifted.findings(summary),
         *run_findings.warnings(summary),
     ]
     if run.settings["data.transductive"]:
@@ -154,6 +156,7 @@ def run_page(run: SavedRun) -> Page:
     subtitle = f"Task {settings['task']}, {count(settings['ensemble.size'], 'member')}."
     sections = [
         Section("Results", tables=_results(run.summary)),
+        shifted.section(run),
         *galleries.sections(run),
         self_training.rounds_section(run) if run.self_trains else _agls_section(run),
         self_training.weight_decay_section(run.summary),

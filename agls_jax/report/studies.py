@@ -1,5 +1,6 @@
 """A study's page: its table, its plots, and how to read them."""
 
+from dataclasses import replace
 from functools import partial
 
 from agls_jax.auditing.verdict import Result, finding
@@ -8,11 +9,13 @@ from agls_jax.report.cells import table_of_records
 from agls_jax.report.page import Page, Plot, Section
 from agls_jax.report.runs import setup_section
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.runs import shifted_records
 
 _QUESTIONS = {
     "ggde": "Does disagreement equal error?",
     "smoothing": "Does AGLS beat its baseline, tuned label smoothing and plain restarts?",
     "refinement": "Do the methods that calibrate also tell right answers from wrong ones?",
+    "train_size": "How little data does disagreement need to equal error?",
 }
 _SPREAD = "Means over seeds, with their standard deviation."
 _BY_ROUND = {
@@ -20,6 +23,7 @@ _BY_ROUND = {
     "accuracy": "Test accuracy",
     "hard_agreement": "Hard agreement",
 }
+_ON_ANY_TEST_SET = ("epsilon_by_round", "hard_agreement_by_round")
 
 
 def _ggde(summary: Result) -> list[Section]:
@@ -53,7 +57,58 @@ def _ggde(summary: Result) -> list[Section]:
         ),
         table_of_records(summary["table"], title="Each pair", folded=True),
     ]
-    return [Section("Results", [glossary.HARD_AND_SOFT], plots, tables)]
+    return [Section("Results", [glossary.HARD_AND_SOFT], plots, tables), *_choice(summary)]
+
+
+def _choice(summary: Result) -> list[Section]:
+    if not (rows := summary.get("choice")):
+        return []
+    note = (
+        "The pair's accuracy that is lost, against the best setting, by choosing in each way. A "
+        "choice is made on one half of the examples and judged on the other, both ways round. "
+        "Labels are drawn from the first half several times; that takes 200 examples. Agreement "
+        "never chooses a collapsed pair, whose members agree by naming one class."
+    )
+    caption = "Bars are means, and points the sources of randomness. Lower is better."
+    draw = partial(study_plots.accuracy_lost, rows)
+    plot = Plot("accuracy_lost", "Accuracy lost by each way of choosing", caption, draw)
+    table = table_of_records(rows, note=note)
+    return [Section("Can agreement choose the setting?", plots=[plot], tables=[table])]
+
+
+def _train_size(summary: Result) -> list[Section]:
+    rows = summary["table"]
+    plots = [
+        Plot(
+            "ratio_by_train_size",
+            "Error / disagreement by train size",
+            "Bands are 95% intervals. Above 1, agreement overstates a member's accuracy.",
+            partial(study_plots.ratio_by_train_size, rows),
+        ),
+        Plot(
+            "error_by_train_size",
+            "Error and disagreement by train size",
+            "Means over seeds.",
+            partial(study_plots.error_by_train_size, rows),
+        ),
+    ]
+    note = (
+        f"{_SPREAD} ratio is the mean of error / disagreement; ratio_low and ratio_high are a 95% "
+        "interval over seeds that also allows for the test set's size."
+    )
+    tables = [
+        table_of_records(
+            [
+                {k.removeprefix(f"{kind}_"): v for k, v in row.items() if not k.startswith(other)}
+                for row in rows
+            ],
+            title=kind.capitalize(),
+            note=note * (kind == "soft"),
+        )
+        for kind, other in (("hard", "soft"), ("soft", ("hard", "seeds", "train_accuracy")))
+    ]
+    trained = any(row["seeds"] for row in rows)
+    return [Section("Results", [glossary.HARD_AND_SOFT], plots * trained, tables)]
 
 
 def _smoothing(summary: Result) -> list[Section]:
@@ -101,14 +156,36 @@ def _plain_table(summary: Result) -> list[Section]:
     return [Section("Results", tables=[table_of_records(summary["table"])])]
 
 
+# A study that is not here shows its table.
+_PAGES = {
+    "ggde": _ggde,
+    "smoothing": _smoothing,
+    "refinement": _refinement,
+    "train_size": _train_size,
+}
+
+
 def question(summary: Result) -> str:
     return _QUESTIONS.get(summary["task"], f"The study {summary['task']}")
 
 
 def result_sections(summary: Result) -> list[Section]:
-    """A study that has no page of its own shows its table."""
-    pages = {"ggde": _ggde, "smoothing": _smoothing, "refinement": _refinement}
-    return pages.get(summary["task"], _plain_table)(summary)
+    """Those of the test set, and the same of each shifted set."""
+    make = _PAGES.get(summary["task"], _plain_table)
+    sections = make(summary)
+    for name, tabulated in summary.get("shifted", {}).items():
+        records = shifted_records.on_shifted(summary["records"], name)
+        sections += [_of_shifted(each, name) for each in make(tabulated | {"records": records})]
+    return sections
+
+
+def _of_shifted(section: Section, name: str) -> Section:
+    plots = [
+        replace(plot, name=f"shifted_{name}_{plot.name}")
+        for plot in section.plots
+        if plot.name not in _ON_ANY_TEST_SET
+    ]
+    return replace(section, title=f"Shifted set {name}: {section.title}", text=(), plots=plots)
 
 
 def study_page(run: SavedRun) -> Page:

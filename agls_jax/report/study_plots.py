@@ -5,9 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from agls_jax.report.drawing import BLUE, COLOURS, GREY, GUIDE, legend, whole_ticks
+from agls_jax.report.drawing import (
+    BLUE,
+    COLOURS,
+    GREY,
+    GUIDE,
+    ORANGE,
+    legend,
+    name_rows,
+    whole_ticks,
+)
 
 Records = Sequence[Mapping[str, Any]]
+
+_KINDS = {"hard": BLUE, "soft": ORANGE}
 
 
 def _distinct(records: Records, key: str) -> list[Any]:
@@ -70,4 +81,45 @@ def ece_against_auroc(trials: Records, figure: Any) -> None:
         own = [trial for trial in trials if trial["method"] == method]
         axes.plot([t["auroc"] for t in own], [t["ece"] for t in own], "o", label=method)
     axes.set(xlabel="AUROC (higher is better refined)", ylabel="ECE (lower is better calibrated)")
+    legend(axes)
+
+
+def accuracy_lost(rows: Records, figure: Any) -> None:
+    """From the summary's `choice`, whose last row is the mean of the others."""
+    axes, (*sources, mean) = figure.subplots(), rows
+    rules = [key for key in mean if key.startswith(("by_", "at_")) and mean[key] is not None]
+    axes.barh(range(len(rules)), [100 * mean[rule] for rule in rules], height=0.6, alpha=0.7)
+    for row in sources:
+        axes.plot([100 * row[rule] for rule in rules], range(len(rules)), "o", color="black")
+    name_rows(axes, [rule.replace("_", " ") for rule in rules])
+    axes.set(xlabel="Points of accuracy under the best setting", xlim=(0, None))
+
+
+def _by_train_size(rows: Records, figure: Any, label: str) -> tuple[Any, dict[str, np.ndarray]]:
+    """Axes with a tick for each size, and the table's columns, with NaN for what is undefined."""
+    axes = figure.subplots()
+    columns = {key: np.array([row[key] for row in rows], float) for key in rows[0]}
+    axes.set(xscale="log", xlabel="Train examples", ylabel=label)
+    ticks = [row["train_size"] for row in rows][:: 1 + len(rows) // 9]
+    axes.set_xticks(ticks, [f"{size:,}" for size in ticks])
+    axes.minorticks_off()
+    return axes, columns
+
+
+def ratio_by_train_size(rows: Records, figure: Any) -> None:
+    axes, columns = _by_train_size(rows, figure, "Error / disagreement")
+    for kind, colour in _KINDS.items():
+        ratio, low, high = (columns[f"{kind}_ratio{end}"] for end in ("", "_low", "_high"))
+        axes.plot(columns["train_size"], ratio, "o-", color=colour, label=kind)
+        axes.fill_between(columns["train_size"], low, high, color=colour, alpha=0.2, linewidth=0)
+    axes.axhline(1, **GUIDE)
+    legend(axes)
+
+
+def error_by_train_size(rows: Records, figure: Any) -> None:
+    axes, columns = _by_train_size(rows, figure, "Share of examples")
+    for kind, colour in _KINDS.items():
+        for name, style in (("error", "o-"), ("disagreement", "s--")):
+            values = columns[f"{kind}_{name}"]
+            axes.plot(columns["train_size"], values, style, color=colour, label=f"{kind} {name}")
     legend(axes)

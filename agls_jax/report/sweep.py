@@ -19,7 +19,7 @@ Values = dict[str, Any]  # By dotted key.
 
 DATA = "data"  # Stands as a key for data that differ where no setting does.
 
-_NO_EFFECT = ("seed", "checkpoint.", "data.dir", *PLACEMENT)
+_NO_EFFECT = ("seed", "checkpoint.", "data.dir", "data.shifted", *PLACEMENT)
 _UNUSED = {
     "train": ("agls.", "self_train.", "study."),
     "agls": ("self_train.", "study."),

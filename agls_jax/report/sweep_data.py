@@ -12,7 +12,10 @@ PATHS = ("data.source", "data.unlabeled", "data.labels")
 
 # The keys that decide how a source is read and divided.
 _RECIPE = ("data.", "task", "model.backbone", "model.init", "agls.start_from")
-_NO_PART = ("data.dir", "data.stream", "data.augment", "data.augmentation", "data.flip")
+_NO_PART = (
+    *("data.dir", "data.stream", "data.shifted"),
+    *("data.augment", "data.augmentation", "data.flip"),
+)
 
 
 def grouped(items: Iterable[T], keys: Iterable[Hashable]) -> list[list[T]]:

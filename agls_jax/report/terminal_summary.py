@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from agls_jax.auditing.verdict import Finding, Result
-from agls_jax.report import glossary, labelling, run_findings, self_training, studies
+from agls_jax.report import glossary, labelling, run_findings, self_training, shifted, studies
 from agls_jax.report.cells import table_of
 from agls_jax.report.page import Page, Section, Table
 from agls_jax.report.text import format_page
@@ -59,6 +59,7 @@ def _findings(summary: Result) -> list[Finding]:
         *self_training.cross_validated(summary),
         *labelling.findings(summary),
         *run_findings.selection(summary),
+        *shifted.findings(summary),
         *run_findings.estimate(summary),
     ]
     returned = summary.get("selected") or summary.get("baseline") or {}
@@ -76,6 +77,7 @@ def _tables(summary: Result) -> list[Table]:
             rows.append(["  published", *(cells.get(f"published_{each}") for each in _METRICS)])
     note = f"member is a single member's accuracy. {glossary.ECE_AND_ECCE}"
     tables = [table_of(("test set", *_METRICS.values()), rows, note=note)] if rows else []
+    tables += shifted.tables(summary)
     examples = f"{run_findings.noun(summary)}s"
     if summary.get("imbalanced"):
         seen = [row for row in summary["classes"] if row["examples"]]

@@ -22,6 +22,7 @@ FORMAT_VERSION = 2
 SUMMARY_VERSION = 1
 CHOOSING_WEIGHT_DECAY = "choosing the weight decay"  # A stage of the history; its members are lost.
 PREDICTIONS = ("test", "test_baseline", "unlabeled", "calibration", "cross_validated")
+SHIFTED = "shifted_"  # With the name of a set of `data.shifted`, that of its predictions.
 MODEL_FILES = ("weights.msgpack", "program.bin", "train_digests.npy", "known_features.npy")
 REBUILD = "run the run's command again to rebuild it, or restore it from a copy"
 OR_ELSEWHERE = ", or choose another --workdir"  # A remedy only for a command that trains.
@@ -83,6 +84,7 @@ class RunFolder:
         """Records the checksums of the results, which must all have been written just now."""
         results = [self.history, self.summary, self.table, self.gallery, self.suspects]
         results += [self.predictions / f"{name}.npz" for name in PREDICTIONS]
+        results += sorted(self.predictions.glob(f"{SHIFTED}*.npz"))
         results += [self.model / name for name in ("model.json", *MODEL_FILES)]
         found = self._checksums([*results, self.path / AS_WRITTEN, *self._pages()])
         self.write_record(dataclasses.replace(record, finished=True, checksums=found))
@@ -162,7 +164,7 @@ class RunFolder:
             temporary.write_bytes("".join(lines).encode())
 
     def read_predictions(self, name: str) -> dict[str, np.ndarray] | None:
-        """The arrays of one of the `PREDICTIONS`, if the run has that set."""
+        """The arrays of one of the `PREDICTIONS` or of a shifted set, if the run has that set."""
         path = self.predictions / f"{name}.npz"
         if not path.exists():
             return None

@@ -9,13 +9,13 @@ from pathlib import Path
 
 from agls_jax.errors import InputError
 from agls_jax.files.label_lists import AS_WRITTEN
-from agls_jax.runs.folder import MODEL_FILES, PREDICTIONS, RunFolder
+from agls_jax.runs.folder import MODEL_FILES, PREDICTIONS, SHIFTED, RunFolder
 
 _OURS = re.compile(rb'\W*"format_version"')
 _OF_A_MODEL = ("model.json", *MODEL_FILES)
 _OF_A_RUN = (
     *(path.name for path in vars(RunFolder("")).values() if path.name),
-    *(f"predictions/{name}.npz" for name in PREDICTIONS),
+    *(f"predictions/{name}.npz" for name in (*PREDICTIONS, f"{SHIFTED}*")),
     *(f"model/{name}" for name in _OF_A_MODEL),
     *(str(AS_WRITTEN), ".lock", "plots/*.png", "checkpoints/*", "tensorboard/events.*"),
 )

@@ -17,6 +17,7 @@ _LOCATIONS = (
     "data.dir",
     "data.unlabeled",
     "data.labels",
+    "data.shifted",
     "model.init",
     "model.backbone",
     "agls.start_from",

@@ -8,6 +8,7 @@ from agls_jax.tasks.self_train import SelfTrain
 from agls_jax.tasks.studies.ggde import Ggde
 from agls_jax.tasks.studies.refinement import Refinement
 from agls_jax.tasks.studies.smoothing import Smoothing
+from agls_jax.tasks.studies.train_size import TrainSize
 from agls_jax.tasks.train import Train
 
 TASKS: dict[str, type[Task]] = {
@@ -17,6 +18,7 @@ TASKS: dict[str, type[Task]] = {
     "ggde": Ggde,
     "smoothing": Smoothing,
     "refinement": Refinement,
+    "train_size": TrainSize,
 }
 
 

@@ -14,7 +14,7 @@ from agls_jax.networks.network import Outputs, Variables
 from agls_jax.posthoc.estimators import FEWEST_TO_ESTIMATE
 from agls_jax.posthoc.paired import AccuracyDifference
 from agls_jax.runtime import hosts
-from agls_jax.tasks import advice, rechecks
+from agls_jax.tasks import advice, rechecks, shifted
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.finish import finish, write_predictions
 from agls_jax.training.epsilon_rules import EPSILON_RULES, EpsilonRule
@@ -25,7 +25,7 @@ Logits = dict[str, np.ndarray]  # [members, examples, classes], for `unlabeled` 
 
 
 class Round(TypedDict):
-    """A row of the summary's `rounds`. The optional figures are the test set's."""
+    """A row of the summary's `rounds`. The optional figures are the test sets'."""
 
     round: int
     epsilon: float
@@ -39,6 +39,7 @@ class Round(TypedDict):
     member_accuracy: NotRequired[float]
     ecce: NotRequired[float]
     unseen_accuracy: NotRequired[float]
+    shifted: NotRequired[dict[str, Summary]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,7 +79,8 @@ def measure(run: Run, rule: EpsilonRule, t: int, epsilon: float, fit: Fit) -> tu
         figures |= reductions.labelled(logits["test"], test.labels)
         figures |= run.overlap.unseen_accuracy(correct(Outputs(logits["test"]), test.labels))
     row = {"round": t, "epsilon": epsilon, "epochs": max(fit.epochs), "member_epochs": fit.epochs}
-    return logits, cast(Round, row | reductions.read(figures))
+    row |= reductions.read(figures) | shifted.of_round(run, fit.variables)
+    return logits, cast(Round, row)
 
 
 def check_restored(run: Run, rounds: Rounds) -> None:

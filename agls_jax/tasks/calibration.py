@@ -37,6 +37,9 @@ class Scored(NamedTuple):
         outputs = mesh.take(self.outputs, np.s_[:, rows])
         return Scored(outputs, None if self.labels is None else self.labels[rows])
 
+    def of_members(self, members: slice) -> "Scored":
+        return Scored(mesh.take(self.outputs, members), self.labels)
+
     @property
     def examples(self) -> int:
         return int(self.outputs.logits.shape[1])

@@ -50,6 +50,7 @@ def estimate(setup: Setup) -> Cost:
     per_epoch = _time_epoch(stack) * math.ceil(height / timed) / height
     epochs = task.member_epochs()
     read = sum(len(split) for split in {data.unlabeled, data.test} if split is not None)
+    read += sum(map(len, data.shifted.values()))
     readings = height + config.ensemble.size * config.agls.rounds * task.needs_unlabeled
     reading_epochs = readings * read / len(data.train) / PASSES_IN_A_STEP
     # Each member that was not timed has weights and momentum, on the host and on a device.

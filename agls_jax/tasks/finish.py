@@ -15,9 +15,10 @@ from agls_jax.metrics.summary import Metrics
 from agls_jax.networks import exported
 from agls_jax.networks.network import Outputs, Variables, count_members
 from agls_jax.runs import model_files
+from agls_jax.runs.folder import SHIFTED
 from agls_jax.runs.model_files import Reference, StoredModel
 from agls_jax.runtime import hosts
-from agls_jax.tasks import calibration, cross_validation, foreign_rule
+from agls_jax.tasks import calibration, cross_validation, foreign_rule, shifted
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.calibration import CROSS_VALIDATED, HeldOut, Scored
 from agls_jax.tasks.review import review
@@ -79,8 +80,7 @@ def finish(
     if data.test is not None:
         test = Scored(outputs["test"], data.test.labels)
         figures = score(*test)
-        of_members = {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
-        summary["calibrated"] = score(*test, temperature.value) | of_members
+        summary["calibrated"] = _calibrated(test, figures, temperature.value)
         summary["abstention"] |= _abstention_on(test, model)
         summary |= {"undefined": figures.reasons} | _by_class(data, test)
         if tried:
@@ -90,11 +90,13 @@ def finish(
             summary["without_train_images"] = _headlines(test.take(unseen), temperature.value)
     if "unlabeled" in outputs:
         summary |= _estimate(run, held_out.get("unlabeled"), reference)
+    sets = shifted.predict(run, variables)
+    summary |= shifted.figures(sets, lambda each: _on_shifted(each, model))
 
     if not run.keeps_model:
         hosts.on_writer(run.folder.withdraw_summary)
     summary |= review(run, model, of_train, outputs.get("test"))
-    hosts.on_writer(lambda: _store(run, model, outputs))
+    hosts.on_writer(lambda: _store(run, model, outputs, sets))
     return figures, summary, outputs
 
 
@@ -118,6 +120,23 @@ def _held_out(run: Run, outputs: BySplit) -> dict[str, Scored]:
         if (fresh := run.overlap.fresh[name]).any():
             found[name] = Scored(each, labels).take(fresh)
     return found
+
+
+def _calibrated(test: Scored, figures: Metrics, temperature: float) -> Summary:
+    """The metrics after the temperature. Those of single members stay as in `figures`."""
+    of_members = {key: figures[key] for key in ("member_accuracy", "hard_agreement")}
+    return score(*test, temperature) | of_members
+
+
+def _on_shifted(scored: Scored, model: StoredModel) -> Summary:
+    """The metrics before any temperature, and what the saved model makes of the set."""
+    figures = score(*scored)
+    return figures | {
+        "examples": scored.examples,
+        "accuracy_interval": wilson(scored.correct.sum(), scored.examples),
+        "calibrated": _calibrated(scored, figures, model.temperature),
+        "abstention": _abstention_on(scored, model),
+    }
 
 
 def _abstention_on(test: Scored, model: StoredModel) -> Summary:
@@ -189,7 +208,9 @@ def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
     return reference
 
 
-def _store(run: Run, model: StoredModel, outputs: BySplit) -> None:
+def _store(run: Run, model: StoredModel, outputs: BySplit, sets: Mapping[str, Scored]) -> None:
+    for name, scored in sets.items():
+        write_predictions(run, SHIFTED + name, run.data.shifted[name], scored.outputs)
     for name, each in outputs.items():
         split = run.data.parts().get(name) or run.data.train.take(run.data.out_of_fold_rows)
         if name == "calibration":  # It serves audits as their reference.

@@ -7,6 +7,7 @@ import numpy as np
 
 from agls_jax.datasets.dataset import first_of_each
 from agls_jax.datasets.splits import Splits
+from agls_jax.errors import InputError
 from agls_jax.networks.architecture import InputSpec
 from agls_jax.runs.model_files import StoredModel
 from agls_jax.wording import count
@@ -92,6 +93,22 @@ def find(
     if not complete:
         warnings.append(_UNKNOWN_PAST)
     return Overlap(learnt, complete, unseen, fresh, tuple(warnings))
+
+
+def shifted_without_learnt(data: Splits, learnt: np.ndarray) -> tuple[Splits, list[str]]:
+    """Leaves the images with these digests out of each shifted set, with a warning."""
+    sets, warnings = {}, []
+    for name, split in data.shifted.items():
+        unseen, nouns = ~np.isin(split.digests(), learnt), f"{split.noun}s"
+        if not unseen.any():
+            raise InputError(f"data.shifted: all the {nouns} of {name} are train {nouns} too")
+        if not unseen.all():
+            warnings.append(
+                f"{(~unseen).sum():,} of the {len(split):,} {nouns} of the shifted set {name} are "
+                f"also train {nouns}, so they are left out of its figures."
+            )
+        sets[name] = split.take(unseen)
+    return dataclasses.replace(data, shifted=sets), warnings
 
 
 def _read_alike(first: InputSpec, second: InputSpec) -> bool:

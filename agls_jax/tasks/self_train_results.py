@@ -12,7 +12,7 @@ from agls_jax.inference.prediction import score
 from agls_jax.networks.network import Outputs, Variables
 from agls_jax.posthoc.paired import AccuracyDifference
 from agls_jax.runtime import hosts
-from agls_jax.tasks import advice, cross_validation
+from agls_jax.tasks import advice, cross_validation, shifted
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.calibration import Scored
 from agls_jax.tasks.finish import finish, write_predictions
@@ -66,7 +66,7 @@ def measure(
         if held_out := _held_out(run, ensemble, name):
             figures[f"{key}_accuracy"] = held_out.correct.mean()
     row = {"round": t, "epsilon": epsilon, "epochs": max(fit.epochs), "member_epochs": fit.epochs}
-    return ensemble, row | reductions.read(figures)
+    return ensemble, row | reductions.read(figures) | shifted.of_round(run, fit.variables)
 
 
 def _held_out(run: Run, ensemble: Ensemble, name: str) -> Scored | None:

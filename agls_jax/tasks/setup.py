@@ -118,7 +118,8 @@ def prepare(
         fingerprint["model.backbone"] = backbone.checksum
     fingerprint = splits.fingerprint(data) | fingerprint
     copies = overlap.find(data, earlier, fingerprint["train"], classifier.architecture.inputs)
-    warnings += [*copies.warnings, *advice.fixed_smoothing(task.methods())]
+    data, left_out = overlap.shifted_without_learnt(data, copies.learnt)
+    warnings += [*copies.warnings, *left_out, *advice.fixed_smoothing(task.methods())]
     return Setup(
         task=task,
         data=data,

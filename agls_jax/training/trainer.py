@@ -55,7 +55,11 @@ class Trainer:
         self._announced = ""
 
     def train_new(
-        self, stage: Stage, members: Sequence[Member], recipe: Recipe | None = None
+        self,
+        stage: Stage,
+        members: Sequence[Member],
+        recipe: Recipe | None = None,
+        train_set: TrainSet | None = None,
     ) -> Fit:
         """Trains new members."""
         variables = self.initialise(members, self.classifier.init)
@@ -63,7 +67,7 @@ class Trainer:
             variables[name] |= jax.tree.map(
                 lambda array: np.broadcast_to(array, (len(members), *array.shape)), shared
             )
-        return self.train_from(stage, members, variables, recipe)
+        return self.train_from(stage, members, variables, recipe, train_set)
 
     def train_from(
         self,

@@ -1,5 +1,6 @@
 """What the studies share: shards, stacks of a bounded size, resumable parts, and their table."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
@@ -7,9 +8,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from agls_jax import published
-from agls_jax.config import Config
+from agls_jax.config import Config, DataConfig
 from agls_jax.errors import InputError
 from agls_jax.files.writing import to_plain, write_csv
+from agls_jax.runs import shifted_records
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runtime import hosts
 from agls_jax.tasks.base import Run, Summary, Task
@@ -59,9 +61,18 @@ class Study(Task):
     def summarise(cls, config: Config, records: list[StudyRow], folder: RunFolder) -> Summary:
         """Writes the table into `folder`, and returns the study's part of the summary."""
         records, study = sorted(records, key=lambda each: each["item"]), config.study
-        summary = cls.tabulate(config, records)
-        columns = list(dict.fromkeys(column for row in summary["table"] for column in row))
-        rows = [[row.get(column) for column in columns] for row in summary["table"]]
+        summary = cls.tabulate(config, shifted_records.on_test(records))
+        table = summary["table"]
+        if names := shifted_records.names(records):
+            unpublished = dataclasses.replace(config, data=DataConfig())  # No such figures here.
+            summary["shifted"] = {
+                name: cls.tabulate(unpublished, shifted_records.on_shifted(records, name))
+                for name in names
+            }
+            tables = [("", table), *((k, v["table"]) for k, v in summary["shifted"].items())]
+            table = [{"shifted": name} | row for name, rows in tables for row in rows]
+        columns = list(dict.fromkeys(column for row in table for column in row))
+        rows = [[row.get(column) for column in columns] for row in table]
         hosts.on_writer(lambda: write_csv(folder.table, columns, rows))
         if published.follows(config, rounds=False):
             summary["published"] = {"caveat": published.CAVEAT}

@@ -9,6 +9,7 @@ from agls_jax.metrics.outputs import pick
 from agls_jax.published.thesis import MARGINS
 from agls_jax.tasks.studies.base import StudyRow
 
+KINDS = ("hard", "soft")
 _FEWEST_EVENTS = 10
 
 

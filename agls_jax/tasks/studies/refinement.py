@@ -11,7 +11,9 @@ from agls_jax.config import Config, EnsembleConfig
 from agls_jax.inference.prediction import correct, score
 from agls_jax.networks.network import Outputs
 from agls_jax.runtime import mesh
+from agls_jax.tasks import shifted
 from agls_jax.tasks.base import Run, Summary
+from agls_jax.tasks.calibration import Scored
 from agls_jax.tasks.studies.base import (
     Study,
     StudyRow,
@@ -95,10 +97,13 @@ class Refinement(Study):
             variables = mesh.take(fit.variables, np.array(list(map(members.index, own))))
             variables = method.train_later_stages(trainer, own, variables, f"{name} ", grid=True)
             outputs = run.predict(variables, run.data.parts()["test"])
+            sets = shifted.predict(run, variables)
             for index, trial in enumerate(group):
-                records.append(
-                    self._score(run, trial, mesh.take(outputs, np.s_[index : index + 1]))
-                )
+                alone = np.s_[index : index + 1]
+                record = self._score(run, trial, mesh.take(outputs, alone))
+                if not record["diverged"]:
+                    record |= shifted.figures(sets, _figures, alone)
+                records.append(record)
         return records
 
     def _score(self, run: Run, trial: Trial, outputs: Outputs) -> StudyRow:
@@ -108,11 +113,16 @@ class Refinement(Study):
             run.log.warn(f"{trial.name} diverged on seed {seed}, and is left out.")
             return record | {"diverged": True}
         labels = run.data.parts()["test"].labels
-        figures = score(outputs, labels)
+        figures = _figures(Scored(outputs, labels))
         record |= run.overlap.unseen_accuracy(correct(outputs, labels))
         if trial.name == "cross_entropy":
             run.check_baseline(figures["accuracy"])
-        return record | {"diverged": False} | {name: figures[name] for name in METRICS}
+        return record | {"diverged": False} | figures
+
+
+def _figures(scored: Scored) -> StudyRow:
+    found = score(*scored)
+    return {name: found[name] for name in METRICS}
 
 
 def _names(config: Config) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from agls_jax.inference import reductions
 from agls_jax.inference.prediction import correct
 from agls_jax.networks.network import Outputs
 from agls_jax.runtime import mesh
-from agls_jax.tasks import advice, agls
+from agls_jax.tasks import advice, agls, shifted
 from agls_jax.tasks.base import Run, Summary
 from agls_jax.tasks.studies.base import (
     Study,
@@ -124,13 +124,14 @@ class Smoothing(Study):
         copies = mesh.take(start.variables, np.tile(np.arange(size), len(trials)))
         fit = run.trainer.train_from(Stage(name, 1, grid=True), stack, copies)
         logits, records = run.predict(fit.variables, test).logits, []
+        sets = shifted.predict(run, fit.variables)
         for index, (epsilon, repeat) in enumerate(trials):
             own = slice(index * size, (index + 1) * size)
             if np.isfinite(logits[own]).all():
                 figures = reductions.read(reductions.labelled(logits[own], test.labels))
                 figures |= run.overlap.unseen_accuracy(correct(Outputs(logits[own]), test.labels))
                 record = {"epsilon": epsilon, "repeat": repeat, "epochs": max(fit.epochs[own])}
-                records.append(record | figures)
+                records.append(record | figures | shifted.figures(sets, shifted.headlines, own))
             else:
                 run.log.warn(f"{name}: epsilon {epsilon} diverged, and is left out.")
         return records
