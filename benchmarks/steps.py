@@ -21,7 +21,6 @@ from agls_jax.training.train_set import LABELLED_TO_PSEUDO_LABELLED
 from benchmarks import few_labels
 from benchmarks.workload import positive, table_row
 
-# In the order in which they run: the control needs self-training's result.
 STEPS = {
     "baseline": "the thesis's baseline",
     "agls": "the thesis's AGLS",
@@ -31,7 +30,7 @@ STEPS = {
     "control": "its control",
     "few_labels": "`few_labels`",
 }
-_THESIS_ROUNDS = 10
+_THESIS_ROUNDS = 4
 _COLUMNS = ("step", "seeds", "accuracy, %", "ECE", "CPU minutes", "of the first seed")
 
 
@@ -65,7 +64,11 @@ def _flags(step: str, args: argparse.Namespace, seed: int) -> list[str]:
     preset = "fast"
     if step in ("baseline", "agls"):
         preset, keys = args.thesis, {"data.train_size": None, "data.transductive": False}
-        keys |= {"task": "train"} if step == "baseline" else {"agls.rounds": _THESIS_ROUNDS}
+        rounds = {
+            "agls.rounds": _THESIS_ROUNDS,
+            "agls.start_from": _workdir("baseline", args, seed),
+        }
+        keys |= {"task": "train"} if step == "baseline" else rounds
     elif step in ("fast_agls", "self_train"):
         keys["task"] = step.removeprefix("fast_")
     elif step == "control":
@@ -76,10 +79,15 @@ def _flags(step: str, args: argparse.Namespace, seed: int) -> list[str]:
     return [f"--config={preset}", *(f"--config.{key}={value}" for key, value in keys.items())]
 
 
+def _workdir(step: str, args: argparse.Namespace, seed: int) -> Path:
+    return args.out / step / f"seed{seed}"
+
+
 def _result(step: str, args: argparse.Namespace, seed: int) -> dict[str, Any]:
     """Runs the step, unless that has been done. One that was stopped starts again, for its time."""
-    workdir = args.out / step / f"seed{seed}"
+    workdir = _workdir(step, args, seed)
     if not (kept := workdir.with_suffix(".json")).exists():
+        before = _result("baseline", args, seed)["cpu_seconds"] if step == "agls" else 0
         flags = [*_flags(step, args, seed), *args.flags, f"--config.seed={seed}"]
         flags.append(f"--config.data.dir={args.out / 'cache'}")
         shutil.rmtree(workdir, ignore_errors=True)
@@ -87,7 +95,8 @@ def _result(step: str, args: argparse.Namespace, seed: int) -> dict[str, Any]:
             args.data, args.labels, seed, test=args.test, pool=args.labels + args.pile
         )
         summary, _, usage = few_labels.run_agls(drawn, flags, workdir)
-        write_json(kept, {"cpu_seconds": usage.ru_utime + usage.ru_stime, "summary": summary})
+        seconds = before + usage.ru_utime + usage.ru_stime
+        write_json(kept, {"cpu_seconds": seconds, "summary": summary})
     return json.loads(kept.read_text())
 
 

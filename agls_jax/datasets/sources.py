@@ -130,7 +130,8 @@ def _add_shifted(
     embedder: Embedder | None,
 ) -> Dataset:
     """Once the classes are settled."""
-    reading, embedder = reading.following(array_scale(dataset)), dataset.backbone and embedder
+    reading = reading.following(array_scale(dataset))
+    embedder = embedder if dataset.backbone else None
     added = shifted.add(dataset, config, reading, progress, embedder)
     failed = dataclasses.replace(added, unreadable=added.unreadable[len(dataset.unreadable) :])
     return added.noting(*_unreadable_notes(failed, config))
