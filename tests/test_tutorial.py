@@ -16,22 +16,12 @@ from tests.networks import tiny_backbone
 PAGE = Path(__file__).parents[1] / "docs" / "tutorial.md"
 
 
-def with_a_tiny_dinov2(cache):
-    """Hugging Face's cache, with small random weights under DINOv2's name."""
-    model, commit = cache / "models--facebook--dinov2-small", "0" * 40
-    sizes = {"hidden_size": 96, "num_hidden_layers": 1, "image_size": 8, "patch_size": 8}
-    tiny_backbone.write(model / "snapshots" / commit, **sizes)
-    (model / "refs").mkdir()
-    (model / "refs/main").write_text(commit)
-    return str(cache)
-
-
 def test_the_tutorials_commands_close_the_loop(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setattr(
-        "huggingface_hub.constants.HF_HUB_CACHE", with_a_tiny_dinov2(tmp_path / "hub")
+        "huggingface_hub.constants.HF_HUB_CACHE", tiny_backbone.as_dinov2(tmp_path / "hub")
     )
     script = "".join(re.findall(r"```sh\n(.*?)```", PAGE.read_text(), re.DOTALL))
     parts = re.split(r"^(agls .*)\n", re.sub(r"\\\n *", "", script), flags=re.M)

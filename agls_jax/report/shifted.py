@@ -15,7 +15,7 @@ _METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "auroc")
 _CLEAR_RISE = 0.03  # In ECE.
 _LEAST_IN_A_BIN = 10
 _NOTE = (
-    "The saved model, after any temperature. answered is the share on which it does not abstain, "
+    "The saved model, after any temperature. answered is the share that it is sure enough of, "
     "and risk the share of those answers that are wrong."
 )
 

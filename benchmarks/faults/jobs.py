@@ -38,8 +38,9 @@ TASKS: dict[str, dict[str, Any]] = {
     "ggde": _STUDY | {"study.batch_sizes": "(8,)", "study.learning_rates": "(0.1,0.05)"},
     "smoothing": _STUDY | {"study.epsilons": "(0.1,)", "study.repeats": 1, "train.epochs": 1},
     "refinement": _STUDY | {"study.methods": "cross_entropy,crl"},
+    "train_size": _STUDY | {"study.train_sizes": "(8,16)", "data.shifted": "vectors.npz"},
 }
-_FILES = ("data.source", "model.backbone")
+_FILES = ("data.source", "data.shifted", "model.backbone")
 _DIFFERS_BY_RUN = ("config.json", "history.jsonl", "model/model.json", "model/program.bin")
 SAME, REMEDIED = "the unbroken result", "exit 2, then the unbroken result by its remedy"
 

@@ -32,3 +32,13 @@ def write(folder, seed=0, **changes):
     Path(folder, "config.json").write_text(json.dumps(config))
     save_file(tensors, Path(folder, "model.safetensors"))
     return folder
+
+
+def as_dinov2(cache):
+    """Hugging Face's cache, with small random weights under DINOv2's name."""
+    model, commit = Path(cache, "models--facebook--dinov2-small"), "0" * 40
+    sizes = {"hidden_size": 96, "num_hidden_layers": 1, "image_size": 8, "patch_size": 8}
+    write(model / "snapshots" / commit, **sizes)
+    (model / "refs").mkdir()
+    (model / "refs/main").write_text(commit)
+    return str(cache)

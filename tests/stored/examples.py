@@ -52,6 +52,8 @@ class Example(NamedTuple):
         changes = {k: f"{idea}{v}" if str(v)[0] == ":" else v for k, v in self.changes.items()}
         if backbone := changes.get("model.backbone"):
             changes |= {"model.backbone": folder / backbone, "data.dir": f"{workdir}.cache"}
+        if shifted := changes.get("data.shifted"):
+            changes |= {"data.shifted": folder / shifted}
         return tiny.run(folder / self.data, workdir, changes, progress, self.module)
 
 
@@ -81,6 +83,7 @@ HEADS = {
     "train.stop_when_fit": False,
     "self_train.rounds": 2,
 }
+SHIFTED = {"data.shifted": "large.npz"}
 FINISHED = {
     "heads": Example(HEADS, built_in=True),
     "foreign": Example({"task": "train"}, built_in=True),
@@ -138,6 +141,16 @@ STOPPED = {
     "stopped_twelve_bits": TWELVE_BITS._replace(stop_after=4),
     "stopped_fast": Example(FAST, built_in=True, stop_after=4),
     "stopped_heads": Example(HEADS, built_in=True, stop_after=10),
+    "stopped_train_size": Example(
+        {"task": "train_size", "study.seeds": 2, "study.train_sizes": (20, 40)} | SHIFTED,
+        stop_after=4,
+    ),
+    "stopped_ggde": Example(
+        {"task": "ggde", "study.batch_sizes": (8, 16), "study.learning_rates": 0.1}
+        | {"study.weight_decays": 0},
+        stop_after=4,
+    ),
+    "stopped_shifted": Example(SHIFTED, stop_after=6),
 }
 REBUILT = "checksums"  # The finished example that keeps its checkpoint.
 IDEA = """import jax
