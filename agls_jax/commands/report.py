@@ -22,7 +22,7 @@ from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.side_by_side import side_by_side_page
 from agls_jax.report.text import format_page, printable
 from agls_jax.runs import ownership
-from agls_jax.runs.folder import OR_ELSEWHERE, RunFolder
+from agls_jax.runs.folder import RunFolder
 from agls_jax.wording import some
 
 _SIDE_BY_SIDE = "comparison.html"
@@ -84,7 +84,7 @@ def _read(names: list[str]) -> tuple[list[SavedRun], list[str]]:
         except InputError as error:
             if not folder.path.exists():
                 raise
-            reasons.append(str(error).removesuffix(OR_ELSEWHERE) + _runs_inside(folder))
+            reasons.append(f"{error}{_runs_inside(folder)}")
     if reasons and (not runs or any(map(_is_shard, runs))):
         raise InputError(reasons[0])
     for reason in reasons:

@@ -24,7 +24,6 @@ CHOOSING_WEIGHT_DECAY = "choosing the weight decay"  # A stage of the history; i
 PREDICTIONS = ("test", "test_baseline", "unlabeled", "calibration", "cross_validated")
 MODEL_FILES = ("weights.msgpack", "program.bin", "train_digests.npy", "known_features.npy")
 REBUILD = "run the run's command again to rebuild it, or restore it from a copy"
-OR_ELSEWHERE = ", or choose another --workdir"  # A remedy only for a command that trains.
 CHECKPOINT_FILE = "arrays.npz"
 
 
@@ -57,7 +56,7 @@ class RunFolder:
         return path == self.report or path.parent == self.plots
 
     def read_record(self) -> RunRecord:
-        remedy = f"mend it or restore it from a copy{OR_ELSEWHERE}"
+        remedy = "mend it or restore it from a copy"
         if not self.path.exists():
             raise InputError(f"{self.path} is not a run folder: it does not exist")
         if not self.config.is_file():
