@@ -35,13 +35,9 @@ _PATHS = {
     "reference": "--reference",
     "reference_labels": "--reference-labels",
 }
-_SMALLER_RUN = (
-    "set data.stream=True or a lower ensemble.members_per_device, with which a run resumes; or "
-    "start afresh with a lower train.batch_size or data.image_size"
-)
 _FEWER_ROWS = "give a random sample of the rows, or save the scores as float32 in an .npz"
 _TO_SPARE_MEMORY = {
-    "train": _SMALLER_RUN,
+    "train": memory.SMALLER_RUN,
     "check": "lower data.image_size, train.batch_size or ensemble.members_per_device",
     "predict": "give the input in several parts",
     "suggest": "give a random part of the pile",

@@ -12,20 +12,19 @@ from agls_jax.auditing import breakdown, checked, estimates, label_findings, sli
 from agls_jax.auditing import posthoc_trials as trials
 from agls_jax.auditing.curves import curves
 from agls_jax.auditing.intervals import intervals
-from agls_jax.auditing.sample import Sample, Unavailable, check_same_model, same_examples
+from agls_jax.auditing.sample import Sample, Unavailable, check_reference, same_examples
 from agls_jax.auditing.verdict import Result
 from agls_jax.errors import InputError
 from agls_jax.files.writing import to_plain
 from agls_jax.metrics.calibration import BINS
 from agls_jax.metrics.checks import check_fraction
 from agls_jax.metrics.outputs import Scores
-from agls_jax.metrics.summary import summarise
+from agls_jax.metrics.summary import NO_LABELS, summarise
 
 FORMAT_VERSION = 1
 MAX_BINS = 200
 
 _MANY_MISSING = 0.02
-_NO_LABELS = "there are no labels"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -171,9 +170,7 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
     parts, warnings = slices.cut(target.columns), input_warnings(target, reference)
     of_reference = []
     if reference:
-        check_same_model(target, reference)
-        if not reference.has_labels:
-            raise InputError("the reference has no labels: give them with --reference-labels")
+        check_reference(target, reference)
         if target.has_labels and same_examples(target, reference):
             of_reference.append("the reference is the audited data itself, so it was not used")
             reference = None
@@ -201,7 +198,7 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
 def _with_checks(result: Result, checks: Result, warnings: list[str]) -> Result:
     """Adds the pile's accuracy to its audit without labels, and nothing that weights would bias."""
     for reasons in (result["reasons"], result["left_out"]):
-        reasons |= {name: checked.WEIGHTED for name in reasons if reasons[name] == _NO_LABELS}
+        reasons |= {name: checked.WEIGHTED for name in reasons if reasons[name] == NO_LABELS}
     del result["reasons"]["accuracy"]
     result["metrics"]["accuracy"] = checks.pop("accuracy")
     result["intervals"]["accuracy"] = checks.pop("interval")

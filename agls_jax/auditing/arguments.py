@@ -9,7 +9,7 @@ import numpy as np
 from agls_jax.auditing.inputs import GivenColumn, Sources
 from agls_jax.files.locations import local_path
 from agls_jax.predictions import InMemory
-from agls_jax.predictions.containers import has_no_value
+from agls_jax.predictions.containers import dates_as_text, has_no_value
 
 _SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".csv", ".tsv", ".txt", ".parquet", ".jsonl", ".gz")
 _MOST_COLUMNS = 10  # A longer list holds a value for each example.
@@ -56,7 +56,7 @@ def _values(items: Any) -> np.ndarray:
     if kind == "U":
         return array
     if kind == "M":
-        return np.where(np.isnat(array), "", np.datetime_as_string(array, unit="auto"))
+        return dates_as_text(array)
     if kind == "f" or (kind in "iu" and not (abs(array) > 2**53).any()):
         return array.astype(float)
     texts = list(map(_text, array.tolist()))

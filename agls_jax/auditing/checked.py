@@ -138,7 +138,7 @@ def measure(sample: Sample, checks: CheckList) -> tuple[Result, list[str]]:
     """Returns the JSON's `checks`, and warnings."""
     if not sample.has_classes:
         raise InputError(f"{checks.path} needs predictions that name a class for each example")
-    names = list(map(sample.class_name, range(sample.outputs.num_classes)))
+    names = sample.all_class_names
     predicted, other_model, warnings = _predicted(sample, checks, names)
     labels = _encode(checks.values, names)
     if ((labels == _BLANK) | (predicted < 0)).all():

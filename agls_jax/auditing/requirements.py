@@ -9,7 +9,7 @@ from agls_jax.auditing.intervals import LIMITS
 from agls_jax.auditing.slices import FEWEST_LABELS
 from agls_jax.auditing.verdict import Result, slice_name, unseen_slices
 from agls_jax.errors import InputError, suggest
-from agls_jax.metrics.summary import NAMES
+from agls_jax.metrics.summary import NAMES, NO_LABELS
 
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _FORM = re.compile(
@@ -130,7 +130,7 @@ def _why_undefined(name: str, model: Result) -> str:
     if _needs_labels(name) and model.get("checks"):
         return WEIGHTED
     if _needs_labels(name) and not model["input"]["labelled"]:
-        return "there are no labels"
+        return NO_LABELS
     if name.startswith("worst_slice"):
         return f"no slice has {FEWEST_LABELS} labelled examples"
     if name.startswith(_RECALL) and model["classes"]:

@@ -11,6 +11,7 @@ from agls_jax.errors import InputError
 from agls_jax.metrics.agreement import pair_matches
 from agls_jax.metrics.checks import UNLABELLED
 from agls_jax.metrics.outputs import Scores, TopClasses, from_classes, from_stack, pick, take
+from agls_jax.metrics.summary import NO_CONFIDENCE, NO_LABELS, NO_SCORES
 from agls_jax.predictions import Predictions
 from agls_jax.predictions.suggested_lists import CheckList
 from agls_jax.wording import some
@@ -120,13 +121,13 @@ class Sample:
     @property
     def scores(self) -> Scores:
         if not isinstance(self.outputs, Scores):
-            raise Unavailable("the input has no score for every class")
+            raise Unavailable(NO_SCORES)
         return self.outputs
 
     @property
     def confidence(self) -> np.ndarray:
         if self.outputs.confidence is None:
-            raise Unavailable("the input gives no confidence for the prediction")
+            raise Unavailable(NO_CONFIDENCE)
         return self.outputs.confidence
 
     @property
@@ -158,6 +159,10 @@ class Sample:
     def class_name(self, index: int) -> str:
         return str(index if self.class_names is None else self.class_names[index])
 
+    @property
+    def all_class_names(self) -> list[str]:
+        return list(map(self.class_name, range(self.outputs.num_classes)))
+
     def take(self, rows: np.ndarray) -> "Sample":
         outputs, labels = take(self.outputs, rows), self.labels[rows]
         return dataclasses.replace(
@@ -168,7 +173,7 @@ class Sample:
     def labelled(self) -> "Sample":
         """The examples that have a label."""
         if not self.has_labels:
-            raise Unavailable("there are no labels")
+            raise Unavailable(NO_LABELS)
         return self if self.is_labelled.all() else self._labelled_part
 
     @functools.cached_property
@@ -220,8 +225,8 @@ def in_class_order(predictions: Predictions, names: Sequence[str] | None) -> Pre
     )
 
 
-def check_same_model(target: Sample, reference: Sample) -> None:
-    """Refuses a reference that cannot have come from the model that gave the target."""
+def check_reference(target: Sample, reference: Sample, needs_labels: bool = True) -> None:
+    """Refuses a reference that lacks labels, or is not of the model that gave the target."""
     ours, theirs = target.outputs, reference.outputs
     if ours.members != theirs.members:
         raise InputError(
@@ -234,6 +239,8 @@ def check_same_model(target: Sample, reference: Sample) -> None:
             f"the predictions have {ours.num_classes} classes and the reference "
             f"{theirs.num_classes}: the reference must come from the same model"
         )
+    if needs_labels and not reference.has_labels:
+        raise InputError("the reference has no labels: give them with --reference-labels")
 
 
 def same_examples(first: Sample, second: Sample) -> bool:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from agls_jax.files.label_lists import SUSPECT_COLUMNS
 from agls_jax.files.writing import write_csv
 from agls_jax.metrics.outputs import blocks
 from agls_jax.posthoc.suspects import Suspects
 
 NAME = "suspects.csv"
-_COLUMNS = ("path", "label", "suggested", "score", "flagged")
 
 
 def ranking(suspects: Suspects) -> np.ndarray:
@@ -40,4 +40,4 @@ def write(
         for part in blocks(len(order), len(columns))
         for row in zip(*(column[part].tolist() for column in columns), strict=True)
     )
-    write_csv(path, _COLUMNS, rows)
+    write_csv(path, SUSPECT_COLUMNS, rows)

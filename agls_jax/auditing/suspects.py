@@ -1,6 +1,5 @@
 """The labels that an audit finds suspect, and the list of them in its folder."""
 
-import hashlib
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +13,11 @@ from agls_jax.auditing.posthoc_trials import FEWEST_EXAMPLES, MAX_TRIAL_EXAMPLES
 from agls_jax.auditing.sample import Sample, Unavailable
 from agls_jax.auditing.verdict import Result
 from agls_jax.errors import InputError
+from agls_jax.files import checksums
 from agls_jax.metrics.outputs import Scores, blocks
 from agls_jax.posthoc.suspects import Suspects
 
-_DIGEST = ".suspects.sha256"  # Of the list as it was written, by which an edit shows.
+_CHECKSUM = ".suspects.sha256"  # Of the list as it was written, by which an edit shows.
 
 
 class Judged(NamedTuple):
@@ -73,19 +73,14 @@ def add_to_audit(result: Result, sample: Sample, file: str) -> Judged | None:
     place = sum(each["topic"] != "columns" for each in result["verdict"])  # That hint stays last.
     result["verdict"].insert(place, label_findings.suspects(result))
     rows = np.flatnonzero(sample.is_labelled)
-    names = list(map(sample.class_name, range(sample.outputs.num_classes)))
-    return Judged(file, sample.ids, rows, sample.labels[rows], found, names)
-
-
-def _digest(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()
+    return Judged(file, sample.ids, rows, sample.labels[rows], found, sample.all_class_names)
 
 
 def save(judged: Judged | None, out: Path) -> None:
     """Replaces the list of an earlier audit, or removes it, unless it has been edited."""
-    path, record = out / suspect_lists.NAME, out / _DIGEST
-    if path.is_file() and record.is_file() and record.read_bytes() == _digest(path):
+    path, record = out / suspect_lists.NAME, out / _CHECKSUM
+    as_written = record.read_text("ascii", "replace") if record.is_file() else None
+    if path.is_file() and checksums.of_file(path) == as_written:
         path.unlink()
         record.unlink()
     if judged is None:
@@ -98,4 +93,4 @@ def save(judged: Judged | None, out: Path) -> None:
     file, ids, rows = judged.file, judged.ids, judged.rows
     names = [f"{file}[{row}]" for row in rows.tolist()] if ids is None else ids[rows]
     suspect_lists.write(path, names, judged.labels, judged.suspects, judged.class_names)
-    record.write_bytes(_digest(path))
+    record.write_text(checksums.of_file(path), "ascii")

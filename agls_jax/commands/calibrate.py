@@ -25,7 +25,7 @@ from agls_jax.auditing.posthoc_methods import METHODS
 from agls_jax.auditing.sample import (
     Sample,
     Unavailable,
-    check_same_model,
+    check_reference,
     refuse_checks,
     same_examples,
 )
@@ -69,12 +69,9 @@ def _fit(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample]
         )
     target, reference = inputs.read()
     source = reference or target
-    check_same_model(target, source)
-    if method != "agreement":
-        if not source.has_labels:
-            raise InputError("the reference has no labels: give them with --reference-labels")
-        if same_examples(target, source):
-            _warn("the reference is the scored data itself, so the figures flatter the fit")
+    check_reference(target, source, needs_labels=method != "agreement")
+    if method != "agreement" and same_examples(target, source):
+        _warn("the reference is the scored data itself, so the figures flatter the fit")
     fitted = posthoc_methods.fit(source, method, risk=args.risk, coverage=args.coverage)
     return fitted, [target, source]
 

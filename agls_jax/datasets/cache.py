@@ -7,7 +7,6 @@ one writer at a time, and readers need none.
 
 import contextlib
 import dataclasses
-import hashlib
 import json
 import math
 import os
@@ -89,20 +88,18 @@ def decode_all(
 def entry_folder(data_dir: str, source: Path, part: str, target: Target) -> Path:
     """The folder of the entry for one part of a source."""
     identity = ascii((_FORMAT_VERSION, PIL.__version__, str(source.resolve()), part, target))
-    name = hashlib.sha256(identity.encode()).hexdigest()[:20]
+    name = checksums.of_bytes(identity.encode())[:20]
     return Path(data_dir).expanduser() / "decoded" / name
 
 
 def _cached(
     folder: Path, files: Sequence[ImageFile], target: Target, progress: Progress
 ) -> tuple[_Entry, list[Unreadable]]:
-    stamps = {file.stamp for file in files}
     with contextlib.suppress(_Damage):  # Or a writer is replacing it just now.
         index = _read_index(folder)
-        if index and index["rows"].keys() == stamps and not _leftovers(folder, index):
-            old = _open(folder, index)
-            if (unreadable := _still_unreadable(old, files, target, progress)) is not None:
-                return old, unreadable
+        old = _open(folder, index) if index and not _leftovers(folder, index) else None
+        if current := _if_current(old, files, target, progress):
+            return current
     with cache_lock.writing(folder, progress) as reporting:
         if reporting:
             return _refresh(folder, files, target, reporting)
@@ -116,13 +113,8 @@ def _refresh(
 ) -> tuple[_Entry, list[Unreadable]]:
     index, old = _read(folder, progress)
     _sweep(folder, index)
-    is_current = old is not None and old.rows.keys() == {file.stamp for file in files}
-    if (
-        old
-        and is_current
-        and (failed := _still_unreadable(old, files, target, progress)) is not None
-    ):
-        return old, failed
+    if current := _if_current(old, files, target, progress):
+        return current
     path = folder / f"{secrets.token_hex(8)}.pixels"
     try:
         with path.open("w+b") as stream:
@@ -138,14 +130,17 @@ def _refresh(
     return entry, unreadable
 
 
-def _still_unreadable(
-    entry: _Entry, files: Sequence[ImageFile], target: Target, progress: Progress
-) -> list[Unreadable] | None:
-    """Tries again what failed, for the cause may have lain outside the file. None if it did."""
+def _if_current(
+    entry: _Entry | None, files: Sequence[ImageFile], target: Target, progress: Progress
+) -> tuple[_Entry, list[Unreadable]] | None:
+    """The entry and its unreadable files, unless a file has changed or can now be read."""
+    if entry is None or entry.rows.keys() != {file.stamp for file in files}:
+        return None
+    # These are tried again, for the cause may have lain outside the file.
     failed = [file for file in files if entry.rows[file.stamp] is None]
     results = _decode(failed, entry.pixels.shape[1:], target.resize, progress)
     unreadable = [result for result in results if isinstance(result, Unreadable)]
-    return unreadable if len(unreadable) == len(failed) else None
+    return (entry, unreadable) if len(unreadable) == len(failed) else None
 
 
 def _leftovers(folder: Path, index: _Index | None) -> list[Path]:

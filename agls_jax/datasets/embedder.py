@@ -24,6 +24,7 @@ from agls_jax.datasets.dataset import BackboneSpec, Split, Unreadable
 from agls_jax.datasets.feature_cache import FeatureCache, key
 from agls_jax.datasets.image_files import ImageFile
 from agls_jax.errors import Stopped
+from agls_jax.files import checksums
 from agls_jax.progress import Advance, Progress, silent
 from agls_jax.runtime import signals
 from agls_jax.wording import count
@@ -209,7 +210,7 @@ class _Work:
                 self._embedder.progress(Advance(name, done, len(missing)))
 
     def _prepare(self, image: _Image) -> np.ndarray:
-        shape, resize = (self._spec.side, self._spec.side, 3), self._spec.resize
+        shape, resize = self._spec.shape, self._spec.resize
         if isinstance(image, np.ndarray):
             return pixels.fit_array(image, shape, resize, enlarge=False)
         try:
@@ -230,11 +231,8 @@ class _Work:
 
 
 def _stamped(file: ImageFile) -> ImageFile:
-    digest = hashlib.sha256()
     with file.open() as stream:
-        while block := stream.read(2**20):
-            digest.update(block)
-    return dataclasses.replace(file, stamp=digest.hexdigest())
+        return dataclasses.replace(file, stamp=checksums.of_stream(stream))
 
 
 def _content_key(image: _Image, spec: BackboneSpec) -> bytes:

@@ -11,7 +11,6 @@ from agls_jax.files.data_table import DataTable
 from agls_jax.files.label_lists import AS_WRITTEN, CHECK, LEARN, PURPOSE
 from agls_jax.files.table_layout import is_comment
 from agls_jax.files.tables import read_table
-from agls_jax.wording import some
 
 # Columns that mark a table as a model's: a list to label, suspects, or predictions.
 _FROM_A_MODEL = ("suggested", "abstain")
@@ -68,9 +67,7 @@ def read(name: str) -> LabelTable:
             f"{path} has no label filled in. Write each example's class in its column 'label' "
             "and save it, or if you labelled on the page, give the file that the page saved."
         )
-    lines = some(list(map(str, table.skipped)))
-    notes = [f"{path}: these lines were taken for titles or comments: {lines}."] if lines else []
-    return LabelTable(path, entries, len(table) - len(entries), notes)
+    return LabelTable(path, entries, len(table) - len(entries), list_tables.skipped_notes(table))
 
 
 def is_filled(path: Path) -> bool | None:

@@ -11,6 +11,7 @@ from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
 from agls_jax.files.table_layout import is_comment, name_key
 from agls_jax.files.tables import parse_table, read_table
+from agls_jax.wording import some
 
 _PATH_THEN_CELLS = re.compile(rf"(.*?(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))}))\s+(.+)", re.I)
 
@@ -32,6 +33,12 @@ def read(path: Path, reading: Reading, need_labels: bool, data: bytes | None = N
     if _is_spaced(table, need_labels):
         table = parse_table(path, _with_tabs(table), names, "list.tsv")
     return table if table.header and reading.legacy else _with_true_header(table)
+
+
+def skipped_notes(table: DataTable) -> list[str]:
+    lines = some(list(map(str, table.skipped)))
+    note = f"{table.path}: these lines were taken for titles or comments: {lines}."
+    return [note] if lines else []
 
 
 def _is_spaced(table: DataTable, need_labels: bool) -> bool:

@@ -9,7 +9,7 @@ from agls_jax.datasets.list_columns import Labels
 from agls_jax.datasets.listing import Listing
 from agls_jax.datasets.reading import Reading
 from agls_jax.errors import InputError
-from agls_jax.wording import count, some
+from agls_jax.wording import count
 
 _PLAIN = (".csv", ".tsv", ".txt", *list_columns.TYPED_SUFFIXES)
 SUFFIXES = (*_PLAIN, *(f"{suffix}.gz" for suffix in _PLAIN))
@@ -61,7 +61,6 @@ def read(path: Path, reading: Reading, *, need_labels: bool) -> Manifest:
         note = f"No labels were taken from {path}: `agls suggest` picked no fair sample."
         labels = Labels([""] * len(table), notes=(note,))
     notes = [*located.notes, *labels.notes]
-    if table.skipped and not table.header:
-        lines = some(list(map(str, table.skipped)))
-        notes.append(f"{path}: these lines were taken for titles or comments: {lines}.")
+    if not table.header:
+        notes += list_tables.skipped_notes(table)
     return Manifest(located.files, labels, notes)

@@ -33,7 +33,7 @@ class Download:
         return self.url.rsplit("/", 1)[1]
 
     def matches(self, path: Path) -> bool:
-        return path.stat().st_size == self.size and pooch.file_hash(path) == self.sha256
+        return path.stat().st_size == self.size and checksums.of_file(path) == self.sha256
 
 
 def find(root: Path, names: Sequence[str]) -> Path | None:

@@ -14,9 +14,13 @@ def of_bytes(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def of_stream(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def of_file(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return of_stream(file)
 
 
 def sealed(stored: dict[str, Any]) -> dict[str, Any]:

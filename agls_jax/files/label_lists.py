@@ -5,5 +5,6 @@ that sorting, cutting or joining lists in a spreadsheet cannot lose it.
 """
 
 PURPOSE, LEARN, CHECK = "purpose", "learn", "check"
+SUSPECT_COLUMNS = ("path", "label", "suggested", "score", "flagged")
 AS_WRITTEN = "predictions/suspects.csv"  # Beside a run's suspects.csv: its copy, before any edit.
 NO_CLASS = "(none)"  # The label of an example that belongs to none of the classes.

@@ -7,6 +7,11 @@ from collections.abc import Iterator
 
 from agls_jax.errors import InputError
 
+SMALLER_RUN = (
+    "set data.stream=True or a lower ensemble.members_per_device, with which a run resumes; or "
+    "start afresh with a lower train.batch_size or data.image_size"
+)
+
 _SIGNS = re.compile(
     r"RESOURCE_EXHAUSTED|Out of memory allocating|std::bad_alloc"  # XLA
     r"|can't start new thread|Failed to launch worker thread"  # Python and pyarrow

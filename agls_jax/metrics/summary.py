@@ -11,30 +11,32 @@ from agls_jax.metrics.agreement import pair_matches
 from agls_jax.metrics.checks import UNLABELLED, as_fractions, as_labels
 from agls_jax.metrics.outputs import Scores, TopClasses, as_scores, labelled, pick
 
-_LABELS = "there are no labels"
-_MEMBERS = "agreement needs two or more members"
-_SCORES = "the input has no score for every class"
-_CONFIDENCE = "the input gives no confidence for the prediction"
+NO_LABELS = "there are no labels"
+_ONE_MEMBER = "agreement needs two or more members"
+NO_SCORES = "the input has no score for every class"
+NO_CONFIDENCE = "the input gives no confidence for the prediction"
 
 # Every metric, in the order in which it is shown, with what its input must not lack.
 _NEEDS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("accuracy", "balanced_accuracy", "member_accuracy"), (_LABELS,)),
-    "soft_accuracy": (_LABELS, _SCORES),
-    "mean_confidence": (_CONFIDENCE,),
-    "hard_agreement": (_MEMBERS,),
-    "soft_agreement": (_MEMBERS, _SCORES),
-    "self_agreement": (_SCORES,),
-    **dict.fromkeys(("ece", "adaptive_ece", "mce", "overconfidence_error"), (_LABELS, _CONFIDENCE)),
+    **dict.fromkeys(("accuracy", "balanced_accuracy", "member_accuracy"), (NO_LABELS,)),
+    "soft_accuracy": (NO_LABELS, NO_SCORES),
+    "mean_confidence": (NO_CONFIDENCE,),
+    "hard_agreement": (_ONE_MEMBER,),
+    "soft_agreement": (_ONE_MEMBER, NO_SCORES),
+    "self_agreement": (NO_SCORES,),
     **dict.fromkeys(
-        ("classwise_ece", "adaptive_classwise_ece", "class_aggregated_ece"), (_LABELS, _SCORES)
+        ("ece", "adaptive_ece", "mce", "overconfidence_error"), (NO_LABELS, NO_CONFIDENCE)
     ),
-    **dict.fromkeys(("ecce", "gcac_distance", "nll", "brier"), (_LABELS, _SCORES)),
+    **dict.fromkeys(
+        ("classwise_ece", "adaptive_classwise_ece", "class_aggregated_ece"), (NO_LABELS, NO_SCORES)
+    ),
+    **dict.fromkeys(("ecce", "gcac_distance", "nll", "brier"), (NO_LABELS, NO_SCORES)),
     **dict.fromkeys(
         ("auroc", "aupr_success", "aupr_error", "fpr95", "aurc", "eaurc", "augrc"),
-        (_LABELS, _CONFIDENCE),
+        (NO_LABELS, NO_CONFIDENCE),
     ),
-    **dict.fromkeys(("soft_aurc", "soft_eaurc"), (_LABELS, _SCORES)),
-    "refinement_gap": (_LABELS, _CONFIDENCE),
+    **dict.fromkeys(("soft_aurc", "soft_eaurc"), (NO_LABELS, NO_SCORES)),
+    "refinement_gap": (NO_LABELS, NO_CONFIDENCE),
 }
 NAMES = tuple(_NEEDS)
 
@@ -91,10 +93,10 @@ def _with_labels(outputs: TopClasses, labels: np.ndarray, bins: int) -> _Figures
 
 def _why_undefined(name: str, outputs: TopClasses, labels: np.ndarray | None) -> str:
     lacks = {
-        _LABELS: labels is None,
-        _MEMBERS: outputs.members < 2,
-        _SCORES: not isinstance(outputs, Scores),
-        _CONFIDENCE: outputs.confidence is None,
+        NO_LABELS: labels is None,
+        _ONE_MEMBER: outputs.members < 2,
+        NO_SCORES: not isinstance(outputs, Scores),
+        NO_CONFIDENCE: outputs.confidence is None,
     }
     for reason in _NEEDS[name]:
         if lacks[reason]:

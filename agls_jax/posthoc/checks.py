@@ -15,10 +15,8 @@ from agls_jax.errors import InputError
 from agls_jax.metrics.checks import as_correct, as_fractions, as_numbers, as_vector
 
 _DRAWS_A_STRATUM, _MOST_STRATA = 10, 10
-_MOST_FOCUS, _HALF_FOCUS = (
-    0.6,
-    100,
-)  # The share of draws led by doubt, and the count that halves it.
+_MOST_FOCUS = 0.6  # The largest share of the draws that goes by the model's uncertainty.
+_HALF_FOCUS = 100  # The number of checks at which half of that share does.
 _EXACT_Z, _Z = 1.96, 2.06  # With several strata the tail is estimated, and 2.0 covered barely 95%.
 _STEPS = 32  # The largest weight, on the grid on which weighted counts are summed.
 

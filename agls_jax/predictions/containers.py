@@ -87,6 +87,11 @@ def _from_list(path: Path, items: Any) -> np.ndarray:
     return np.array(["" if has_no_value(item) else str(item) for item in items])
 
 
+def dates_as_text(dates: np.ndarray) -> np.ndarray:
+    """Returns each date in as few digits as it needs, or '' if it is missing."""
+    return np.where(np.isnat(dates), "", np.datetime_as_string(dates, unit="auto"))
+
+
 def has_no_value(item: Any) -> bool:
     """Whether this is how Python, NumPy or pandas marks a missing value. Text never is."""
     return item is None or (not isinstance(item, str) and str(item) in ("nan", "<NA>", "NaT"))

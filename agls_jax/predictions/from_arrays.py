@@ -12,6 +12,7 @@ from agls_jax.files.numpy_files import StoredArray
 from agls_jax.files.table_layout import name_key
 from agls_jax.predictions import known_names, leftovers, ranked, slice_columns
 from agls_jax.predictions.class_indices import as_names
+from agls_jax.predictions.containers import dates_as_text
 from agls_jax.predictions.known_names import CLASS_NAMES, CONFIDENCE, PREDICTED, SCORES, quoted
 from agls_jax.predictions.raw import (
     Echo,
@@ -176,7 +177,7 @@ def _load(array: Array) -> np.ndarray:
     check_size(array.path, max(math.prod(array.shape), array.nbytes // 8))
     values = array.load()
     if values.dtype.kind == "M":
-        return np.where(np.isnat(values), "", np.datetime_as_string(values, unit="auto"))
+        return dates_as_text(values)
     return np.char.decode(values, "utf-8", "replace") if values.dtype.kind == "S" else values
 
 

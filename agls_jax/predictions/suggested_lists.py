@@ -8,7 +8,7 @@ import numpy as np
 
 from agls_jax.errors import InputError
 from agls_jax.files.data_table import DataTable
-from agls_jax.files.label_lists import AS_WRITTEN, CHECK, LEARN, PURPOSE
+from agls_jax.files.label_lists import AS_WRITTEN, CHECK, LEARN, PURPOSE, SUSPECT_COLUMNS
 from agls_jax.files.table_layout import name_key
 from agls_jax.predictions.known_names import quoted
 from agls_jax.predictions.raw import RawLabels, map_values
@@ -41,7 +41,7 @@ def _purposes(table: DataTable) -> np.ndarray | None:
 
 
 def are_suspects(table: DataTable) -> bool:
-    return len(table.find(("path", "label", "suggested", "score", "flagged"))) == 5
+    return len(table.find(SUSPECT_COLUMNS)) == len(SUSPECT_COLUMNS)
 
 
 def is_of_a_run(suspects: Path) -> bool:
