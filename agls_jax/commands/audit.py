@@ -17,14 +17,14 @@ from pathlib import Path
 
 from agls_jax.audit_api import DATA, PAGE, audit_inputs, check_folder, write_folder
 from agls_jax.auditing.analysis import Options
-from agls_jax.commands import prediction_files
+from agls_jax.commands import prediction_flags
 from agls_jax.report.text import printable
 
 REQUIREMENT_FAILED = 1
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    prediction_files.add_arguments(parser)
+    prediction_flags.add_arguments(parser)
     add = parser.add_argument
     add(
         "--by",
@@ -53,7 +53,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     options = Options(args.risk, args.coverage, args.bins, args.agreement_temperature)
-    inputs = prediction_files.inputs(args, args.by)
+    inputs = prediction_flags.inputs(args, args.by)
     if args.out:  # Before the work, as well as when saving.
         check_folder(Path(args.out).expanduser(), inputs)
     audit = audit_inputs(inputs, options, args.compare, args.require)

@@ -29,7 +29,7 @@ from agls_jax.auditing.sample import (
     refuse_checks,
     same_examples,
 )
-from agls_jax.commands import prediction_files
+from agls_jax.commands import prediction_flags
 from agls_jax.errors import InputError, suggest
 from agls_jax.posthoc.fitted import Fitted
 from agls_jax.report.page import Page, Section, Table, number
@@ -38,7 +38,7 @@ from agls_jax.runs import ownership
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    prediction_files.add_arguments(parser)
+    prediction_flags.add_arguments(parser)
     add = parser.add_argument
     add("--method", metavar="NAME", help="what to fit on the reference (default: temperature)")
     add("--calibrator", metavar="FILE", type=os.path.expanduser, help="a saved fit to apply")
@@ -96,7 +96,7 @@ def _load(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample
 def run(args: argparse.Namespace) -> int:
     results, saved = _paths(Path(args.out).expanduser())
     outputs = [results] if args.calibrator else [results, saved]
-    inputs = prediction_files.inputs(args)
+    inputs = prediction_flags.inputs(args)
     inputs.protect(outputs, *filter(None, [args.calibrator]))
     ownership.protect(outputs)
     try:

@@ -59,10 +59,14 @@ def _next_pass(workdir: Path, pile: Path | None, *added: Path) -> _Step:
     flags = [flag for flag in record.flags if not flag.startswith(_LISTS)]
     if pile and "unlabeled" not in summary["data"]:
         flags = [*(flag for flag in flags if not flag.startswith(_PILE)), f"{_PILE}{pile}"]
-    named = workdir if workdir.name not in ("", "..") else workdir.resolve()
-    if not re.search(r"(?<![a-z])pass[_-]?[0-9]+$", named.name, re.IGNORECASE):
-        named = named.with_name(f"{named.name}-pass2")
-    return "Train the next pass:", [*flags, lists, f"--workdir={unused(named)}"]
+    return "Train the next pass:", [*flags, lists, f"--workdir={_next_workdir(workdir)}"]
+
+
+def _next_workdir(workdir: Path) -> Path:
+    """Only a pass number counts on: pass1 leads to pass2, but seed=1 to seed=1-pass2."""
+    path = workdir if workdir.name not in ("", "..") else workdir.resolve()
+    is_numbered = re.search(r"(?<![a-z])pass[_-]?[0-9]+$", path.name, re.IGNORECASE)
+    return unused(path if is_numbered else path.with_name(f"{path.name}-pass2"))
 
 
 def _pile_of(data: dict[str, Any], summary: dict[str, Any]) -> Path | None:

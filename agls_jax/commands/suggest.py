@@ -14,20 +14,17 @@ from pathlib import Path
 from agls_jax.commands import model_inputs, next_steps
 from agls_jax.commands.display import Display
 from agls_jax.config.validation import resolve
-from agls_jax.datasets import label_tables, labels, piles, thumbnails
+from agls_jax.datasets import label_tables, labels, piles
 from agls_jax.datasets.dataset import Dataset, Split
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
-from agls_jax.files.label_lists import CHECK, LEARN, PURPOSE
-from agls_jax.files.writing import write_csv
-from agls_jax.report import labelling_page
+from agls_jax.files.label_lists import CHECK, LEARN
 from agls_jax.runs import ownership
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runtime import devices
-from agls_jax.tasks import loading, suggestions
-from agls_jax.tasks.suggestions import Suggestions
+from agls_jax.tasks import loading, suggestion_files, suggestions
 from agls_jax.wording import count
 
 MOST = 10_000
@@ -60,11 +57,9 @@ def run(args: argparse.Namespace) -> int:
             else:
                 done = suggestions.labelled(RunFolder(workdir), stored, pile)
                 found = suggestions.to_learn(pile, model, answers, done, args.count)
-        page = _write(out, pile.take(found.rows), found, names, args.purpose)
-    wrote = (
-        f"{count(len(found.rows), pile.noun)} to {'check' if args.purpose == CHECK else 'label'}"
-    )
-    print(f"Wrote {wrote} to {out}, of {len(pile):,}.", *found.notes, sep="\n")
+        page = suggestion_files.write(out, pile.take(found.rows), found, names, args.purpose)
+    listed, verb = count(len(found.rows), pile.noun), "check" if args.purpose == CHECK else "label"
+    print(f"Wrote {listed} to {verb} to {out}, of {len(pile):,}.", *found.notes, sep="\n")
     if workdir and args.purpose == CHECK:
         print(next_steps.after_drawing(workdir, source, out, page, model_inputs.flags(args)))
     else:
@@ -83,10 +78,9 @@ def _check_flags(args: argparse.Namespace, source: Path, out: Path) -> None:
         raise InputError("the run has its classes, so leave out --classes. The page can add one")
     if out.suffix.lower() != ".csv":
         raise InputError(f"--out must end in .csv, not {out.name}")
-    ownership.protect([out, _page(out)], [args.run.expanduser()] if args.run else [])
-    if label_tables.is_filled(out) is not False and (
-        taken := list(filter(Path.exists, (out, _page(out))))
-    ):
+    files = [out, suggestion_files.page_of(out)]
+    ownership.protect(files, [args.run.expanduser()] if args.run else [])
+    if label_tables.is_filled(out) is not False and (taken := list(filter(Path.exists, files))):
         raise InputError(f"{taken[0]} is there already, and may hold labels: choose another --out")
 
 
@@ -94,10 +88,6 @@ def _class_names(text: str) -> tuple[str, ...]:
     """A row of CSV, so that a quoted name may hold a comma. Blanks and repeats are dropped."""
     names = map(labels.clean_name, next(csv.reader([text], skipinitialspace=True)))
     return tuple(dict.fromkeys(filter(None, names)))
-
-
-def _page(out: Path) -> Path:
-    return out.with_suffix(".html")
 
 
 def _features(source: Path, white: float | None, display: Display) -> Split:
@@ -120,20 +110,3 @@ def _features(source: Path, white: float | None, display: Display) -> Split:
             source, shape=shape, resize=resize, reading=reading, progress=display, embedder=embedder
         )
     return model_inputs.prepared(inputs, source, embedder, display).split
-
-
-def _write(
-    out: Path, listed: Split, found: Suggestions, class_names: tuple[str, ...], purpose: str
-) -> Path | None:
-    """Returns the page, if there are images to show on one."""
-    assert listed.paths is not None
-    blank = [None] * len(listed)
-    columns = {"path": listed.paths, "label": blank, "suggested": blank, "confidence": blank}
-    columns |= {PURPOSE: [purpose] * len(listed)} | found.columns
-    rows = list(zip(*columns.values(), strict=True))
-    write_csv(out, columns, rows)
-    pictures = thumbnails.of(listed, slice(None), labelling_page.thumbnail_side(len(listed)))
-    if not any(pictures):
-        return None
-    labelling_page.write(_page(out), out.name, columns, rows, pictures, class_names, purpose)
-    return _page(out)

@@ -8,12 +8,12 @@ from PIL import Image
 
 import agls_jax
 from agls_jax import settings
-from agls_jax.commands import predict_summary
 from agls_jax.datasets.dataset import Split
 from agls_jax.inference.familiarity import Familiarity, features_of
 from agls_jax.networks.architecture import InputSpec
 from agls_jax.networks.network import Outputs
 from agls_jax.progress import silent
+from agls_jax.report import predict_summary
 from agls_jax.runs import model_files
 from agls_jax.tasks import loading
 from tests import tiny
