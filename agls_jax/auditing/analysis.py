@@ -8,7 +8,7 @@ from typing import Any, TypedDict
 import numpy as np
 
 from agls_jax import metrics
-from agls_jax.auditing import breakdown, checked, estimates, label_findings, slices, verdict
+from agls_jax.auditing import breakdown, estimates, label_findings, pile_accuracy, slices, verdict
 from agls_jax.auditing import posthoc_trials as trials
 from agls_jax.auditing.curves import curves
 from agls_jax.auditing.intervals import intervals
@@ -191,14 +191,14 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
         "warnings": warnings + estimates.warnings(target, reference) + slice_warnings(measured),
     }
     if target.checks:
-        return to_plain(_with_checks(result, *checked.measure(target, target.checks)))
+        return to_plain(_with_checks(result, *pile_accuracy.measure(target, target.checks)))
     return to_plain(result | {"verdict": verdict.findings(result)})
 
 
 def _with_checks(result: Result, checks: Result, warnings: list[str]) -> Result:
     """Adds the pile's accuracy to its audit without labels, and nothing that weights would bias."""
     for reasons in (result["reasons"], result["left_out"]):
-        reasons |= {name: checked.WEIGHTED for name in reasons if reasons[name] == NO_LABELS}
+        reasons |= {name: pile_accuracy.WEIGHTED for name in reasons if reasons[name] == NO_LABELS}
     del result["reasons"]["accuracy"]
     result["metrics"]["accuracy"] = checks.pop("accuracy")
     result["intervals"]["accuracy"] = checks.pop("interval")

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.posthoc.checks import CheckSample, draw_checks
+from agls_jax.posthoc.check_samples import CheckSample, draw_checks
 from agls_jax.predictions.suggested_lists import DESIGN, LIST, CheckList
 
 

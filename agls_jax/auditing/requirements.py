@@ -4,8 +4,8 @@ import operator
 import re
 from typing import NamedTuple, TypedDict
 
-from agls_jax.auditing.checked import WEIGHTED
 from agls_jax.auditing.intervals import LIMITS
+from agls_jax.auditing.pile_accuracy import WEIGHTED
 from agls_jax.auditing.slices import FEWEST_LABELS
 from agls_jax.auditing.verdict import Result, slice_name, unseen_slices
 from agls_jax.errors import InputError, suggest

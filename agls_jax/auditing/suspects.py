@@ -8,7 +8,7 @@ from scipy import special
 
 from agls_jax import posthoc
 from agls_jax.auditing import label_findings, suspect_lists
-from agls_jax.auditing.checked import WEIGHTED
+from agls_jax.auditing.pile_accuracy import WEIGHTED
 from agls_jax.auditing.posthoc_trials import FEWEST_EXAMPLES, MAX_TRIAL_EXAMPLES
 from agls_jax.auditing.sample import Sample, Unavailable
 from agls_jax.auditing.verdict import Result

@@ -21,7 +21,7 @@ import PIL
 from agls_jax.datasets import decoding, pixels, thumbnails
 from agls_jax.datasets.cache import Decoded
 from agls_jax.datasets.dataset import BackboneSpec, Split, Unreadable
-from agls_jax.datasets.feature_cache import FeatureCache, key
+from agls_jax.datasets.feature_cache import FeatureCache, cache_key
 from agls_jax.datasets.image_files import ImageFile
 from agls_jax.errors import Stopped
 from agls_jax.files import checksums
@@ -81,12 +81,12 @@ class Embedder:
         spec, found = self.extractor.spec, dict[int, ImageFile | Unreadable]()
         with self._working() as must_stop:
             for row, file in enumerate(files):
-                if content := self.cache.get(key(file.stamp)):
+                if content := self.cache.get(cache_key(file.stamp)):
                     found[row] = dataclasses.replace(file, stamp=content.hex())
             new = {row: file for row, file in enumerate(files) if row not in found}
             for row, result in self._each(_stamped, new, "Reading images", must_stop):
                 if isinstance(result, ImageFile):
-                    self.cache.put(key(files[row].stamp), bytes.fromhex(result.stamp))
+                    self.cache.put(cache_key(files[row].stamp), bytes.fromhex(result.stamp))
                 found[row] = result
             new = {
                 row: file
@@ -227,7 +227,7 @@ class _Work:
         return bool(stored)
 
     def _features_key(self, summary: bytes) -> bytes:
-        return key(_FORMAT_VERSION, self._spec.checksum, self._spec.side, summary)
+        return cache_key(_FORMAT_VERSION, self._spec.checksum, self._spec.side, summary)
 
 
 def _stamped(file: ImageFile) -> ImageFile:
@@ -237,7 +237,7 @@ def _stamped(file: ImageFile) -> ImageFile:
 
 def _content_key(image: _Image, spec: BackboneSpec) -> bytes:
     content = _hash(image) if isinstance(image, np.ndarray) else image.stamp
-    return key(_FORMAT_VERSION, PIL.__version__, spec.side, spec.resize, content)
+    return cache_key(_FORMAT_VERSION, PIL.__version__, spec.side, spec.resize, content)
 
 
 def _hash(image: np.ndarray) -> bytes:

@@ -18,7 +18,7 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB)"
 
 
-def key(*parts: object) -> bytes:
+def cache_key(*parts: object) -> bytes:
     """A key for whatever these values determine."""
     return hashlib.sha256(ascii(parts).encode()).digest()
 

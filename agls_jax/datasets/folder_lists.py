@@ -25,7 +25,7 @@ def find(tree: Tree) -> list[ImageFile]:
 
 def read(tree: Tree, reading: Reading, *, need_labels: bool) -> Manifest:
     """With `need_labels` the train images' lists must have labels. All use the first's column."""
-    images, lists = {list_paths.key(file.path): file for file in tree.images}, find(tree)
+    images, lists = {list_paths.path_key(file.path): file for file in tree.images}, find(tree)
     first = _read_list(lists[0], images, reading, need_labels)
     reading = dataclasses.replace(reading, label_column=first.labels.column)
     found = [first]
@@ -84,7 +84,7 @@ def _read_list(
         raise InputError(f"{path} has no column of image files, such as 'file_name'.")
     paths = [str(path.parent / cell) for cell in list_paths.names(table, column)]
     files = [
-        images.get(list_paths.key(each)) or image_files.missing(each, "not in the folder")
+        images.get(list_paths.path_key(each)) or image_files.missing(each, "not in the folder")
         for each in paths
     ]
     labels = list_columns.read_labels(table, [column], reading, needed)

@@ -71,7 +71,7 @@ def on_disk(path: str, folders: tuple[str, ...] = ()) -> ImageFile:
     except (OSError, ValueError):
         version = "missing"
     stamp = f"{os.path.abspath(path)}:{version}"
-    return ImageFile(printable(path), stamp, functools.partial(_open, path), folders)
+    return ImageFile(display_name(path), stamp, functools.partial(_open, path), folders)
 
 
 def missing(path: str, reason: str) -> ImageFile:
@@ -80,10 +80,10 @@ def missing(path: str, reason: str) -> ImageFile:
     def fail() -> IO[bytes]:
         raise OSError(reason)
 
-    return ImageFile(printable(path), f"{path}:missing", fail)
+    return ImageFile(display_name(path), f"{path}:missing", fail)
 
 
-def printable(name: str) -> str:
+def display_name(name: str) -> str:
     """A file's name as text, taking its bytes for UTF-8 whatever the locale is."""
     try:
         encoded = os.fsencode(name)
@@ -123,7 +123,7 @@ def search(root: Path, without: Path | None = None) -> Tree:
     """Finds the files in a folder or a zip archive, but for those in the folder `without`."""
     found = list(_walk(str(root), (), frozenset()) if root.is_dir() else _unzip(root))
     if without is not None and root.resolve() in without.resolve().parents:
-        inside = tuple(map(printable, without.resolve().relative_to(root.resolve()).parts))
+        inside = tuple(map(display_name, without.resolve().relative_to(root.resolve()).parts))
         found = [file for file in found if file.folders[: len(inside)] != inside]
     tree = Tree(root, [], [])
     for file in sorted(found, key=lambda file: natural_order(file.path)):
@@ -164,7 +164,7 @@ def _walk(folder: str, folders: tuple[str, ...], above: frozenset[str]) -> Itera
         return
     for entry, is_folder in entries:
         if is_folder:
-            yield from _walk(entry.path, (*folders, printable(entry.name)), above | {real})
+            yield from _walk(entry.path, (*folders, display_name(entry.name)), above | {real})
         else:
             yield on_disk(entry.path, folders)
 
@@ -189,7 +189,7 @@ def _unzip(path: Path) -> Iterator[ImageFile]:
         if not any(map(is_hidden, parts)):
             name = "/".join(parts)
             yield ImageFile(
-                f"{printable(str(path))}/{name}",
+                f"{display_name(str(path))}/{name}",
                 f"{name}:{member.file_size}:{member.CRC}",
                 functools.partial(_open_member, archive, member),
                 tuple(parts[:-1]),

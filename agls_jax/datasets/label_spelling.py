@@ -34,15 +34,15 @@ class Classes:
     def indices(self, table: LabelTable) -> list[int]:
         """For each entry: its class, `REMOVED`, or `UNLABELLED` for a word such as 'n/a'."""
         first = {entry.label: entry for entry in reversed(table.entries)}
-        labels = [label for label in first if key(label) != NO_CLASS]
+        labels = [label for label in first if label_key(label) != NO_CLASS]
         values = dict(zip(labels, list_columns.as_labels(labels), strict=True))
         found, earlier = self._by_number(table, labels), len(self.names)
         by_key = collections.defaultdict(list)
         for index, name in enumerate(self.names):
-            by_key[key(name)].append(index)
+            by_key[label_key(name)].append(index)
         # The commonest spelling of a new class names it.
         for label, _ in collections.Counter(each.label for each in table.entries).most_common():
-            alike = by_key[key(label)]
+            alike = by_key[label_key(label)]
             if exact := [index for index in alike if self.names[index] == label] or alike:
                 if len(exact) > 1:
                     either = " or ".join(f"'{self.names[index]}'" for index in exact)
@@ -50,7 +50,7 @@ class Classes:
                         f"{first[label].where}: '{label}' could be {either}: say which."
                     )
                 found[label] = exact[0]
-            elif key(label) == NO_CLASS:
+            elif label_key(label) == NO_CLASS:
                 found[label] = REMOVED
             elif values[label] is None:
                 found[label] = UNLABELLED
@@ -66,7 +66,8 @@ class Classes:
         values = {label: list_columns.as_labels([label])[0] for label in labels}
         numbers = {label: value for label, value in values.items() if isinstance(value, int)}
         names = self.names[: self._given]
-        if not numbers or not names or any(isinstance(key(name), float) for name in self.names):
+        has_numeric_names = any(isinstance(label_key(name), float) for name in self.names)
+        if not numbers or not names or has_numeric_names:
             return {}
         if beyond := [each for each in table.entries if numbers.get(each.label, 0) >= len(names)]:
             raise InputError(
@@ -104,7 +105,7 @@ class Classes:
                 )
 
 
-def key(label: str) -> str | float:
+def label_key(label: str) -> str | float:
     """What is left when a spreadsheet, or haste, has changed how a label is written."""
     number = to_number(label)
     if number is not None and math.isfinite(number):

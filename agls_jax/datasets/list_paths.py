@@ -68,7 +68,7 @@ def names(table: DataTable, column: int) -> list[str]:
     return cells
 
 
-def key(path: str) -> str:
+def path_key(path: str) -> str:
     """The one spelling in which paths are compared."""
     return unicodedata.normalize("NFC", os.path.normpath(path.replace("\\", "/")))
 
@@ -116,12 +116,12 @@ def _search(table: DataTable, columns: Sequence[int], top: Path, labelled: bool)
     """Looks below `top` for the names in whichever of the columns has the most."""
     words = _words(table.path.name.split(".")[0])
     index, rows = _index(top, without_test=words & _PARTS == {"train"}), list_columns.sample(table)
-    hits = [len(index.keys() & {key(row[i]) for row in rows}) for i in columns]
+    hits = [len(index.keys() & {path_key(row[i]) for row in rows}) for i in columns]
     if not any(hits):
         return None
     column = columns[hits.index(max(hits))]
     cells = names(table, column)
-    matches = [index.get(key(cell), []) for cell in cells]
+    matches = [index.get(path_key(cell), []) for cell in cells]
     if any(len(row) > 1 for row in matches):
         has_splits = list_columns.split_column(table, range(table.width)) is not None
         if labelled and not words & _PARTS and not has_splits:
@@ -141,7 +141,7 @@ def _search(table: DataTable, columns: Sequence[int], top: Path, labelled: bool)
             else image_files.missing(cell, f"no image beside {table.path.name} has this name")
         )
     used = sorted({row[0].folder for row in matches if row})
-    folders = [image_files.printable(str(top / folder)) for folder in used]
+    folders = [image_files.display_name(str(top / folder)) for folder in used]
     note = f"{table.path}: the images of {table.title(column)} were found in {some(folders, 3)}."
     return Located(files, [column], [note])
 
@@ -159,7 +159,7 @@ def _index(top: Path, without_test: bool) -> dict[str, list[_Match]]:
             if without_test and _words(above) & _PARTS == {"test"}:
                 break
             for file in filter(image_files.has_image_suffix, files):
-                name = key(image_files.printable("/".join((*inside[depth:], file))))
+                name = path_key(image_files.display_name("/".join((*inside[depth:], file))))
                 match = _Match(above, os.path.join(folder, file))
                 index[name].append(match)
                 index[name.rpartition(".")[0]].append(match)

@@ -8,13 +8,13 @@ from agls_jax.datasets import (
     arrays,
     folders,
     image_files,
-    label_spelling,
     manifests,
     official,
     piles,
     tfds,
 )
 from agls_jax.datasets.dataset import Dataset
+from agls_jax.datasets.label_spelling import label_key
 from agls_jax.datasets.label_tables import Entry, LabelTable
 from agls_jax.datasets.labels import NoLabelsError
 from agls_jax.datasets.listing import Listing
@@ -63,8 +63,8 @@ def open_source(
 
 def _shares_no_class(found: Listing, entries: Sequence[Entry]) -> bool:
     """Whether they name several classes, and none of the source's: its folders may be days."""
-    own = {label_spelling.key(str(label)) for label in found.labels.get("train", ())}
-    given = {label_spelling.key(label) for label in {entry.label for entry in entries}}
+    own = {label_key(str(label)) for label in found.labels.get("train", ())}
+    given = {label_key(label) for label in {entry.label for entry in entries}}
     return len(found.files) == 1 and len(given) > 1 and own.isdisjoint(given)
 
 

@@ -13,7 +13,7 @@ from agls_jax.datasets import image_files
 from agls_jax.datasets.dataset import Dataset, Split
 from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.label_tables import Entry, LabelTable
-from agls_jax.datasets.list_paths import key
+from agls_jax.datasets.list_paths import path_key
 from agls_jax.datasets.path_index import PathIndex, holder_of
 from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_files, read_images
@@ -67,7 +67,7 @@ def _locate(
     for table in tables:
         home = table.path.parent
         for entry in (each for each in table.entries if not index.look_up(each, home)):
-            path = os.path.expanduser(key(entry.path))
+            path = os.path.expanduser(path_key(entry.path))
             holder = holder_of(path) or holder_of(os.path.join(home, path))
             if holder and holder.suffix.lower() in _CONTAINERS:
                 inside[holder].append((entry, home))

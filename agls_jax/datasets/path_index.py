@@ -16,7 +16,7 @@ import numpy as np
 from agls_jax.datasets import arrays
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.label_tables import Entry
-from agls_jax.datasets.list_paths import key
+from agls_jax.datasets.list_paths import path_key
 from agls_jax.errors import InputError
 
 ARRAY_ROW = re.compile(r"(.*\.np[yz])(?::(\w+))?(\[\d+\])", re.I)
@@ -55,7 +55,7 @@ class PathIndex:
 
     def look_up(self, entry: Entry, home: Path) -> list[int]:
         """The entry's path is relative to the working folder or to `home`, or has moved."""
-        path = os.path.expanduser(key(entry.path))
+        path = os.path.expanduser(path_key(entry.path))
         places = [self._absolute(each) for each in (path, os.path.join(home, path))]
         found = self._numbers.keys() & places
         if not found:
@@ -73,7 +73,7 @@ class PathIndex:
         """As `look_up`, but the example must be there."""
         if found := self.look_up(entry, home):
             return found
-        name = os.path.basename(key(entry.path))
+        name = os.path.basename(path_key(entry.path))
         namesakes = [self._numbers[each][0] for each in self._endings[name]]
         raise InputError(
             f"{entry.where}: '{entry.path}' is in neither data.source nor data.unlabeled, whose "
@@ -89,7 +89,7 @@ class PathIndex:
         row = ARRAY_ROW.fullmatch(path)
         if row and (part := self._default_part(row[1])) and row[2] in (None, part):
             paths = [f"{row[1]}:{part}{row[3]}", row[1] + row[3]]
-        return [self._absolute(key(each.strip())) for each in paths]
+        return [self._absolute(path_key(each.strip())) for each in paths]
 
     def _absolute(self, path: str) -> str:
         folder, name = os.path.split(path)
@@ -108,7 +108,7 @@ class PathIndex:
 def _real(folder: str) -> str:
     with contextlib.suppress(ValueError):  # The locale may lack its letters.
         folder = os.path.realpath(folder)
-    return key(os.path.abspath(folder))
+    return path_key(os.path.abspath(folder))
 
 
 def _default_part(file: str) -> str:

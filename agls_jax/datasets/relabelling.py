@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from agls_jax.datasets.dataset import Dataset, Split
-from agls_jax.datasets.label_spelling import REMOVED, Classes, key
+from agls_jax.datasets.label_spelling import REMOVED, Classes, label_key
 from agls_jax.datasets.label_tables import Entry, LabelTable
 from agls_jax.datasets.labels import natural_order
 from agls_jax.datasets.path_index import PathIndex
@@ -72,7 +72,8 @@ class _Ledger:
                 tally["blank"] += 1
                 continue
             # A row of suspects that nobody edited neither undoes another table, nor needs its file.
-            unedited = entry.as_written is not None and key(entry.as_written) == key(entry.label)
+            written = entry.as_written
+            unedited = written is not None and label_key(written) == label_key(entry.label)
             rows = (self._index.look_up if unedited else self._index.find)(entry, table.path.parent)
             if not rows or (unedited and rows[0] in self._entered):
                 tally["unchanged" if rows else "gone"] += 1

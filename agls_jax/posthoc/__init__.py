@@ -11,7 +11,7 @@ from agls_jax.errors import InputError
 from agls_jax.posthoc.abstention import Abstention, fit_abstention
 from agls_jax.posthoc.agreement_temperature import fit_agreement_temperature
 from agls_jax.posthoc.calibrators import Calibrator, fit_calibrator
-from agls_jax.posthoc.checks import checked_accuracy, draw_checks
+from agls_jax.posthoc.check_samples import checked_accuracy, draw_checks
 from agls_jax.posthoc.conformal import ConformalSets, fit_conformal
 from agls_jax.posthoc.estimators import agreement_on_the_line, atc, shift_warning
 from agls_jax.posthoc.fitted import Fitted, check_format

@@ -14,7 +14,7 @@ from agls_jax.files.data_table import clean
 from agls_jax.files.label_lists import NO_CLASS
 from agls_jax.files.table_layout import name_key, to_number
 from agls_jax.metrics.outputs import Scores
-from agls_jax.posthoc.checks import CheckSample, checked_accuracy
+from agls_jax.posthoc.check_samples import CheckSample, checked_accuracy
 from agls_jax.predictions import path_matching
 from agls_jax.predictions.class_indices import NO_LABEL
 from agls_jax.predictions.known_names import quoted
@@ -149,8 +149,8 @@ def measure(sample: Sample, checks: CheckList) -> tuple[Result, list[str]]:
     warnings += _unknown_classes(sample, checks, labels, names)
     drawn = check_lists.restore(checks, _once_each(checks, labels))
     labels = np.append(np.where(predicted < 0, _BLANK, labels), _BLANK)[drawn.rows]
-    right = (labels >= 0) & (labels == predicted[drawn.rows])
-    correct = np.where(labels == _BLANK, np.nan, right)
+    is_correct = (labels >= 0) & (labels == predicted[drawn.rows])
+    correct = np.where(labels == _BLANK, np.nan, is_correct)
     accuracy, answered = checked_accuracy(drawn, correct), int((labels != _BLANK).sum())
     facts: Result = {
         "accuracy": accuracy.value,
@@ -159,7 +159,7 @@ def measure(sample: Sample, checks: CheckList) -> tuple[Result, list[str]]:
         "listed": int(checks.design["list_size"][0]),
         "answered": answered,
         "other_model": other_model,
-        "errors": answered - np.count_nonzero(right),
+        "errors": answered - np.count_nonzero(is_correct),
         "no_class": np.count_nonzero(labels == _NO_CLASS),
         "interval_if_skipped_at_random": _if_skipped_at_random(drawn, correct),
     }

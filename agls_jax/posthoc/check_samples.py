@@ -138,14 +138,14 @@ def checked_accuracy(sample: CheckSample, correct: ArrayLike) -> CheckedAccuracy
     if not answered.any():
         raise InputError("every check was skipped, so there is no accuracy to give")
     sizes, draws = sample.sizes, sample.draws
-    right, wrong = (
+    hits, errors = (
         np.bincount(sample.strata, sample.copies * (outcomes == outcome), len(sizes)).astype(int)
         for outcome in (1, 0)
     )
-    seen, pile = right + wrong > 0, int(sizes.sum())
-    value = float(np.average(right[seen] / (right + wrong)[seen], weights=sizes[seen]))
-    low = (pile - _most(sizes, draws, draws - right)) / pile
-    high = _most(sizes, draws, draws - wrong) / pile
+    seen, pile = hits + errors > 0, int(sizes.sum())
+    value = float(np.average(hits[seen] / (hits + errors)[seen], weights=sizes[seen]))
+    low = (pile - _most(sizes, draws, draws - hits)) / pile
+    high = _most(sizes, draws, draws - errors) / pile
     return CheckedAccuracy(value, min(low, value), max(high, value))
 
 
