@@ -14,6 +14,7 @@ from agls_jax.auditing.suspects import Judged
 from agls_jax.auditing.verdict import Finding, Result
 from agls_jax.errors import InputError
 from agls_jax.files.locations import local_path
+from agls_jax.files.table_layout import split_names
 from agls_jax.files.writing import write_csv, write_json
 from agls_jax.predictions import ReadOptions
 from agls_jax.report import html, text
@@ -185,10 +186,11 @@ def audit(
         raise InputError("compare= takes True: give the models as audit([old, new], compare=True)")
     if arguments.names_a_column(labels):
         labels, labels_key = None, labels
+    reference_labels_key = None
     if arguments.names_a_column(reference_labels):
-        reference_labels, labels_key = None, reference_labels
+        reference_labels, reference_labels_key = None, reference_labels
     if isinstance(class_names, str):
-        class_names = class_names.split(",")
+        class_names = split_names(class_names)
     inputs = Inputs(
         arguments.sources("predictions", predictions, rivals=compare),
         arguments.sources("labels", labels),
@@ -202,6 +204,7 @@ def audit(
         ),
         *arguments.slicing(by),
         titles=list(map(str, predictions)) if compare and isinstance(predictions, Mapping) else (),
+        reference_labels_key=reference_labels_key,
     )
     required = [require] if isinstance(require, str) else require or ()
     options = Options(risk, coverage, bins, agreement_temperature)

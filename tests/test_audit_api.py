@@ -75,6 +75,25 @@ def test_members_rivals_and_a_reference():
     assert blind.to_dict()["abstention"]["fitted_on"] == "reference"
 
 
+def test_the_reference_names_its_own_column_of_labels():
+    frame = pd.DataFrame(COLUMNS).rename(columns={"label": "kind"})
+    seen = frame[::2].rename(columns={"kind": "verified"})
+    options = {"reference": seen, "reference_labels": "verified"}
+    blind = agls_jax.audit(frame.drop(columns="kind"), **options).to_dict()
+    assert blind["input"]["labelled"] == 0 and blind["reference"]["labelled"] == 150
+    both = agls_jax.audit(frame.assign(verified=np.roll(frame["kind"], 1)), "kind", **options)
+    assert both.metrics["accuracy"] == metrics.evaluate(LABELS, logits=LOGITS[0])["accuracy"]
+
+
+def test_class_names_may_be_typed_with_spaces_and_quotes(tmp_path, capsys):
+    np.savez(tmp_path / "a.npz", logits=LOGITS[0], labels=LABELS)
+    typed = 'ant, bee, "cat, wild",dog ,eel'
+    assert main(["audit", str(tmp_path / "a.npz"), f"--class-names={typed}", "--json"]) == 0
+    result = json.loads(capsys.readouterr().out)
+    assert [row["class"] for row in result["classes"]] == ["ant", "bee", "cat, wild", "dog", "eel"]
+    assert agls_jax.audit(tmp_path / "a.npz", class_names=typed).to_dict() == result
+
+
 def test_missing_values_to_slice_by_are_a_slice():
     by = pd.Series(["x", None, "None"] * 100, dtype="string", name="site")
     rows = agls_jax.audit(LOGITS[0], LABELS, by=by).slices
@@ -91,6 +110,7 @@ def test_missing_values_to_slice_by_are_a_slice():
         ({"compare": LOGITS[1]}, r"audit\(\[old, new\]"),
         ({"compare": True}, "two or more"),
         ({"reference_labels": LABELS}, "needs --reference"),
+        ({"reference_labels": "kind"}, "needs --reference"),
     ],
 )
 def test_arguments_that_cannot_be_meant(options, message):

@@ -93,6 +93,7 @@ class Inputs:
         by: the names of the input's columns to slice by.
         columns: more to slice by.
         titles: what to call each of `files`, if not by its name.
+        reference_labels_key: the reference's column of labels, if not that of `options`.
     """
 
     files: Sources
@@ -103,9 +104,10 @@ class Inputs:
     by: Sequence[str] = ()
     columns: Mapping[str, GivenColumn] = dataclasses.field(default_factory=dict)
     titles: Sequence[str] = ()
+    reference_labels_key: str | None = None
 
     def __post_init__(self) -> None:
-        if self.reference_labels and not self.reference:
+        if (self.reference_labels or self.reference_labels_key) and not self.reference:
             raise InputError(
                 "--reference-labels needs --reference, the predictions that they label"
             )
@@ -145,6 +147,8 @@ class Inputs:
         if not self.reference:
             return self._sample(target), None
         options: ReadOptions = {**self.options, "labels": self.reference_labels}
+        if self.reference_labels_key:
+            options["labels_key"] = self.reference_labels_key
         reference = in_class_order(predictions.read(self.reference, **options), target.class_names)
         refuse_checks(reference, "whatever is fitted on it")
         reference = _tempered_like(target, reference)

@@ -7,6 +7,7 @@ from typing import Any
 
 from agls_jax.auditing.analysis import Options
 from agls_jax.auditing.inputs import Inputs
+from agls_jax.files.table_layout import split_names
 from agls_jax.predictions import ReadOptions
 
 
@@ -27,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--labels-key", metavar="K", help="the array or column of the labels")
     names = "what the score columns or class indices stand for, in order"
-    add("--class-names", metavar="a,b,c", type=lambda text: text.split(","), help=names)
+    add("--class-names", metavar="a,b,c", type=split_names, help=names)
     add("--reference", **many, help="the same model on other, labelled data; once for each member")
     add("--reference-labels", **many, help="the reference's true classes, if not in its files")
     add("--risk", type=float, default=Options.risk, help="errors allowed among the answers (0.05)")

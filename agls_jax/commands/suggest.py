@@ -8,7 +8,6 @@ A filled 'learn' list goes to data.labels, and a 'check' list to 'agls audit --l
 """
 
 import argparse
-import csv
 from pathlib import Path
 
 from agls_jax.commands import model_inputs, next_steps
@@ -21,6 +20,7 @@ from agls_jax.datasets.reading import Reading
 from agls_jax.datasets.unlabeled_images import UnlabeledImages, read_images
 from agls_jax.errors import InputError
 from agls_jax.files.label_lists import CHECK, LEARN
+from agls_jax.files.table_layout import split_names
 from agls_jax.runs import ownership
 from agls_jax.runs.folder import RunFolder
 from agls_jax.runtime import devices
@@ -85,8 +85,8 @@ def _check_flags(args: argparse.Namespace, source: Path, out: Path) -> None:
 
 
 def _class_names(text: str) -> tuple[str, ...]:
-    """A row of CSV, so that a quoted name may hold a comma. Blanks and repeats are dropped."""
-    names = map(labels.clean_name, next(csv.reader([text], skipinitialspace=True)))
+    """Those of --classes, without blanks and repeats."""
+    names = map(labels.clean_name, split_names(text))
     return tuple(dict.fromkeys(filter(None, names)))
 
 

@@ -63,6 +63,11 @@ def split(lines: Iterable[str], delimiter: str) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
+def split_names(text: str) -> list[str]:
+    """Reads a flag such as a,b,c as a row of CSV, so that a quoted name may hold a comma."""
+    return [name.strip() for row in split(text.splitlines(), ",") for name in row]
+
+
 def find_delimiter(lines: list[str], suffix: str) -> str:
     """Returns the separator that splits most rows. Commas come late, as they may be decimal."""
     for delimiter in "\t;|, ":
