@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from agls_jax.errors import InputError
-from agls_jax.posthoc.check_samples import CheckSample, draw_checks
+from agls_jax.posthoc.check_samples import CheckSample, draw_distinct
 from agls_jax.predictions.suggested_lists import DESIGN, LIST, CheckList
 
 
@@ -20,7 +20,7 @@ def draw(
 
     Each row repeats the design, so that the audit can tell what was deleted or added.
     """
-    sample = draw_checks(confidence, count, seed=seed, foreign=foreign, digests=digests)
+    sample = draw_distinct(confidence, count, seed, foreign, digests)
     rows, strata = sample.rows, sample.strata
     name = f"list-{zlib.crc32(rows.tobytes() + sample.sizes.tobytes()):08x}"
     return rows, {

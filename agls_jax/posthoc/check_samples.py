@@ -61,7 +61,6 @@ def draw_checks(
     *,
     seed: int = 0,
     foreign: ArrayLike | None = None,
-    digests: ArrayLike | None = None,
 ) -> CheckSample:
     """Draws `count` examples without replacement, more of them where errors are in doubt.
 
@@ -70,8 +69,18 @@ def draw_checks(
       count: how many to check. More than the pile has gives all of it.
       seed: of the draw.
       foreign: booleans `[examples]`, for likely errors whatever their confidence.
-      digests: `[examples]`, equal for exact copies, of which only one is to be checked.
     """
+    return draw_distinct(confidence, count, seed, foreign, digests=None)
+
+
+def draw_distinct(
+    confidence: ArrayLike,
+    count: int,
+    seed: int,
+    foreign: ArrayLike | None,
+    digests: np.ndarray | None,
+) -> CheckSample:
+    """As `draw_checks`. Of copies, whose `digests` `[examples]` are equal, one is checked."""
     sure = as_fractions(confidence, "confidence")
     if count < 1:
         raise InputError(f"count must be 1 or more, not {count}")
@@ -79,9 +88,7 @@ def draw_checks(
     if foreign is not None:
         marked = as_vector(foreign, "foreign", len(sure)) != 0
         sure, doubt = sure - marked, np.where(marked, 0.5, doubt)
-    digests = np.arange(len(sure)) if digests is None else np.asarray(digests)
-    if digests.shape != sure.shape:
-        raise InputError(f"digests must have the shape {sure.shape}, not {digests.shape}")
+    digests = np.arange(len(sure)) if digests is None else digests
     _, original, image = np.unique(digests, return_index=True, return_inverse=True)
     rng = np.random.default_rng(seed)
     order = np.lexsort((rng.permutation(len(original))[image], sure[original][image]))

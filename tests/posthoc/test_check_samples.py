@@ -5,6 +5,7 @@ from scipy import special, stats
 from agls_jax.auditing.intervals import wilson
 from agls_jax.errors import InputError
 from agls_jax.posthoc import checked_accuracy, draw_checks
+from agls_jax.posthoc.check_samples import draw_distinct
 
 
 def pile(size=1000, shift=0.0, slope=1.0):
@@ -13,8 +14,8 @@ def pile(size=1000, shift=0.0, slope=1.0):
     return special.expit(logit), rng.random(size) < special.expit(4 + slope * (logit - 4) - shift)
 
 
-def trials(confidence, correct, count, repeats, **options):
-    samples = (draw_checks(confidence, count, seed=seed, **options) for seed in range(repeats))
+def trials(confidence, correct, count, repeats, digests=None):
+    samples = (draw_distinct(confidence, count, seed, None, digests) for seed in range(repeats))
     return np.array([checked_accuracy(each, correct[each.rows]) for each in samples]).T
 
 
@@ -54,7 +55,7 @@ def test_checking_the_whole_pile_leaves_no_doubt(size):
 def test_copies_are_asked_for_once_and_count_as_often_as_they_occur():
     confidence, correct = pile(300, shift=2)
     image = np.r_[np.arange(300), np.full(300, correct.argmin()), np.arange(100)]
-    sample = draw_checks(confidence[image], 50, digests=image.astype(np.uint64))
+    sample = draw_distinct(confidence[image], 50, 0, None, image.astype(np.uint64))
     assert len(set(image[sample.rows])) == len(sample.rows) == 50
     assert sample.weights.sum() == pytest.approx(700)
     value, _, _ = trials(confidence[image], correct[image], 50, 40, digests=image)

@@ -12,8 +12,9 @@ import json
 import agls_jax
 from agls_jax import settings
 
-COMMANDS = ("train", "check", "predict", "audit", "calibrate", "report")
+COMMANDS = ("train", "check", "predict", "audit", "calibrate", "report", "suggest", "export")
 PRESET_ARGUMENTS = {
+    "fast": ("cifar10",),
     "own_data": ("scratch", "pretrained"),
     "refinement": ("cifar100", "stl10"),
     **dict.fromkeys(("ggde", "smoothing", "selective"), ("cifar100", "svhn")),
