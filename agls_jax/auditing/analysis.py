@@ -56,7 +56,7 @@ class InputFacts(TypedDict):
 
 
 def _count_classes(sample: Sample) -> int | None:
-    """Where neither scores nor names tell, counts those that occur, however they are numbered."""
+    """The number of classes: of the scores or the names, or else of those that occur."""
     if not sample.has_classes:
         return None
     if isinstance(sample.outputs, Scores) or sample.class_names:
@@ -103,7 +103,7 @@ def missing_labels(sample: Sample) -> str | None:
 
 
 def slice_warnings(result: Result) -> list[str]:
-    """Labels can be missing from one slice, and still be too few to matter overall."""
+    """Warns of slices that lack many labels, unless the whole sample has that warning."""
     clauses = [] if result["missing_labels"] else verdict.partly_labelled(result["slices"])
     return [f"{clause}, so the figures there may mislead" for clause in clauses]
 
@@ -145,7 +145,7 @@ def measure(sample: Sample, bins: int, parts: slices.Slices | None = None) -> Re
 
 
 def _fitted_parts(target: Sample, reference: Sample | None, options: Options) -> Result:
-    """Each part, or None and an entry in `left_out` that says why."""
+    """The parts of an audit that need a fit. One that cannot be had is None, and in `left_out`."""
     trial = functools.cache(lambda: trials.plan(target, reference))
     parts: dict[str, Callable[[], Any]] = {
         "calibrators": lambda: trials.calibrators(trial(), options.bins),
@@ -196,7 +196,7 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
 
 
 def _with_checks(result: Result, checks: Result, warnings: list[str]) -> Result:
-    """Adds the pile's accuracy to its audit without labels, and nothing that weights would bias."""
+    """Adds a check list's accuracy to an audit without labels. Other figures would be biased."""
     for reasons in (result["reasons"], result["left_out"]):
         reasons |= {name: pile_accuracy.WEIGHTED for name in reasons if reasons[name] == NO_LABELS}
     del result["reasons"]["accuracy"]

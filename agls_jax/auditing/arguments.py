@@ -31,7 +31,7 @@ def names_a_column(labels: Any) -> bool:
 
 
 def sources(name: str, value: Any, rivals: bool = False) -> Sources:
-    """One source, or a list's files, tables or `rivals`. The readers make sense of other lists."""
+    """Makes a source of each item in a list of files, tables or `rivals`; else one of `value`."""
     if value is None:
         return []
     if rivals and isinstance(value, Mapping):
@@ -67,7 +67,7 @@ def _values(items: Any) -> np.ndarray:
 
 
 def _column(values: Any) -> GivenColumn:
-    """Text and categories name slices as they are; only numbers may be cut into ranges."""
+    """A column to slice by. Categories become text, so that they are never cut into ranges."""
     items = values.to_list() if hasattr(values, "to_list") else values
     is_category = "categor" in str(getattr(values, "dtype", "")).lower()
     array = np.array(list(map(_text, items))) if is_category else _values(items)

@@ -13,7 +13,7 @@ _LEAST_CLASS_LAG = 0.05  # Classes always differ somewhat.
 
 
 def _class_row(sample: Sample, index: int, actual: np.ndarray, predicted: np.ndarray) -> Result:
-    """`actual` are the rows labelled as the class, and `predicted` those predicted as it."""
+    """One class's figures, from the rows that are labelled (`actual`) and `predicted` as it."""
     outputs = sample.outputs
     answers = outputs.predicted[actual]
     correct = int((answers == index).sum())

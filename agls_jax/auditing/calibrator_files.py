@@ -22,7 +22,7 @@ _LARGEST_FIT = 2**28
 
 
 def save_fit(path: Path, fitted: Fitted, sample: Sample, source: Sample) -> None:
-    """Records the model's shape too, so that the fit is not applied to another by mistake."""
+    """Saves a fit with its model's members and classes, so that it is applied to no other."""
     model = {"members": sample.outputs.members, "class_names": sample.class_names}
     scale = "final" if source.is_final else source.kind
     write_json(path, fitted.to_dict() | model | {"fitted_on": scale})

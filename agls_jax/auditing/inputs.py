@@ -51,7 +51,7 @@ class GivenColumn(NamedTuple):
 
 
 def without_final(found: Predictions, why: str) -> Predictions:
-    """Goes back from what a run's model gives its user to its members' logits."""
+    """Drops a run's calibrated probabilities and confidence, leaving its members' logits."""
     if not has_final(found):
         return found
     warning = f"the raw logits were used, not the file's final probabilities or confidence: {why}"

@@ -49,7 +49,7 @@ def wilson(correct: int, total: int) -> Interval:
 
 
 def _quantile(values: np.ndarray, unseen: float, level: float) -> float:
-    """Of the Bayesian bootstrap's mean of `values` and one more, from its first three moments."""
+    """A quantile of the Bayesian bootstrap's mean of `values` and `unseen`, from three moments."""
     values = np.sort(np.append(values, unseen))  # Sums then ignore the order of the rows.
     size, centred = len(values), values - values.mean()
     if (variance := np.mean(centred**2)) < 1e-24:
@@ -59,7 +59,7 @@ def _quantile(values: np.ndarray, unseen: float, level: float) -> float:
 
 
 def _spread(value: float, influence: np.ndarray, unseen: Interval, most: float = 1.0) -> Spread:
-    """Each end allows for one more example, whose influence is that end of `unseen`.
+    """An interval whose ends each allow for one more example, with that end of `unseen`.
 
     A sample with few errors looks steadier than it is. This is how the Clopper-Pearson interval
     makes up for that, and Gaffke's bound extends it from counts to any bounded mean.
@@ -80,7 +80,7 @@ def share_interval(values: np.ndarray) -> Interval | None:
 
 
 def _ece(confidence: np.ndarray, correct: np.ndarray, bins: int) -> Spread:
-    """Noise only adds to ECE, so the interval reaches further down than up."""
+    """ECE and its interval, which reaches further down than up, since noise only adds to ECE."""
     size, bin_of = len(correct), np.searchsorted(inner_edges(bins), confidence)
     residual = correct - confidence
     gaps, squares, if_calibrated = (
@@ -98,7 +98,7 @@ def _ece(confidence: np.ndarray, correct: np.ndarray, bins: int) -> Spread:
 
 
 def _auroc(group: np.ndarray, correct: np.ndarray) -> Spread:
-    """`group` numbers the distinct scores from the highest. The influence values are DeLong's."""
+    """AUROC, with DeLong's influence values. `group` numbers the distinct scores from the top."""
     right, wrong = (np.bincount(group, side) / side.sum() for side in (correct, ~correct))
     right_above, wrong_below = np.cumsum(right) - right / 2, 1 - np.cumsum(wrong) + wrong / 2
     value, accuracy = float(wrong @ right_above), correct.mean()
@@ -110,7 +110,7 @@ def _auroc(group: np.ndarray, correct: np.ndarray) -> Spread:
 
 
 def _aurc(group: np.ndarray, correct: np.ndarray) -> Spread:
-    """An example moves the risk at every coverage that includes it; tied ones share a place."""
+    """AURC. An example moves the risk at every coverage that includes it; ties share a place."""
     risk, counts = metrics.risk_coverage(-group, correct), np.bincount(group)
     answers, starts = np.arange(1, len(risk) + 1), np.cumsum(counts) - counts
     weight, expected = (
@@ -169,7 +169,7 @@ def _change(name: str, before: Spread, after: Spread, many_errors: bool) -> Inte
 
 
 def paired_intervals(first: Sample, rival: Sample, bins: int) -> dict[str, Interval]:
-    """For each metric's change on the same labelled examples, whose difficulty then cancels."""
+    """The interval of each metric's change from `first` to `rival`, on the same examples."""
     accuracy = posthoc.accuracy_difference(first.correct, rival.correct)
     before, after = spreads(first, bins), spreads(rival, bins)
     many = bool(np.count_nonzero(~(first.correct & rival.correct)) >= FEWEST_ERRORS)

@@ -76,7 +76,7 @@ def _encode(texts: np.ndarray, names: Sequence[str]) -> np.ndarray:
 def _unknown_classes(
     sample: Sample, checks: CheckList, labels: np.ndarray, names: Sequence[str]
 ) -> list[str]:
-    """Top classes alone do not list the model's classes, so there a new one may be no slip."""
+    """Refuses a label that is no class of the model; only warns if its classes are not known."""
     if not len(unknown := np.flatnonzero(labels == _UNKNOWN)):
         return []
     text = str(checks.values[unknown[0]])

@@ -91,7 +91,7 @@ def _interval_ends(intervals: dict[str, list[float]], suffix: str) -> dict[str, 
 
 
 def _worst_slice(model: Result, name: str) -> Result:
-    """The row that decides the figure `name`, which it holds under that name; or an empty one."""
+    """The row of the slice with the lowest figure `name`, or an empty one if none counts."""
     key = name.removeprefix("worst_slice_")
     rows = (row | {name: row[key]} for row in model["slices"] if row["labelled"] >= FEWEST_LABELS)
     return min(rows, key=operator.itemgetter(name), default={})

@@ -24,7 +24,10 @@ _LEAST_LAG = 0.02
 
 
 class Slice(NamedTuple):
-    """`value` is None for the missing ones. `merges_integers`: a range that may hold codes."""
+    """The `rows` that have one `value` of a column, or None for those that have no value.
+
+    `merges_integers` marks a range of whole numbers, which may have been codes.
+    """
 
     column: str
     value: str | None

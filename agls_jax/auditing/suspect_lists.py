@@ -25,7 +25,7 @@ def write(
     suspects: Suspects,
     class_names: Sequence[str],
 ) -> None:
-    """All arrays are of labelled examples. One whose score is NaN could not be judged."""
+    """Writes the list, from arrays `[labelled examples]`. A score of NaN is left blank."""
     order, names = ranking(suspects), np.array([*class_names, None], object)
     score = suspects.score[order].astype(float).round(6)
     columns = (

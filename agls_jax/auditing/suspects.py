@@ -41,7 +41,7 @@ def _from_scores(known: Sample, temperature: float) -> Suspects:
 
 
 def _from_confidence(known: Sample) -> Suspects:
-    """Any other label is given all the probability that the top class leaves, which is cautious."""
+    """Suspects from the top class alone. Any other label gets all the remaining probability."""
     top, wrong = known.confidence.clip(0, 1), (~known.correct).astype(int)
     probs, rows = np.column_stack([top, 1 - top]), known.shuffled[:MAX_TRIAL_EXAMPLES]
     if len(rows) >= FEWEST_EXAMPLES and np.ptp(wrong[rows]):

@@ -83,7 +83,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _backbone(embedder: Embedder | None) -> Backbone | None:
-    """The one that `extractors` has read, checked and bound to `embed`."""
+    """The embedder's backbone, which `extractors` bound as the first argument of `embed`."""
     return None if embedder is None else cast(partial, embedder.extractor.embed).args[0]
 
 

@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def flags(args: argparse.Namespace) -> list[str]:
-    """Those of `add_arguments` that were given, for a next command."""
+    """The flags of `add_arguments` that the user gave, to repeat in a suggested command."""
     given = {"module": args.module, "pixel-scale": args.pixel_scale}
     return [f"--{name}={value}" for name, value in given.items() if value]
 

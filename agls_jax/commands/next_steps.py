@@ -29,7 +29,7 @@ def _text(*steps: _Step) -> str:
 
 
 def _word(word: str | Path) -> str:
-    """A path must not pass for a flag."""
+    """An argument as text. A path that starts with a dash gets ./, or it would be a flag."""
     return f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word)
 
 
@@ -85,7 +85,7 @@ def _pile_of(data: dict[str, Any], summary: dict[str, Any]) -> Path | None:
 
 
 def after_training(workdir: Path, data: dict[str, Any], summary: dict[str, Any]) -> str:
-    """`data` is that section of the config. With no pile and no suspects, there is no loop."""
+    """What to do next, or "" with no pile and no suspects. `data` is that part of the config."""
     pile, steps = _pile_of(data, summary), list[_Step]()
     if summary.get("suspects", {}).get("flagged"):
         path = RunFolder(workdir).suspects
@@ -99,7 +99,7 @@ def after_training(workdir: Path, data: dict[str, Any], summary: dict[str, Any])
 
 
 def after_predicting(workdir: Path, pile: Path, predictions: Path, reading: Sequence[str]) -> str:
-    """`reading` are the flags that say how to read the model and the pile."""
+    """How to measure the accuracy. `reading` holds any --module and --pixel-scale flags."""
     checks = unused(Path("check.csv"))
     flags = ["--purpose=check", f"--count={CHECKS}", f"--out={checks}", *reading]
     return _text(

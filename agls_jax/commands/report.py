@@ -76,7 +76,10 @@ def _is_shard(run: SavedRun) -> bool:
 
 
 def _read(names: list[str]) -> tuple[list[SavedRun], list[str]]:
-    """The runs, and why any other cannot be read. A typo is refused, and so is a partial merge."""
+    """Returns the readable runs, and why the others are not.
+
+    A path that does not exist is refused, and so is any unreadable folder among shards.
+    """
     runs, reasons = [], []
     for folder in map(RunFolder, names):
         try:
@@ -104,7 +107,7 @@ def _skipping(names: list[str], kind: str) -> None:
 
 
 def _without_strays(names: list[str]) -> list[str]:
-    """Less what else a glob catches: files, and folders that hold nothing of a run's."""
+    """Leaves out what else a glob catches: files, and folders that hold no file of a run's."""
     folders = {name: RunFolder(name) for name in names}
     strays = [name for name, each in folders.items() if each.path.exists() and not each.existing()]
     if len(strays) == len(names):

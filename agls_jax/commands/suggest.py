@@ -85,13 +85,13 @@ def _check_flags(args: argparse.Namespace, source: Path, out: Path) -> None:
 
 
 def _class_names(text: str) -> tuple[str, ...]:
-    """Those of --classes, without blanks and repeats."""
+    """The names in --classes, without blanks and repeats."""
     names = map(labels.clean_name, split_names(text))
     return tuple(dict.fromkeys(filter(None, names)))
 
 
 def _features(source: Path, white: float | None, display: Display) -> Split:
-    """Vectors as they are, and images through the backbone of the preset that trains on them."""
+    """Reads the pile as feature vectors. Images go through the backbone of `few_labels`."""
     reading = Reading(PixelScale(white, "--pixel-scale", predicting=True))
     if not source.exists():
         raise InputError(f"{source} does not exist.")

@@ -70,7 +70,7 @@ def _train(args: argparse.Namespace) -> None:
 
 
 def _exit_now(cause: BaseException) -> NoReturn:
-    """Ends as `main` would on `cause`, from where an exception would be lost or never arrive."""
+    """Exits at once as `main` would on `cause`. A signal handler or a thread cannot raise it."""
     status, line = ending(cause)
     with contextlib.suppress(OSError):
         os.write(2, f"{line}\n".encode(errors="backslashreplace"))

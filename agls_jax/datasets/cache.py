@@ -164,7 +164,7 @@ def _read(folder: Path, progress: Progress) -> tuple[_Index | None, _Entry | Non
 
 
 def _read_index(folder: Path) -> _Index | None:
-    """None if there is none, or one without checksums, as version 0.1.0 wrote."""
+    """The entry's index; None if there is none, or one without checksums, as 0.1.0 wrote."""
     try:
         index = json.loads((folder / _INDEX).read_bytes())
         if index.keys() == {"file", "shape", "notes", "rows"}:
@@ -189,7 +189,7 @@ def _open(folder: Path, index: _Index) -> _Entry:
 
 
 def _crc32(path: Path) -> int:
-    """Every start reads all the pixels, and this is several times as fast as SHA-256."""
+    """The file's CRC-32. Every start needs it, and it is several times as fast as SHA-256."""
     checksum = 0
     with path.open("rb") as file:
         while block := file.read(2**18):

@@ -101,7 +101,7 @@ def shrunk(original: ImageFile | np.ndarray, side: int) -> np.ndarray:
 def _fit(
     image: Image.Image, shape: Callable[[int, int], Shape], resize: str, enlarge: bool = True
 ) -> np.ndarray:
-    """`shape` is given the upright height and width."""
+    """Turns an image upright, and resizes it to `shape(height, width)` of its upright size."""
     eight_bit = _to_eight_bits(image)
     if image.width * image.height >= large_images.MIN_PIXELS:
         large = large_images.Upright(image)
@@ -138,7 +138,7 @@ def _opened(file: ImageFile) -> Iterator[Image.Image]:
 
 @contextlib.contextmanager
 def _loaded(file: ImageFile, side: int) -> Iterator[Image.Image]:
-    """A JPEG may be shrunk, but not below `side`. The pixels are freed as the block ends."""
+    """Yields the decoded image, and then frees it. A JPEG may be shrunk, but not below `side`."""
     with _opened(file) as image:
         pixel_count = image.width * image.height
         image.draft(None, (side, side))
@@ -153,7 +153,7 @@ def _loaded(file: ImageFile, side: int) -> Iterator[Image.Image]:
 
 
 def _require_room(pixel_count: int) -> None:
-    """Some decoders call a file broken when they lack memory. This raises if that may be why."""
+    """Raises `MemoryError` if such an image would not fit; some decoders blame the file."""
     np.empty(_DECODER_BYTES_PER_PIXEL * pixel_count, np.uint8)  # Never touched, so it is cheap.
 
 
@@ -172,7 +172,7 @@ def _upright(image: Image.Image) -> Image.Image:
 
 
 def _to_eight_bits(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
-    """Scales any part of a deep image, which Pillow's own conversion would clip at 255."""
+    """A function that scales any part of `image` to 8 bits, where Pillow would clip at 255."""
     if not image.mode.startswith(("I", "F")):
         return lambda part: part
     white = 65535.0

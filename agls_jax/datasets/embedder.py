@@ -168,7 +168,7 @@ class _Work:
             raise _stopped("the time limit")
 
     def result(self, split: Split, start: int, stop: int) -> Embedded:
-        """For the split whose images are the rows from `start` to `stop`."""
+        """The features of the split whose images are the rows from `start` to `stop`."""
         failed = sorted(row - start for row in self._failures if start <= row < stop)
         paths = () if split.paths is None else split.paths
         unreadable = [Unreadable(paths[row], self._failures[start + row]) for row in failed]
@@ -186,7 +186,7 @@ class _Work:
     def _new_pixels(
         self, missing: dict[bytes, list[int]], must_stop: Callable[[], bool]
     ) -> Iterator[np.ndarray]:
-        """Yields each image that needs the backbone. To stop, it ends, so that none is lost."""
+        """Yields each image that needs the backbone. On a stop it ends, so that none is lost."""
         name = f"Embedding {count(len(missing), 'image')}"
         deadline = self._embedder.deadline or math.inf
         images = [self._images[rows[0]] for rows in missing.values()]
@@ -220,7 +220,7 @@ class _Work:
                 raise OSError("it changed while it was being read")
 
     def _fill(self, rows: list[int], summary: bytes) -> bool:
-        """Takes the pixels' hash and their largest value; returns whether the cache had more."""
+        """Fills rows from a `summary` (pixel hash, brightest value); True if features came too."""
         self._digests[rows], self._brightest[rows] = np.frombuffer(summary[:8], "<u8"), summary[-1]
         if stored := self._cache.get(self._features_key(summary)):
             self._features[rows] = np.frombuffer(stored, "<f4")

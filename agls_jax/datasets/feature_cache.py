@@ -111,6 +111,6 @@ def _checked(key: bytes, value: bytes) -> bytes:
 
 
 def _is_damage(error: Exception) -> bool:
-    """SQLite's message quotes a damaged table's definition, which may not be text any more."""
+    """Whether the file is corrupt. A `UnicodeError` comes from SQLite quoting damaged text."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in _DAMAGE or isinstance(error, UnicodeError)

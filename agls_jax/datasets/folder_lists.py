@@ -24,7 +24,10 @@ def find(tree: Tree) -> list[ImageFile]:
 
 
 def read(tree: Tree, reading: Reading, *, need_labels: bool) -> Manifest:
-    """With `need_labels` the train images' lists must have labels. All use the first's column."""
+    """Reads all of a folder's lists, with the labels in the column that the first one uses.
+
+    With `need_labels`, the lists of the train images must have labels.
+    """
     images, lists = {list_paths.path_key(file.path): file for file in tree.images}, find(tree)
     first = _read_list(lists[0], images, reading, need_labels)
     reading = dataclasses.replace(reading, label_column=first.labels.column)
@@ -58,7 +61,7 @@ def overrules(listed: Manifest, by_folder: Iterable[tuple[ImageFile, object]]) -
 
 
 def as_listing(tree: Tree, listed: Manifest) -> Listing:
-    """Images that no list names are unlabelled in test/, val/ or unlabeled/, and else not used."""
+    """The listed images, and as unlabelled ones those in test/, val/ or unlabeled/ of no list."""
     listing, named = listed.listing(tree.root), listed.cells_by_path()
     rest = [file for file in tree.images if file.path not in named]
     for file in filter(_is_held_out, rest):
@@ -99,7 +102,7 @@ def _read_list(
 
 
 def _parts(file: ImageFile, images: list[ImageFile]) -> list[str]:
-    """From the list's folder, or else from the folders of its images."""
+    """Each image's part of the data set: from the list's folder, or else from the image's."""
     # A train/ beside bus/ is a class. An image that is missing has no folders.
     if not _part(file) and all(_part(image) for image in images if image.folders):
         return [_part(image) or "train" for image in images]

@@ -36,7 +36,7 @@ def read(root: Path, reading: Reading, without: Path | None = None) -> Listing:
 
 
 def _folders_or_lists(tree: Tree, by_folder: Listing, reading: Reading) -> Listing:
-    """Class folders give way only to what is surely a column of labels, and disagrees with them."""
+    """Takes the folders' labels, unless a list surely has labels and they differ from those."""
     try:
         listed = folder_lists.read(tree, reading, need_labels=True)
     except InputError as error:

@@ -151,7 +151,7 @@ def _is_image(file: ImageFile) -> bool:
 
 
 def _walk(folder: str, folders: tuple[str, ...], above: frozenset[str]) -> Iterator[ImageFile]:
-    """Follows links, except those that lead back to a folder above."""
+    """Yields the files below `folder`. Follows links, except those back to a folder above."""
     real = os.path.realpath(folder)
     if real in above:
         return
@@ -197,7 +197,7 @@ def _unzip(path: Path) -> Iterator[ImageFile]:
 
 
 def _member_name(member: zipfile.ZipInfo) -> str:
-    """macOS and Linux tools write UTF-8 without saying so, and Windows tools write backslashes."""
+    """A member's path. macOS and Linux write UTF-8 without saying so, and Windows backslashes."""
     name = member.filename.replace("\\", "/")
     try:
         return name if member.flag_bits & 0x800 else name.encode("cp437").decode()

@@ -62,7 +62,7 @@ class Classes:
         return [found[entry.label] for entry in table.entries]
 
     def _by_number(self, table: LabelTable, labels: Sequence[str]) -> dict[str, int]:
-        """Whole numbers count the source's classes, if those are words."""
+        """Reads whole-number labels as indices of the source's classes, if those are words."""
         values = {label: list_columns.as_labels([label])[0] for label in labels}
         numbers = {label: value for label, value in values.items() if isinstance(value, int)}
         names = self.names[: self._given]
@@ -80,7 +80,7 @@ class Classes:
     def describe_added(self, sizes: Sequence[int], noun: str) -> Iterator[str]:
         """Names the added classes, given each class's examples in the end.
 
-        One that has a single example and is all but an earlier class is refused.
+        One that has a single example and is spelt nearly as an earlier class is refused.
         """
         added = [index for index in self._added if sizes[index]]
         if added:
@@ -106,7 +106,7 @@ class Classes:
 
 
 def label_key(label: str) -> str | float:
-    """What is left when a spreadsheet, or haste, has changed how a label is written."""
+    """The form in which labels are compared: a number, or text without case or extra spaces."""
     number = to_number(label)
     if number is not None and math.isfinite(number):
         return number
@@ -118,7 +118,7 @@ def _as_name(label: str) -> str:
 
 
 def _nearest(name: str, names: Sequence[str], wrong_letters: int = 0) -> str | None:
-    """The one that `name` may be a slip for. Names that differ in their digits are meant to."""
+    """The one of `names` that `name` may misspell. Names with other digits are no match."""
     digits, text = re.findall(r"\d+", name), name.casefold()
     rivals = {
         each.casefold(): each for each in (*names, NO_CLASS) if re.findall(r"\d+", each) == digits

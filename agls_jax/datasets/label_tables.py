@@ -96,7 +96,7 @@ def has_purpose(table: DataTable) -> list[bool]:
 
 
 def _require_header_on_top(table: DataTable) -> None:
-    """A spreadsheet may sort the header in among the rows; those above would pass for titles."""
+    """Refuses a header that was sorted in among the rows: those above would pass for titles."""
     if not table.skipped or not table.header:
         return
     rows = read_table(table.path)
@@ -107,7 +107,7 @@ def _require_header_on_top(table: DataTable) -> None:
 
 
 def _columns(table: DataTable) -> tuple[int, int]:
-    """Those of the paths and of the labels."""
+    """The column of the paths, and that of the labels."""
     filled = [i for i in range(table.width) if any(table.column(i))]
     path = next(iter(table.find(["path"])), list_columns.path_column(table))
     if path is None:

@@ -160,7 +160,7 @@ def _advice(table: DataTable, columns: Sequence[int]) -> str:
 
 
 def _from_column(table: DataTable, column: int) -> Labels:
-    """A typed table's cells may be lists, which are one-hot or hold at most one class."""
+    """Reads a column of labels. A typed table's may be lists: one-hot, or of at most one class."""
     cells, name = table.column(column), table.header[column] if table.header else ""
     if is_typed(table) and all(cell[:1] + cell[-1:] in ("", "[]") for cell in cells):
         rows = list(map(list_items, cells))

@@ -74,7 +74,7 @@ def path_key(path: str) -> str:
 
 
 def _stored(table: DataTable) -> Located | None:
-    """Hugging Face keeps each encoded image in a Parquet record of `bytes` and `path`."""
+    """The images inside a Parquet file, as Hugging Face's records of `bytes` and `path`."""
     header = table.header or []
     column = next((name for name in header if name.endswith(".bytes")), None)
     if column is None or table.path.suffix.lower() not in PARQUET_SUFFIXES:

@@ -42,14 +42,14 @@ def skipped_notes(table: DataTable) -> list[str]:
 
 
 def _is_spaced(table: DataTable, need_labels: bool) -> bool:
-    """Whether the lines came out whole, and are more than paths."""
+    """Whether the lines were read as one cell each, but hold cells separated by spaces."""
     if table.header or any(any(table.column(i)) for i in range(1, table.width)):
         return False
     return need_labels or not any(map(has_image_suffix, table.column(0)))
 
 
 def _with_tabs(table: DataTable) -> bytes:
-    """Where rows would differ in their number of cells, the spaces are taken to be in the path."""
+    """The lines with tabs for spaces. If rows would then differ in width, paths keep theirs."""
     lines = dict(zip(table.lines or (), table.column(0), strict=True))
     rows = {number: line.split() for number, line in lines.items() if not is_comment([line])}
     widths = {len(row) for row in rows.values() if any(map(has_image_suffix, row))}
@@ -60,7 +60,7 @@ def _with_tabs(table: DataTable) -> bytes:
 
 
 def _with_true_header(table: DataTable) -> DataTable:
-    """The header is the last row above the first file, or where there is none, has an id's name."""
+    """Finds the header: the row above the first file, or else a row that names an id column."""
     column, rows = list_columns.path_column(table), list_columns.sample(table)
     if table.header:
         is_data = column is not None and has_image_suffix(table.header[column])

@@ -103,7 +103,7 @@ def _case_notes(class_names: Sequence[str]) -> list[str]:
 
 
 def darkness_notes(brightest: int) -> list[str]:
-    """For image files whose `brightest` pixel suggests that they hold 12 bits."""
+    """A note, if the `brightest` pixel of image files suggests that they hold 12 bits."""
     note = (
         f"The images are very dark: a sample has no pixel above {brightest} of 255. 16-bit files "
         "are scaled from 0 to 65,535, so if yours use less of that range, stretch them first."

@@ -40,7 +40,7 @@ class Manifest(NamedTuple):
 
 
 def read(path: Path, reading: Reading, *, need_labels: bool) -> Manifest:
-    """Without `need_labels`, only a column that is named so gives labels."""
+    """Reads a list. Without `need_labels`, labels come only from a column with a label's name."""
     table = list_tables.read(path, reading, need_labels)
     try:
         located = list_paths.locate(table, need_labels)

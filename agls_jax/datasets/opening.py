@@ -28,7 +28,7 @@ from agls_jax.wording import some
 def open_source(
     config: DataConfig, reading: Reading, tables: Sequence[LabelTable], progress: Progress
 ) -> Dataset | Listing:
-    """With `tables` of labels, a source that has no classes of its own is opened as a pile."""
+    """Opens `data.source`. With `tables` of labels, one without classes is opened as a pile."""
     source, root = config.source, Path(config.dir).expanduser()
     if source == "digits":
         return read_digits()
@@ -62,7 +62,7 @@ def open_source(
 
 
 def _shares_no_class(found: Listing, entries: Sequence[Entry]) -> bool:
-    """Whether they name several classes, and none of the source's: its folders may be days."""
+    """Whether the entries name several classes and none of the folders, which may be dates."""
     own = {label_key(str(label)) for label in found.labels.get("train", ())}
     given = {label_key(label) for label in {entry.label for entry in entries}}
     return len(found.files) == 1 and len(given) > 1 and own.isdisjoint(given)

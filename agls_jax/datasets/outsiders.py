@@ -32,7 +32,7 @@ def add(
     progress: Progress,
     embedder: Embedder | None,
 ) -> Dataset:
-    """Appends them to `train`, with no labels yet."""
+    """Appends to `train`, with no labels yet, the examples of `tables` that `dataset` lacks."""
     shape, embedder = dataset.train.shape, embedder if dataset.backbone else None
     files, inside = _locate(PathIndex.of(dataset), tables)
     batches = []

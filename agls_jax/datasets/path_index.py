@@ -23,7 +23,7 @@ ARRAY_ROW = re.compile(r"(.*\.np[yz])(?::(\w+))?(\[\d+\])", re.I)
 
 
 class PathIndex:
-    """The examples of several parts, numbered through. A file that is there twice has two numbers.
+    """Numbers the examples of several parts in order. A file that is there twice has two numbers.
 
     Attributes:
       by_ending: how many paths so far led nowhere, and were found by how they end.
@@ -48,13 +48,19 @@ class PathIndex:
 
     @classmethod
     def of(cls, dataset: Dataset, outsiders: int = 0) -> Self:
-        """Of its parts, then of its unreadable files. The last of `train` may be `outsiders`."""
+        """Indexes a data set's parts, then its unreadable files.
+
+        The last `outsiders` examples of `train` lie elsewhere, and count as a part of their own.
+        """
         train, *rest = (np.asarray(split.paths).tolist() for split in dataset.parts().values())
         own = len(train) - outsiders
         return cls([train[:own], train[own:], *rest, [file.path for file in dataset.unreadable]])
 
     def look_up(self, entry: Entry, home: Path) -> list[int]:
-        """The entry's path is relative to the working folder or to `home`, or has moved."""
+        """The numbers of an entry's example, if there is one.
+
+        Its path is tried from the working folder and from `home`, and then matched by its ending.
+        """
         path = os.path.expanduser(path_key(entry.path))
         places = [self._absolute(each) for each in (path, os.path.join(home, path))]
         found = self._numbers.keys() & places
@@ -84,7 +90,7 @@ class PathIndex:
         )
 
     def _spellings(self, path: str) -> list[str]:
-        """`data.npz[17]` is a row of the part that `agls predict` reads."""
+        """A path's absolute spellings. `data.npz[17]` is a row of the part that `predict` reads."""
         paths = [path]
         row = ARRAY_ROW.fullmatch(path)
         if row and (part := self._default_part(row[1])) and row[2] in (None, part):

@@ -23,7 +23,7 @@ from agls_jax.files.numpy_files import open_npy
 
 
 def as_meant(config: DataConfig, legacy: bool) -> DataConfig:
-    """A source that only labels the pile becomes a table of labels, and a lone pile the source."""
+    """Moves a source that only labels the pile to `labels`; drops a pile that is the source."""
     if not legacy and _labels_a_pile(config):
         pile, labels = config.unlabeled or config.source, (config.source, *config.labels)
         config = dataclasses.replace(config, source="", unlabeled=pile, labels=labels)
@@ -58,7 +58,7 @@ def _labels_a_pile(config: DataConfig) -> bool:
 
 
 def read(path: Path, reading: Reading) -> Dataset | Listing:
-    """Takes what `data.unlabeled` does. All of it is `train`, with no labels and no classes."""
+    """Reads any input of `data.unlabeled`. All of it is `train`, with no labels or classes."""
     if image_files.is_tree(path):
         tree = image_files.search(path)
         return Listing(path, notes=tree.notes(), files={"train": tree.images})

@@ -80,7 +80,7 @@ class PixelScale:
         return white
 
     def _stated_for(self, kind: str) -> float | None:
-        """A scale that was stated for deeper arrays leaves the 8-bit ones beside them alone."""
+        """The stated white for an array type. That of deeper arrays is not for 8-bit ones."""
         for_others = not self.predicting and self.train_type not in ("", "uint8")
         if self.stated is None or kind == "bool":
             return None

@@ -12,7 +12,7 @@ from agls_jax.wording import count, some
 class Pool:
     """The labelled images that no split has taken yet, in a random order.
 
-    Chosen examples are none of them. They all train, and change no draw.
+    Examples that `agls suggest` chose stay out of the pool: they all train, and change no draw.
     """
 
     def __init__(self, split: Split, seed: int):

@@ -27,6 +27,6 @@ class Reading:
         return cls(PixelScale(config.pixel_scale), str(config.label_column), legacy)
 
     def following(self, scale: PixelScale) -> Self:
-        """For what is read after the train images, which have settled `scale`."""
+        """The reading for arrays that come after the train images, which have settled `scale`."""
         scale = dataclasses.replace(scale, stated=self.scale.stated)
         return self if self.legacy else dataclasses.replace(self, scale=scale)

@@ -20,7 +20,7 @@ _OUTCOMES = ("new", "corrected", "unchanged", "removed", "blank", "unreadable", 
 
 
 def apply(dataset: Dataset, tables: Sequence[LabelTable], outsiders: int = 0) -> Dataset:
-    """Later tables override earlier ones. Every part has paths; `train` may be a pile too."""
+    """Applies the tables in order. Every part must have paths; `train` may be a pile."""
     ledger, classes = _Ledger(dataset, outsiders), Classes(dataset.class_names)
     notes = [note for table in tables for note in ledger.enter(table, classes.indices(table))]
     sizes = np.bincount(ledger.labels[ledger.labels >= 0], minlength=len(classes.names)).tolist()
@@ -94,7 +94,7 @@ class _Ledger:
             yield f"{table.path}: {count(moved, 'path')} matched by ending, not by location."
 
     def _set(self, rows: list[int], label: int, picked: bool) -> str:
-        """Of a file that is there twice, the labelled example stays, or else the first."""
+        """Labels one file's `rows`, and returns the outcome. Of two, the labelled one stays."""
         own = [row for row in rows if not self._in_pile[row]] or rows[:1]
         before = self.labels[own[0]]
         self._chosen[own] |= picked and before == UNLABELLED
@@ -106,7 +106,7 @@ class _Ledger:
         return "removed" if label == REMOVED else "new" if before == UNLABELLED else "corrected"
 
     def remove_copies(self) -> int:
-        """Those in the pile of what has left it or was removed. Returns how many they were."""
+        """Removes from the pile the copies of what has left it or was removed; returns how many."""
         waiting = self.labels == UNLABELLED
         settled = (self._in_pile & ~waiting) | (self.labels == REMOVED)
         if not settled.any() or not waiting.any():
@@ -144,6 +144,6 @@ class _Ledger:
 
 
 def _join(*splits: Split | None) -> Split | None:
-    """Copies nothing if there is only one."""
+    """Joins the splits that have examples. Copies nothing if there is only one."""
     present = list(filter(None, splits))
     return functools.reduce(Split.joined, present) if present else None

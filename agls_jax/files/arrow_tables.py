@@ -28,7 +28,7 @@ _LISTS = (pa.ListType, pa.LargeListType, pa.FixedSizeListType)
 
 @dataclasses.dataclass(frozen=True)
 class ArrowTable(DataTable):
-    """Cells become text only when they are asked for as text."""
+    """A table of Arrow columns. Cells become text only when they are asked for as text."""
 
     _columns: list[pa.Array]
 
@@ -60,7 +60,7 @@ class ArrowTable(DataTable):
         return values
 
     def lists(self, column: int) -> np.ndarray:
-        """Lists of lists give further axes."""
+        """Returns a column of lists as `[rows, items]`. Nested lists give further axes."""
         cells, shape = self._columns[column], [len(self)]
         if not isinstance(cells.type, _LISTS):
             return super().lists(column)
@@ -120,14 +120,14 @@ def read_json_lines(path: Path, text: Iterable[str]) -> DataTable:
 
 
 def _strict_object(line: str) -> str:
-    """Python writes NaN and Infinity, which JSON does not have."""
+    """The line as a strict JSON object, without the NaN and Infinity that Python writes."""
     if "NaN" in line or "Infinity" in line:
         line = _NOT_FINITE.sub(lambda match: _FINITE.get(match[0], match[0]), line)
     return f'{{"output":{line}}}' if line[0] == "[" else line
 
 
 def _json_error(path: Path, rows: dict[int, str], error: Exception) -> InputError:
-    """pyarrow names the row whose type differs, but not one that is malformed."""
+    """The error, with its line. pyarrow names a row whose type differs, but no malformed one."""
     for number, row in rows.items():
         with contextlib.suppress(ValueError, RecursionError):
             if isinstance(json.loads(row), dict | list):

@@ -24,7 +24,7 @@ def of_file(path: Path) -> str:
 
 
 def sealed(stored: dict[str, Any]) -> dict[str, Any]:
-    """`stored` as JSON values, with a `checksum` of them. Spacing and line ends have no say."""
+    """`stored` as JSON values, with a `checksum` of them that ignores spacing and line ends."""
     plain = {key: value for key, value in to_plain(stored).items() if key != _KEY}
     return plain | {_KEY: of_bytes(json.dumps(plain).encode())}
 

@@ -14,7 +14,7 @@ _NO_FLOCK = (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)
 
 
 def acquire(path: Path, take: Callable[[filelock.BaseFileLock], T]) -> T:
-    """Calls `take` on a lock that dies with its process, or else on one that a kill leaves."""
+    """Calls `take` on an `flock`, or without those on a soft lock, which a kill leaves behind."""
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "flock not supported")

@@ -30,14 +30,14 @@ def ran_out(error: BaseException) -> bool:
 
 
 def reraise(error: BaseException) -> None:
-    """For a broad `except`, which would otherwise blame a file or pass over it."""
+    """Raises `error` if it is a lack of memory, so that a broad `except` blames no file for it."""
     if ran_out(error):
         raise error
 
 
 @contextlib.contextmanager
 def reading(path: object) -> Iterator[None]:
-    """Has a lack of memory name the file that was being read."""
+    """Adds `path` as a note to any lack of memory in the block."""
     try:
         yield
     except Exception as error:

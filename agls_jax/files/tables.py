@@ -85,7 +85,7 @@ def parse_table(path: Path, data: bytes, names: Container[str], file_name: str) 
 
 
 def _arrow() -> ModuleType:
-    """Only the formats that need pyarrow wait for its import."""
+    """Imports `arrow_tables`, so that only the formats that need pyarrow wait for it."""
     from agls_jax.files import arrow_tables
 
     return arrow_tables
@@ -154,7 +154,7 @@ def _open_text(path: Path, data: bytes) -> io.TextIOWrapper:
 
 
 def _encoding(data: bytes) -> str:
-    """A table is no prose, so the library gets few candidates and may call none too messy.
+    """The text's encoding. The library gets few candidates, and may reject none as too messy.
 
     Given every encoding at once, it takes some short UTF-8 tables for Windows-1252 or UTF-16.
     """

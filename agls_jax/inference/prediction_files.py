@@ -14,7 +14,7 @@ _COLUMNS = ("path", "class", "confidence", "agreement", "abstain", "foreign")
 def write_table(
     out: Path, answers: Prediction, inputs: UnlabeledImages, names: tuple[str, ...], sort: bool
 ) -> None:
-    """An unreadable file has a row too, with no class, marked to be checked."""
+    """Writes a row for each example. An unreadable file's has no class, and abstains."""
     assert inputs.split.paths is not None
     columns = (
         inputs.split.paths,
@@ -43,7 +43,7 @@ def _least_sure_first(answers: Prediction) -> np.ndarray:
 def write_arrays(
     out: Path, answers: Prediction, inputs: UnlabeledImages, names: tuple[str, ...]
 ) -> None:
-    """Here `labels` means the true ones, as it does to an audit."""
+    """Writes an .npz for an audit: `labels` are the true classes, and `predicted` the model's."""
     assert inputs.split.paths is not None
     arrays = vars(answers) | {"predicted": answers.labels, "labels": inputs.split.labels}
     arrays |= {"agreement_flaw": answers.agreement_flaw or None, "familiarity": None}

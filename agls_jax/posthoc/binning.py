@@ -14,7 +14,7 @@ _SATURATED = 0.05  # With this share of confidences at exactly 1, probabilities 
 
 
 def _normalised_logs(columns: list[np.ndarray], scores: Scores) -> np.ndarray:
-    """A row that maps to nothing but zeros keeps the probabilities it came with."""
+    """The columns as log probabilities. A row of zeros keeps the probabilities it came with."""
     mapped = np.stack(columns, axis=-1)
     mapped = np.where(mapped.any(-1, keepdims=True), mapped, scores.probs)
     with np.errstate(divide="ignore"):

@@ -108,7 +108,7 @@ def draw_distinct(
 
 
 def _chances(doubt: np.ndarray, count: int) -> np.ndarray:
-    """The chance of being drawn that each example deserves. They sum to `count`.
+    """Each example's target probability of being drawn, `[examples]`. They sum to `count`.
 
     Few checks are spread more evenly: the interval must allow for unseen errors of the top weight.
     """

@@ -45,7 +45,7 @@ def solve_temperature(excess: Callable[[float], float]) -> float:
 
 
 def _why_hottest(scores: Scores, labels: np.ndarray, logs: np.ndarray) -> str:
-    """Scores that beat chance, and still want more heat, are merely too large."""
+    """Why the temperature hit its upper bound: the scores are too large, or only chance."""
     lead, spread = pick(logs, labels) - logs.mean(-1), np.median(np.ptp(logs, axis=-1))
     informative = lead.mean() * np.sqrt(len(lead)) > 2 * lead.std()
     if informative and np.isfinite(scores.log_probs).all():

@@ -65,7 +65,7 @@ def from_values(files: list[RawPredictions]) -> list[str] | None:
 
 
 def _without_scores(files: list[RawPredictions], labels: list[np.ndarray]) -> list[str] | None:
-    """A mark for no label, such as NA or -1, is a class if it is both predicted and a label."""
+    """Class names from predicted classes and labels. NA or -1 is a class if it is in both."""
     predicted = [file.predicted for file in files if file.predicted is not None]
     said, true = class_indices.distinct(predicted), class_indices.distinct(labels)
     in_words = all(map(has_words, predicted + labels))

@@ -57,7 +57,7 @@ class Columns:
             self.keys[i] = ""
 
     def _key_records(self) -> None:
-        """The fields of a classifier's {'label': ..., 'score': ...} are no true label."""
+        """Marks the fields of a classifier's {'label': ..., 'score': ...} as a prediction."""
         fields = {tuple(name.lower().rsplit(".", 1)): i for i, name in enumerate(self.header)}
         for (record, *field), i in fields.items():
             if field in (["label"], ["labels"]):

@@ -119,7 +119,7 @@ def _read_slices(file: RawFile, arrays: Arrays, by: Sequence[str]) -> dict[str, 
 
 
 def _examples(file: RawPredictions) -> int:
-    """Scores have their examples before the classes, and members' classes on the longer axis."""
+    """The number of examples: the longest axis, other than that of the scores' classes."""
     assert file.scores is not None
     by_class = file.scores.dtype.kind == "f" and file.scores.ndim > 1
     return max(file.shape[:-1] if by_class else file.shape, default=0)

@@ -22,7 +22,7 @@ def _one_hot_labels(columns: Columns) -> list[int]:
 
 
 def _ranked_classes(columns: Columns) -> list[int]:
-    """Prefers indices to names. Without scores, a name must say that they are classes."""
+    """Top-k classes, as indices before names. Without scores, their header must say so."""
     for group in sorted(columns.lists, key=lambda x: class_indices.has_words(columns.sample(x))):
         sure = columns.words(group[0]) & (known_names.RANK_WORDS - known_names.PREDICTED_WORDS)
         if set(group) <= set(columns.free) and (sure or _scores_beside(columns, group)):
@@ -44,7 +44,7 @@ def _ranked_scores(columns: Columns) -> list[int]:
 
 
 def _names_of_indices(columns: Columns) -> list[int]:
-    """timm writes the name of each predicted class too, and calls it 'label'."""
+    """The names beside predicted indices, which timm calls 'label'."""
     predicted = columns.roles["predicted"]
     if predicted in columns.lists:
         others = [group for group in columns.lists if set(group) <= set(columns.free)]
@@ -63,7 +63,7 @@ def _prediction(columns: Columns) -> list[int]:
 
 
 def _predictions_by_word(columns: Columns) -> list[int]:
-    """pred_cat,pred_dog with one sum in every row are scores, though they are whole."""
+    """Columns such as vit_pred; but pred_cat,pred_dog with one sum in every row are scores."""
     group = [i for i in columns.free if known_names.says_predicted(columns.header[i])]
     if columns.chosen - {"labels"} or any(map(columns.has_fractions, group)):
         return []
@@ -102,7 +102,7 @@ def _probabilities(columns: Columns) -> list[int]:
 
 
 def _named_by_labels(columns: Columns) -> list[int]:
-    """Only if they sum to 1: a class that no label has would otherwise be left out."""
+    """Columns named after the labels, if they sum to 1, which shows that no class is missing."""
     labels = set(map(name_key, class_indices.distinct([columns.label_sample()])))
     group = [i for i in columns.numeric() if name_key(columns.header[i]) in labels - {""}]
     return group if len(group) > 1 and columns.sum_to_one(group) else []

@@ -10,7 +10,7 @@ from agls_jax.wording import count
 
 
 def take_foreign(columns: Columns) -> np.ndarray | None:
-    """Keeps the column from every role. In another tool's table, it may be a class."""
+    """Reads the column 'foreign' of `agls predict`. In another tool's table, it may be a class."""
     if "abstain" not in columns.keys or "foreign" not in columns.keys:
         return None
     if columns.has_fractions(column := columns.keys.index("foreign")):

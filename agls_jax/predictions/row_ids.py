@@ -32,7 +32,7 @@ def label_rows(labels: RawLabels, file: RawPredictions) -> np.ndarray:
 
 
 def _by_row_number(labels: RawLabels, file: RawPredictions) -> np.ndarray:
-    """For a list of suspects, which names examples that have no ids as FILE[17]."""
+    """The row of a list of suspects for each example, which it names as FILE[17]; or -1."""
     numbers = row_numbers([""] if labels.ids is None else labels.ids.tolist())
     if numbers.min() < 0 or numbers.max() >= file.shape[1] or np.bincount(numbers).max() > 1:
         raise InputError(

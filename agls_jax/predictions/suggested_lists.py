@@ -28,7 +28,7 @@ class CheckList(RawLabels):
 
 
 def _purposes(table: DataTable) -> np.ndarray | None:
-    """Each row's, if this is such a list. A column 'purpose' with other words is the user's own."""
+    """Each row's purpose, if `agls suggest` wrote the table. Other words are the user's own."""
     if len(table.find(DESIGN)) == len(DESIGN):  # Weights tell, whatever became of the purpose.
         weighted = np.any([np.array(table.column(i)) != "" for i in table.find(DESIGN)], axis=0)
         return np.where(weighted, CHECK, "")
@@ -104,5 +104,5 @@ def read(table: DataTable, labels_key: str | None) -> CheckList | None:
 
 
 def _named(table: DataTable) -> list[tuple[int, str]]:
-    """Last first, so that the first of two columns of one name counts."""
+    """Each column and its name, last first, so that the first of two of one name counts."""
     return list(enumerate(table.header or ()))[::-1]

@@ -19,9 +19,10 @@ _SURELY, _MANY = 0.01, 0.05
 
 
 def describe(stored: StoredModel, answers: Prediction, inputs: Split) -> Iterator[str]:
-    """Estimates and intervals are of the distinct images that no member has learnt from.
+    """Yields the lines to print.
 
-    Estimates also leave out foreign ones.
+    Estimates and intervals cover the distinct examples that no member has trained on. Estimates
+    also leave out foreign ones.
     """
     foreign = np.zeros(len(inputs), bool) if answers.foreign is None else answers.foreign
     yield from _abstention(stored, answers, foreign)

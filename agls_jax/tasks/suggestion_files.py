@@ -17,7 +17,7 @@ def page_of(out: Path) -> Path:
 def write(
     out: Path, listed: Split, found: Suggestions, class_names: tuple[str, ...], purpose: str
 ) -> Path | None:
-    """Returns the page, if there are images to show on one."""
+    """Writes the list, and its page if there are images to show. Returns that page's path."""
     assert listed.paths is not None
     blank = [None] * len(listed)
     columns = {"path": listed.paths, "label": blank, "suggested": blank, "confidence": blank}
