@@ -168,10 +168,12 @@ def conform(
     progress: Progress = silent,
 ) -> np.ndarray:
     """Prepares one image or a batch as training did: uint8 `[images, *shape]`."""
-    return fit_images(announced(images, shape, scale, progress), tuple(shape), resize, "images")
+    return fit_images(read_batch(images, shape, scale, progress), tuple(shape), resize, "images")
 
 
-def announced(images: ArrayLike, shape: Shape, scale: PixelScale, progress: Progress) -> np.ndarray:
+def read_batch(
+    images: ArrayLike, shape: Shape, scale: PixelScale, progress: Progress
+) -> np.ndarray:
     """One image or a batch as uint8 NHWC at its own size. `progress` hears what was done."""
     converted = as_inputs(images, shape, "images", scale)
     for note in converted.notes:

@@ -74,7 +74,7 @@ class Model:
             return Split.from_arrays(images)
         if embedder is None or vectors.are_vectors(given, single=True):
             return Split.from_arrays(vectors.as_vectors(given, "the input", spec.shape[0]))
-        images = pixels.announced(given, embedder.extractor.spec.shape, scale, self._progress)
+        images = pixels.read_batch(given, embedder.extractor.spec.shape, scale, self._progress)
         return embedder.embed({"input": Split.from_arrays(images)})[0].split
 
 
