@@ -8,24 +8,23 @@ from typing import Any, TypedDict
 import numpy as np
 
 from agls_jax import metrics
-from agls_jax.auditing import breakdown, checked, estimates, label_findings, slices, verdict
+from agls_jax.auditing import breakdown, estimates, label_findings, pile_accuracy, slices, verdict
 from agls_jax.auditing import posthoc_trials as trials
 from agls_jax.auditing.curves import curves
 from agls_jax.auditing.intervals import intervals
-from agls_jax.auditing.sample import Sample, Unavailable, check_same_model, same_examples
+from agls_jax.auditing.sample import Sample, Unavailable, check_reference, same_examples
 from agls_jax.auditing.verdict import Result
 from agls_jax.errors import InputError
 from agls_jax.files.writing import to_plain
 from agls_jax.metrics.calibration import BINS
 from agls_jax.metrics.checks import check_fraction
 from agls_jax.metrics.outputs import Scores
-from agls_jax.metrics.summary import summarise
+from agls_jax.metrics.summary import NO_LABELS, summarise
 
 FORMAT_VERSION = 1
 MAX_BINS = 200
 
 _MANY_MISSING = 0.02
-_NO_LABELS = "there are no labels"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,7 +56,7 @@ class InputFacts(TypedDict):
 
 
 def _count_classes(sample: Sample) -> int | None:
-    """Where neither scores nor names tell, counts those that occur, however they are numbered."""
+    """The number of classes: of the scores or the names, or else of those that occur."""
     if not sample.has_classes:
         return None
     if isinstance(sample.outputs, Scores) or sample.class_names:
@@ -104,7 +103,7 @@ def missing_labels(sample: Sample) -> str | None:
 
 
 def slice_warnings(result: Result) -> list[str]:
-    """Labels can be missing from one slice, and still be too few to matter overall."""
+    """Warns of slices that lack many labels, unless the whole sample has that warning."""
     clauses = [] if result["missing_labels"] else verdict.partly_labelled(result["slices"])
     return [f"{clause}, so the figures there may mislead" for clause in clauses]
 
@@ -146,7 +145,7 @@ def measure(sample: Sample, bins: int, parts: slices.Slices | None = None) -> Re
 
 
 def _fitted_parts(target: Sample, reference: Sample | None, options: Options) -> Result:
-    """Each part, or None and an entry in `left_out` that says why."""
+    """The parts of an audit that need a fit. One that cannot be had is None, and in `left_out`."""
     trial = functools.cache(lambda: trials.plan(target, reference))
     parts: dict[str, Callable[[], Any]] = {
         "calibrators": lambda: trials.calibrators(trial(), options.bins),
@@ -171,9 +170,7 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
     parts, warnings = slices.cut(target.columns), input_warnings(target, reference)
     of_reference = []
     if reference:
-        check_same_model(target, reference)
-        if not reference.has_labels:
-            raise InputError("the reference has no labels: give them with --reference-labels")
+        check_reference(target, reference)
         if target.has_labels and same_examples(target, reference):
             of_reference.append("the reference is the audited data itself, so it was not used")
             reference = None
@@ -194,14 +191,14 @@ def audit(target: Sample, reference: Sample | None, options: Options) -> Result:
         "warnings": warnings + estimates.warnings(target, reference) + slice_warnings(measured),
     }
     if target.checks:
-        return to_plain(_with_checks(result, *checked.measure(target, target.checks)))
+        return to_plain(_with_checks(result, *pile_accuracy.measure(target, target.checks)))
     return to_plain(result | {"verdict": verdict.findings(result)})
 
 
 def _with_checks(result: Result, checks: Result, warnings: list[str]) -> Result:
-    """Adds the pile's accuracy to its audit without labels, and nothing that weights would bias."""
+    """Adds a check list's accuracy to an audit without labels. Other figures would be biased."""
     for reasons in (result["reasons"], result["left_out"]):
-        reasons |= {name: checked.WEIGHTED for name in reasons if reasons[name] == _NO_LABELS}
+        reasons |= {name: pile_accuracy.WEIGHTED for name in reasons if reasons[name] == NO_LABELS}
     del result["reasons"]["accuracy"]
     result["metrics"]["accuracy"] = checks.pop("accuracy")
     result["intervals"]["accuracy"] = checks.pop("interval")

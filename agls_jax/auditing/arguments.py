@@ -9,7 +9,7 @@ import numpy as np
 from agls_jax.auditing.inputs import GivenColumn, Sources
 from agls_jax.files.locations import local_path
 from agls_jax.predictions import InMemory
-from agls_jax.predictions.containers import has_no_value
+from agls_jax.predictions.containers import dates_as_text, has_no_value
 
 _SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".csv", ".tsv", ".txt", ".parquet", ".jsonl", ".gz")
 _MOST_COLUMNS = 10  # A longer list holds a value for each example.
@@ -31,7 +31,7 @@ def names_a_column(labels: Any) -> bool:
 
 
 def sources(name: str, value: Any, rivals: bool = False) -> Sources:
-    """One source, or a list's files, tables or `rivals`. The readers make sense of other lists."""
+    """Makes a source of each item in a list of files, tables or `rivals`; else one of `value`."""
     if value is None:
         return []
     if rivals and isinstance(value, Mapping):
@@ -56,7 +56,7 @@ def _values(items: Any) -> np.ndarray:
     if kind == "U":
         return array
     if kind == "M":
-        return np.where(np.isnat(array), "", np.datetime_as_string(array, unit="auto"))
+        return dates_as_text(array)
     if kind == "f" or (kind in "iu" and not (abs(array) > 2**53).any()):
         return array.astype(float)
     texts = list(map(_text, array.tolist()))
@@ -67,7 +67,7 @@ def _values(items: Any) -> np.ndarray:
 
 
 def _column(values: Any) -> GivenColumn:
-    """Text and categories name slices as they are; only numbers may be cut into ranges."""
+    """A column to slice by. Categories become text, so that they are never cut into ranges."""
     items = values.to_list() if hasattr(values, "to_list") else values
     is_category = "categor" in str(getattr(values, "dtype", "")).lower()
     array = np.array(list(map(_text, items))) if is_category else _values(items)

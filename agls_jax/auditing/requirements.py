@@ -4,12 +4,12 @@ import operator
 import re
 from typing import NamedTuple, TypedDict
 
-from agls_jax.auditing.checked import WEIGHTED
 from agls_jax.auditing.intervals import LIMITS
+from agls_jax.auditing.pile_accuracy import WEIGHTED
 from agls_jax.auditing.slices import FEWEST_LABELS
 from agls_jax.auditing.verdict import Result, slice_name, unseen_slices
 from agls_jax.errors import InputError, suggest
-from agls_jax.metrics.summary import NAMES
+from agls_jax.metrics.summary import NAMES, NO_LABELS
 
 _OPERATORS = {"<=": operator.le, ">=": operator.ge, "<": operator.lt, ">": operator.gt}
 _FORM = re.compile(
@@ -91,7 +91,7 @@ def _interval_ends(intervals: dict[str, list[float]], suffix: str) -> dict[str, 
 
 
 def _worst_slice(model: Result, name: str) -> Result:
-    """The row that decides the figure `name`, which it holds under that name; or an empty one."""
+    """The row of the slice with the lowest figure `name`, or an empty one if none counts."""
     key = name.removeprefix("worst_slice_")
     rows = (row | {name: row[key]} for row in model["slices"] if row["labelled"] >= FEWEST_LABELS)
     return min(rows, key=operator.itemgetter(name), default={})
@@ -130,7 +130,7 @@ def _why_undefined(name: str, model: Result) -> str:
     if _needs_labels(name) and model.get("checks"):
         return WEIGHTED
     if _needs_labels(name) and not model["input"]["labelled"]:
-        return "there are no labels"
+        return NO_LABELS
     if name.startswith("worst_slice"):
         return f"no slice has {FEWEST_LABELS} labelled examples"
     if name.startswith(_RECALL) and model["classes"]:

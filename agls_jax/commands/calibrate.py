@@ -25,11 +25,11 @@ from agls_jax.auditing.posthoc_methods import METHODS
 from agls_jax.auditing.sample import (
     Sample,
     Unavailable,
-    check_same_model,
+    check_reference,
     refuse_checks,
     same_examples,
 )
-from agls_jax.commands import prediction_files
+from agls_jax.commands import prediction_flags
 from agls_jax.errors import InputError, suggest
 from agls_jax.posthoc.fitted import Fitted
 from agls_jax.report.page import Page, Section, Table, number
@@ -38,7 +38,7 @@ from agls_jax.runs import ownership
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    prediction_files.add_arguments(parser)
+    prediction_flags.add_arguments(parser)
     add = parser.add_argument
     add("--method", metavar="NAME", help="what to fit on the reference (default: temperature)")
     add("--calibrator", metavar="FILE", type=os.path.expanduser, help="a saved fit to apply")
@@ -69,12 +69,9 @@ def _fit(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample]
         )
     target, reference = inputs.read()
     source = reference or target
-    check_same_model(target, source)
-    if method != "agreement":
-        if not source.has_labels:
-            raise InputError("the reference has no labels: give them with --reference-labels")
-        if same_examples(target, source):
-            _warn("the reference is the scored data itself, so the figures flatter the fit")
+    check_reference(target, source, needs_labels=method != "agreement")
+    if method != "agreement" and same_examples(target, source):
+        _warn("the reference is the scored data itself, so the figures flatter the fit")
     fitted = posthoc_methods.fit(source, method, risk=args.risk, coverage=args.coverage)
     return fitted, [target, source]
 
@@ -99,7 +96,7 @@ def _load(args: argparse.Namespace, inputs: Inputs) -> tuple[Fitted, list[Sample
 def run(args: argparse.Namespace) -> int:
     results, saved = _paths(Path(args.out).expanduser())
     outputs = [results] if args.calibrator else [results, saved]
-    inputs = prediction_files.inputs(args)
+    inputs = prediction_flags.inputs(args)
     inputs.protect(outputs, *filter(None, [args.calibrator]))
     ownership.protect(outputs)
     try:

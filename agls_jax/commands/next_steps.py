@@ -29,7 +29,7 @@ def _text(*steps: _Step) -> str:
 
 
 def _word(word: str | Path) -> str:
-    """A path must not pass for a flag."""
+    """An argument as text. A path that starts with a dash gets ./, or it would be a flag."""
     return f"./{word}" if isinstance(word, Path) and str(word).startswith("-") else str(word)
 
 
@@ -59,10 +59,14 @@ def _next_pass(workdir: Path, pile: Path | None, *added: Path) -> _Step:
     flags = [flag for flag in record.flags if not flag.startswith(_LISTS)]
     if pile and "unlabeled" not in summary["data"]:
         flags = [*(flag for flag in flags if not flag.startswith(_PILE)), f"{_PILE}{pile}"]
-    named = workdir if workdir.name not in ("", "..") else workdir.resolve()
-    if not re.search(r"(?<![a-z])pass[_-]?[0-9]+$", named.name, re.IGNORECASE):
-        named = named.with_name(f"{named.name}-pass2")
-    return "Train the next pass:", [*flags, lists, f"--workdir={unused(named)}"]
+    return "Train the next pass:", [*flags, lists, f"--workdir={_next_workdir(workdir)}"]
+
+
+def _next_workdir(workdir: Path) -> Path:
+    """Only a pass number counts on: pass1 leads to pass2, but seed=1 to seed=1-pass2."""
+    path = workdir if workdir.name not in ("", "..") else workdir.resolve()
+    is_numbered = re.search(r"(?<![a-z])pass[_-]?[0-9]+$", path.name, re.IGNORECASE)
+    return unused(path if is_numbered else path.with_name(f"{path.name}-pass2"))
 
 
 def _pile_of(data: dict[str, Any], summary: dict[str, Any]) -> Path | None:
@@ -81,7 +85,7 @@ def _pile_of(data: dict[str, Any], summary: dict[str, Any]) -> Path | None:
 
 
 def after_training(workdir: Path, data: dict[str, Any], summary: dict[str, Any]) -> str:
-    """`data` is that section of the config. With no pile and no suspects, there is no loop."""
+    """What to do next, or "" with no pile and no suspects. `data` is that part of the config."""
     pile, steps = _pile_of(data, summary), list[_Step]()
     if summary.get("suspects", {}).get("flagged"):
         path = RunFolder(workdir).suspects
@@ -95,7 +99,7 @@ def after_training(workdir: Path, data: dict[str, Any], summary: dict[str, Any])
 
 
 def after_predicting(workdir: Path, pile: Path, predictions: Path, reading: Sequence[str]) -> str:
-    """`reading` are the flags that say how to read the model and the pile."""
+    """How to measure the accuracy. `reading` holds any --module and --pixel-scale flags."""
     checks = unused(Path("check.csv"))
     flags = ["--purpose=check", f"--count={CHECKS}", f"--out={checks}", *reading]
     return _text(

@@ -22,7 +22,7 @@ from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.side_by_side import side_by_side_page
 from agls_jax.report.text import format_page, printable
 from agls_jax.runs import ownership
-from agls_jax.runs.folder import OR_ELSEWHERE, RunFolder
+from agls_jax.runs.folder import RunFolder
 from agls_jax.wording import some
 
 _SIDE_BY_SIDE = "comparison.html"
@@ -76,7 +76,10 @@ def _is_shard(run: SavedRun) -> bool:
 
 
 def _read(names: list[str]) -> tuple[list[SavedRun], list[str]]:
-    """The runs, and why any other cannot be read. A typo is refused, and so is a partial merge."""
+    """Returns the readable runs, and why the others are not.
+
+    A path that does not exist is refused, and so is any unreadable folder among shards.
+    """
     runs, reasons = [], []
     for folder in map(RunFolder, names):
         try:
@@ -84,7 +87,7 @@ def _read(names: list[str]) -> tuple[list[SavedRun], list[str]]:
         except InputError as error:
             if not folder.path.exists():
                 raise
-            reasons.append(str(error).removesuffix(OR_ELSEWHERE) + _runs_inside(folder))
+            reasons.append(f"{error}{_runs_inside(folder)}")
     if reasons and (not runs or any(map(_is_shard, runs))):
         raise InputError(reasons[0])
     for reason in reasons:
@@ -104,7 +107,7 @@ def _skipping(names: list[str], kind: str) -> None:
 
 
 def _without_strays(names: list[str]) -> list[str]:
-    """Less what else a glob catches: files, and folders that hold nothing of a run's."""
+    """Leaves out what else a glob catches: files, and folders that hold no file of a run's."""
     folders = {name: RunFolder(name) for name in names}
     strays = [name for name, each in folders.items() if each.path.exists() and not each.existing()]
     if len(strays) == len(names):

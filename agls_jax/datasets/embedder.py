@@ -21,9 +21,10 @@ import PIL
 from agls_jax.datasets import decoding, pixels, thumbnails
 from agls_jax.datasets.cache import Decoded
 from agls_jax.datasets.dataset import BackboneSpec, Split, Unreadable
-from agls_jax.datasets.feature_cache import FeatureCache, key
+from agls_jax.datasets.feature_cache import FeatureCache, cache_key
 from agls_jax.datasets.image_files import ImageFile
 from agls_jax.errors import Stopped
+from agls_jax.files import checksums
 from agls_jax.progress import Advance, Progress, silent
 from agls_jax.runtime import signals
 from agls_jax.wording import count
@@ -80,12 +81,12 @@ class Embedder:
         spec, found = self.extractor.spec, dict[int, ImageFile | Unreadable]()
         with self._working() as must_stop:
             for row, file in enumerate(files):
-                if content := self.cache.get(key(file.stamp)):
+                if content := self.cache.get(cache_key(file.stamp)):
                     found[row] = dataclasses.replace(file, stamp=content.hex())
             new = {row: file for row, file in enumerate(files) if row not in found}
             for row, result in self._each(_stamped, new, "Reading images", must_stop):
                 if isinstance(result, ImageFile):
-                    self.cache.put(key(files[row].stamp), bytes.fromhex(result.stamp))
+                    self.cache.put(cache_key(files[row].stamp), bytes.fromhex(result.stamp))
                 found[row] = result
             new = {
                 row: file
@@ -167,7 +168,7 @@ class _Work:
             raise _stopped("the time limit")
 
     def result(self, split: Split, start: int, stop: int) -> Embedded:
-        """For the split whose images are the rows from `start` to `stop`."""
+        """The features of the split whose images are the rows from `start` to `stop`."""
         failed = sorted(row - start for row in self._failures if start <= row < stop)
         paths = () if split.paths is None else split.paths
         unreadable = [Unreadable(paths[row], self._failures[start + row]) for row in failed]
@@ -185,7 +186,7 @@ class _Work:
     def _new_pixels(
         self, missing: dict[bytes, list[int]], must_stop: Callable[[], bool]
     ) -> Iterator[np.ndarray]:
-        """Yields each image that needs the backbone. To stop, it ends, so that none is lost."""
+        """Yields each image that needs the backbone. On a stop it ends, so that none is lost."""
         name = f"Embedding {count(len(missing), 'image')}"
         deadline = self._embedder.deadline or math.inf
         images = [self._images[rows[0]] for rows in missing.values()]
@@ -209,7 +210,7 @@ class _Work:
                 self._embedder.progress(Advance(name, done, len(missing)))
 
     def _prepare(self, image: _Image) -> np.ndarray:
-        shape, resize = (self._spec.side, self._spec.side, 3), self._spec.resize
+        shape, resize = self._spec.shape, self._spec.resize
         if isinstance(image, np.ndarray):
             return pixels.fit_array(image, shape, resize, enlarge=False)
         try:
@@ -219,27 +220,24 @@ class _Work:
                 raise OSError("it changed while it was being read")
 
     def _fill(self, rows: list[int], summary: bytes) -> bool:
-        """Takes the pixels' hash and their largest value; returns whether the cache had more."""
+        """Fills rows from a `summary` (pixel hash, brightest value); True if features came too."""
         self._digests[rows], self._brightest[rows] = np.frombuffer(summary[:8], "<u8"), summary[-1]
         if stored := self._cache.get(self._features_key(summary)):
             self._features[rows] = np.frombuffer(stored, "<f4")
         return bool(stored)
 
     def _features_key(self, summary: bytes) -> bytes:
-        return key(_FORMAT_VERSION, self._spec.checksum, self._spec.side, summary)
+        return cache_key(_FORMAT_VERSION, self._spec.checksum, self._spec.side, summary)
 
 
 def _stamped(file: ImageFile) -> ImageFile:
-    digest = hashlib.sha256()
     with file.open() as stream:
-        while block := stream.read(2**20):
-            digest.update(block)
-    return dataclasses.replace(file, stamp=digest.hexdigest())
+        return dataclasses.replace(file, stamp=checksums.of_stream(stream))
 
 
 def _content_key(image: _Image, spec: BackboneSpec) -> bytes:
     content = _hash(image) if isinstance(image, np.ndarray) else image.stamp
-    return key(_FORMAT_VERSION, PIL.__version__, spec.side, spec.resize, content)
+    return cache_key(_FORMAT_VERSION, PIL.__version__, spec.side, spec.resize, content)
 
 
 def _hash(image: np.ndarray) -> bytes:

@@ -18,7 +18,7 @@ _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _TABLE = "CREATE TABLE IF NOT EXISTS entries (key BLOB PRIMARY KEY, value BLOB)"
 
 
-def key(*parts: object) -> bytes:
+def cache_key(*parts: object) -> bytes:
     """A key for whatever these values determine."""
     return hashlib.sha256(ascii(parts).encode()).digest()
 
@@ -111,6 +111,6 @@ def _checked(key: bytes, value: bytes) -> bytes:
 
 
 def _is_damage(error: Exception) -> bool:
-    """SQLite's message quotes a damaged table's definition, which may not be text any more."""
+    """Whether the file is corrupt. A `UnicodeError` comes from SQLite quoting damaged text."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return code in _DAMAGE or isinstance(error, UnicodeError)

@@ -11,7 +11,6 @@ from agls_jax.files.data_table import DataTable
 from agls_jax.files.label_lists import AS_WRITTEN, CHECK, LEARN, PURPOSE
 from agls_jax.files.table_layout import is_comment
 from agls_jax.files.tables import read_table
-from agls_jax.wording import some
 
 # Columns that mark a table as a model's: a list to label, suspects, or predictions.
 _FROM_A_MODEL = ("suggested", "abstain")
@@ -68,9 +67,7 @@ def read(name: str) -> LabelTable:
             f"{path} has no label filled in. Write each example's class in its column 'label' "
             "and save it, or if you labelled on the page, give the file that the page saved."
         )
-    lines = some(list(map(str, table.skipped)))
-    notes = [f"{path}: these lines were taken for titles or comments: {lines}."] if lines else []
-    return LabelTable(path, entries, len(table) - len(entries), notes)
+    return LabelTable(path, entries, len(table) - len(entries), list_tables.skipped_notes(table))
 
 
 def is_filled(path: Path) -> bool | None:
@@ -99,7 +96,7 @@ def has_purpose(table: DataTable) -> list[bool]:
 
 
 def _require_header_on_top(table: DataTable) -> None:
-    """A spreadsheet may sort the header in among the rows; those above would pass for titles."""
+    """Refuses a header that was sorted in among the rows: those above would pass for titles."""
     if not table.skipped or not table.header:
         return
     rows = read_table(table.path)
@@ -110,7 +107,7 @@ def _require_header_on_top(table: DataTable) -> None:
 
 
 def _columns(table: DataTable) -> tuple[int, int]:
-    """Those of the paths and of the labels."""
+    """The column of the paths, and that of the labels."""
     filled = [i for i in range(table.width) if any(table.column(i))]
     path = next(iter(table.find(["path"])), list_columns.path_column(table))
     if path is None:

@@ -16,14 +16,14 @@ import numpy as np
 from agls_jax.datasets import arrays
 from agls_jax.datasets.dataset import Dataset
 from agls_jax.datasets.label_tables import Entry
-from agls_jax.datasets.list_paths import key
+from agls_jax.datasets.list_paths import path_key
 from agls_jax.errors import InputError
 
 ARRAY_ROW = re.compile(r"(.*\.np[yz])(?::(\w+))?(\[\d+\])", re.I)
 
 
 class PathIndex:
-    """The examples of several parts, numbered through. A file that is there twice has two numbers.
+    """Numbers the examples of several parts in order. A file that is there twice has two numbers.
 
     Attributes:
       by_ending: how many paths so far led nowhere, and were found by how they end.
@@ -48,14 +48,20 @@ class PathIndex:
 
     @classmethod
     def of(cls, dataset: Dataset, outsiders: int = 0) -> Self:
-        """Of its parts, then of its unreadable files. The last of `train` may be `outsiders`."""
+        """Indexes a data set's parts, then its unreadable files.
+
+        The last `outsiders` examples of `train` lie elsewhere, and count as a part of their own.
+        """
         train, *rest = (np.asarray(split.paths).tolist() for split in dataset.parts().values())
         own = len(train) - outsiders
         return cls([train[:own], train[own:], *rest, [file.path for file in dataset.unreadable]])
 
     def look_up(self, entry: Entry, home: Path) -> list[int]:
-        """The entry's path is relative to the working folder or to `home`, or has moved."""
-        path = os.path.expanduser(key(entry.path))
+        """The numbers of an entry's example, if there is one.
+
+        Its path is tried from the working folder and from `home`, and then matched by its ending.
+        """
+        path = os.path.expanduser(path_key(entry.path))
         places = [self._absolute(each) for each in (path, os.path.join(home, path))]
         found = self._numbers.keys() & places
         if not found:
@@ -73,7 +79,7 @@ class PathIndex:
         """As `look_up`, but the example must be there."""
         if found := self.look_up(entry, home):
             return found
-        name = os.path.basename(key(entry.path))
+        name = os.path.basename(path_key(entry.path))
         namesakes = [self._numbers[each][0] for each in self._endings[name]]
         raise InputError(
             f"{entry.where}: '{entry.path}' is in neither data.source nor data.unlabeled, whose "
@@ -84,12 +90,12 @@ class PathIndex:
         )
 
     def _spellings(self, path: str) -> list[str]:
-        """`data.npz[17]` is a row of the part that `agls predict` reads."""
+        """A path's absolute spellings. `data.npz[17]` is a row of the part that `predict` reads."""
         paths = [path]
         row = ARRAY_ROW.fullmatch(path)
         if row and (part := self._default_part(row[1])) and row[2] in (None, part):
             paths = [f"{row[1]}:{part}{row[3]}", row[1] + row[3]]
-        return [self._absolute(key(each.strip())) for each in paths]
+        return [self._absolute(path_key(each.strip())) for each in paths]
 
     def _absolute(self, path: str) -> str:
         folder, name = os.path.split(path)
@@ -108,7 +114,7 @@ class PathIndex:
 def _real(folder: str) -> str:
     with contextlib.suppress(ValueError):  # The locale may lack its letters.
         folder = os.path.realpath(folder)
-    return key(os.path.abspath(folder))
+    return path_key(os.path.abspath(folder))
 
 
 def _default_part(file: str) -> str:

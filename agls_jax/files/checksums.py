@@ -14,13 +14,17 @@ def of_bytes(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def of_stream(stream: Any) -> str:
+    return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def of_file(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        return of_stream(file)
 
 
 def sealed(stored: dict[str, Any]) -> dict[str, Any]:
-    """`stored` as JSON values, with a `checksum` of them. Spacing and line ends have no say."""
+    """`stored` as JSON values, with a `checksum` of them that ignores spacing and line ends."""
     plain = {key: value for key, value in to_plain(stored).items() if key != _KEY}
     return plain | {_KEY: of_bytes(json.dumps(plain).encode())}
 

@@ -7,6 +7,11 @@ from collections.abc import Iterator
 
 from agls_jax.errors import InputError
 
+SMALLER_RUN = (
+    "set data.stream=True or a lower ensemble.members_per_device, with which a run resumes; or "
+    "start afresh with a lower train.batch_size or data.image_size"
+)
+
 _SIGNS = re.compile(
     r"RESOURCE_EXHAUSTED|Out of memory allocating|std::bad_alloc"  # XLA
     r"|can't start new thread|Failed to launch worker thread"  # Python and pyarrow
@@ -25,14 +30,14 @@ def ran_out(error: BaseException) -> bool:
 
 
 def reraise(error: BaseException) -> None:
-    """For a broad `except`, which would otherwise blame a file or pass over it."""
+    """Raises `error` if it is a lack of memory, so that a broad `except` blames no file for it."""
     if ran_out(error):
         raise error
 
 
 @contextlib.contextmanager
 def reading(path: object) -> Iterator[None]:
-    """Has a lack of memory name the file that was being read."""
+    """Adds `path` as a note to any lack of memory in the block."""
     try:
         yield
     except Exception as error:

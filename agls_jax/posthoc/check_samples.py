@@ -15,10 +15,8 @@ from agls_jax.errors import InputError
 from agls_jax.metrics.checks import as_correct, as_fractions, as_numbers, as_vector
 
 _DRAWS_A_STRATUM, _MOST_STRATA = 10, 10
-_MOST_FOCUS, _HALF_FOCUS = (
-    0.6,
-    100,
-)  # The share of draws led by doubt, and the count that halves it.
+_MOST_FOCUS = 0.6  # The largest share of the draws that goes by the model's uncertainty.
+_HALF_FOCUS = 100  # The number of checks at which half of that share does.
 _EXACT_Z, _Z = 1.96, 2.06  # With several strata the tail is estimated, and 2.0 covered barely 95%.
 _STEPS = 32  # The largest weight, on the grid on which weighted counts are summed.
 
@@ -63,7 +61,6 @@ def draw_checks(
     *,
     seed: int = 0,
     foreign: ArrayLike | None = None,
-    digests: ArrayLike | None = None,
 ) -> CheckSample:
     """Draws `count` examples without replacement, more of them where errors are in doubt.
 
@@ -72,8 +69,18 @@ def draw_checks(
       count: how many to check. More than the pile has gives all of it.
       seed: of the draw.
       foreign: booleans `[examples]`, for likely errors whatever their confidence.
-      digests: `[examples]`, equal for exact copies, of which only one is to be checked.
     """
+    return draw_distinct(confidence, count, seed, foreign, digests=None)
+
+
+def draw_distinct(
+    confidence: ArrayLike,
+    count: int,
+    seed: int,
+    foreign: ArrayLike | None,
+    digests: np.ndarray | None,
+) -> CheckSample:
+    """As `draw_checks`. Of copies, whose `digests` `[examples]` are equal, one is checked."""
     sure = as_fractions(confidence, "confidence")
     if count < 1:
         raise InputError(f"count must be 1 or more, not {count}")
@@ -81,9 +88,7 @@ def draw_checks(
     if foreign is not None:
         marked = as_vector(foreign, "foreign", len(sure)) != 0
         sure, doubt = sure - marked, np.where(marked, 0.5, doubt)
-    digests = np.arange(len(sure)) if digests is None else np.asarray(digests)
-    if digests.shape != sure.shape:
-        raise InputError(f"digests must have the shape {sure.shape}, not {digests.shape}")
+    digests = np.arange(len(sure)) if digests is None else digests
     _, original, image = np.unique(digests, return_index=True, return_inverse=True)
     rng = np.random.default_rng(seed)
     order = np.lexsort((rng.permutation(len(original))[image], sure[original][image]))
@@ -103,7 +108,7 @@ def draw_checks(
 
 
 def _chances(doubt: np.ndarray, count: int) -> np.ndarray:
-    """The chance of being drawn that each example deserves. They sum to `count`.
+    """Each example's target probability of being drawn, `[examples]`. They sum to `count`.
 
     Few checks are spread more evenly: the interval must allow for unseen errors of the top weight.
     """
@@ -140,14 +145,14 @@ def checked_accuracy(sample: CheckSample, correct: ArrayLike) -> CheckedAccuracy
     if not answered.any():
         raise InputError("every check was skipped, so there is no accuracy to give")
     sizes, draws = sample.sizes, sample.draws
-    right, wrong = (
+    hits, errors = (
         np.bincount(sample.strata, sample.copies * (outcomes == outcome), len(sizes)).astype(int)
         for outcome in (1, 0)
     )
-    seen, pile = right + wrong > 0, int(sizes.sum())
-    value = float(np.average(right[seen] / (right + wrong)[seen], weights=sizes[seen]))
-    low = (pile - _most(sizes, draws, draws - right)) / pile
-    high = _most(sizes, draws, draws - wrong) / pile
+    seen, pile = hits + errors > 0, int(sizes.sum())
+    value = float(np.average(hits[seen] / (hits + errors)[seen], weights=sizes[seen]))
+    low = (pile - _most(sizes, draws, draws - hits)) / pile
+    high = _most(sizes, draws, draws - errors) / pile
     return CheckedAccuracy(value, min(low, value), max(high, value))
 
 
