@@ -150,3 +150,17 @@ def test_text_fits_and_the_axes_keep_their_room(name):
 )
 def test_long_names_keep_what_differs(names, short):
     assert abbreviate(names, 16) == short
+
+
+@pytest.mark.parametrize("members", [1, 3])  # In a stopped study, only some members get a head.
+def test_the_training_plots_leave_out_a_confidence_head(members):
+    def epoch(stage, round_index, losses):
+        row = {"kind": "epoch", "stage": stage, "round": round_index}
+        return row | {"member_loss": losses, "member_train_accuracy": losses}
+
+    history = [epoch("training", 0, [loss] * members) for loss in (2.0, 1.0)]
+    run = SimpleNamespace(history=[*history, epoch("ConfidNet", 1, [0.01])], self_trains=False)
+    plot = run_plots.training_plots(run)[0]
+    assert "shaded" not in plot.caption
+    with drawing.drawn(plot) as figure:
+        assert [list(line.get_ydata()) for line in figure.axes[0].lines] == [[2.0, 1.0]] * members
