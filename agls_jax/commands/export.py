@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     ownership.protect([out], [workdir])
     if not all(map(importlib.util.find_spec, ("onnx", "onnxruntime"))):
         raise InputError("exporting needs onnx and onnxruntime: pip install 'agls_jax[onnx]'")
-    from agls_jax.exporting import check, ensemble
+    from agls_jax.exporting import ensemble, verification
 
     stored = model_files.load(workdir)
     if stored.architecture.name == USER_MODULE and not args.module:
@@ -60,9 +60,12 @@ def run(args: argparse.Namespace) -> int:
         graph, ports = ensemble.build(stored, module, _backbone(embedder))
         size = temporary.write_bytes(graph.SerializeToString())
         spec = ensemble.input_of(stored)
-        batches = check.samples(spec)
-        outputs, expected = check.run(temporary, batches), check.predict(model, spec, batches)
-        check.require_match(outputs, expected)
+        batches = verification.samples(spec)
+        outputs, expected = (
+            verification.run(temporary, batches),
+            verification.predict(model, spec, batches),
+        )
+        verification.require_match(outputs, expected)
     print(f"Wrote {out} ({size / 1e6:,.2f} MB).")
     print(f"Input: {ports[0]}.{_sizing(spec)}")
     print(*(f"Output: {port}." for port in ports[1:]), sep="\n")
@@ -70,14 +73,14 @@ def run(args: argparse.Namespace) -> int:
     if stored.foreign:
         print("It does not mark foreign inputs, on which 'agls predict' abstains too.")
     print(
-        f"Under onnxruntime it is within {check.difference(outputs, expected):.1e} of "
-        f"'agls predict', on noise in batches of {', '.join(map(str, check.BATCH_SIZES))}."
+        f"Under onnxruntime it is within {verification.difference(outputs, expected):.1e} of "
+        f"'agls predict', on noise in batches of {', '.join(map(str, verification.BATCH_SIZES))}."
     )
     if module is None and (dtype := stored.architecture.dtype) != "float32":
-        rounded = check.predict(Model(stored, embedder=embedder), spec, batches)
+        rounded = verification.predict(Model(stored, embedder=embedder), spec, batches)
         print(
             f"That is with both in float32. This run predicts in {dtype}, whose rounding makes the "
-            f"difference {check.difference(outputs, rounded):.1e}."
+            f"difference {verification.difference(outputs, rounded):.1e}."
         )
     return 0
 

@@ -50,7 +50,7 @@ class Backbone:
 
 @dataclasses.dataclass(frozen=True)
 class _Dinov2(Backbone):
-    config: vit.Config
+    config: vit.Dinov2Config
 
     def check_side(self, side: int) -> None:
         patch = self.config.patch_size
@@ -111,10 +111,10 @@ def load(name: str, revision: str = "") -> Backbone:
     return _Dinov2(weights.name, weights.revision, checksum, side, width, tensors, config)
 
 
-def _read_config(weights: Weights) -> vit.Config:
+def _read_config(weights: Weights) -> vit.Dinov2Config:
     path = weights.beside("config.json")
     try:
-        return vit.Config.parse(json.loads(path.read_bytes()))
+        return vit.Dinov2Config.parse(json.loads(path.read_bytes()))
     except FileNotFoundError as error:
         raise InputError(
             f"{_KEY}: there is no file {path}; put the model's config.json beside its weights"

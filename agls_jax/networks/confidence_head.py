@@ -13,7 +13,7 @@ from agls_jax.networks.classifier import Classifier
 from agls_jax.networks.network import Network, Outputs, Variables
 
 
-class _Head(nn.Module):
+class _ConfidenceHead(nn.Module):
     @nn.compact
     def __call__(self, features: jax.Array) -> jax.Array:
         dense = functools.partial(nn.Dense, precision=HEAD_PRECISION)
@@ -39,7 +39,7 @@ class WithConfidenceHead:
         """The parameters of a fresh head."""
         inputs = jnp.zeros((1, *self.architecture.inputs.shape))
         features = self.classifier.features(self.classifier.init(key), inputs)
-        return _Head().init(jax.random.fold_in(key, 1), features)["params"]
+        return _ConfidenceHead().init(jax.random.fold_in(key, 1), features)["params"]
 
     def forward(
         self,
@@ -51,7 +51,7 @@ class WithConfidenceHead:
         frozen, params = variables["classifier"], variables["params"]
         encoder = frozen | {"params": params.get("encoder", frozen["params"])}
         features = self.classifier.features(encoder, inputs)
-        confidence = _Head().apply({"params": params["head"]}, features)
+        confidence = _ConfidenceHead().apply({"params": params["head"]}, features)
         return Outputs(self.classifier.forward(frozen, inputs)[0].logits, confidence), {}
 
 

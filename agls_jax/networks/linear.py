@@ -10,7 +10,7 @@ _LENGTH = 4.0  # At this length, the rates that suit the image networks suit the
 _FEW_FEATURES = 16
 
 
-class _Head(nn.Module):
+class _ScaledDense(nn.Module):
     """Reads each vector at one length, so that no width or outlier inflates the logits.
 
     Vectors of few features are scaled almost linearly, since their length tells their class too.
@@ -32,7 +32,7 @@ class LinearHead(BuiltInNetwork):
     """Maps standardised vectors `[batch, features]` to logits."""
 
     def setup(self) -> None:
-        self.head = _Head(self.num_classes)
+        self.head = _ScaledDense(self.num_classes)
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:

@@ -19,7 +19,7 @@ _PROJECTION = "embeddings.patch_embeddings.projection"
 
 
 @dataclasses.dataclass(frozen=True)
-class Config:
+class Dinov2Config:
     """The keys of `config.json` that determine the features, with Hugging Face's defaults."""
 
     hidden_size: int = 768
@@ -33,7 +33,7 @@ class Config:
     num_register_tokens: int = 0
 
     @classmethod
-    def parse(cls, saved: Any) -> "Config":
+    def parse(cls, saved: Any) -> "Dinov2Config":
         """Reads the contents of `config.json`. A ValueError says what is wrong with them."""
         if not isinstance(saved, dict) or saved.get("model_type") not in _MODEL_TYPES:
             raise ValueError(f"its model_type is not {' or '.join(_MODEL_TYPES)}")
@@ -75,7 +75,7 @@ class Config:
 class Block(nn.Module):
     """Attention and an MLP, whose constant factors are all in the weights; see `_block`."""
 
-    config: Config
+    config: Dinov2Config
     batch: int
 
     @nn.compact
@@ -107,7 +107,7 @@ class Block(nn.Module):
 class VisionTransformer(nn.Module):
     """Its parameters come from `parameters`, for one size of image."""
 
-    config: Config
+    config: Dinov2Config
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
@@ -156,7 +156,7 @@ def _attend_head_by_head(qkv: jax.Array, query_bias: jax.Array) -> jax.Array:
     )
 
 
-def shapes(config: Config) -> Shapes:
+def shapes(config: Dinov2Config) -> Shapes:
     """The tensors that are read, under Hugging Face's names."""
     width, patch, (mlp_in, mlp_out) = config.hidden_size, config.patch_size, config.mlp_layers
     block: Shapes = {
@@ -182,7 +182,7 @@ def shapes(config: Config) -> Shapes:
     return listed
 
 
-def parameters(config: Config, tensors: Tensors, side: int) -> dict[str, Any]:
+def parameters(config: Dinov2Config, tensors: Tensors, side: int) -> dict[str, Any]:
     """Turns the tensors of `shapes` into the parameters for images of this side."""
     width, cells = config.hidden_size, side // config.patch_size
     positions = tensors["embeddings.position_embeddings"][0]
@@ -203,7 +203,7 @@ def parameters(config: Config, tensors: Tensors, side: int) -> dict[str, Any]:
     }
 
 
-def _block(config: Config, tensors: Tensors, layer: int) -> dict[str, Any]:
+def _block(config: Dinov2Config, tensors: Tensors, layer: int) -> dict[str, Any]:
     """Folds into each dense layer the scale and bias before it, and the scale after it.
 
     The keys' bias cancels in the softmax, and the values' passes through it to the projection.

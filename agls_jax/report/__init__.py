@@ -1,5 +1,5 @@
 """Plots and pages, made from saved results alone."""
 
-from agls_jax.report.folders import write_run_report
+from agls_jax.report.run_report import write_run_report
 
 __all__ = ["write_run_report"]

@@ -44,12 +44,14 @@ def drawn(plot: Plot) -> Iterator[Any]:
     from matplotlib import rcsetup, style
     from matplotlib.figure import Figure
 
-    from agls_jax.report.layout import Layout
+    from agls_jax.report.text_fitting import TickThinningLayout
 
     colours = {"axes.prop_cycle": rcsetup.cycler(color=COLOURS)}
     with style.context(["default", _STYLE, colours]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure = Figure(figsize=(10.4 if plot.wide else 5.1, 3.7), dpi=150, layout=Layout())
+        figure = Figure(
+            figsize=(10.4 if plot.wide else 5.1, 3.7), dpi=150, layout=TickThinningLayout()
+        )
         plot.draw(figure)
         yield figure
 
@@ -63,7 +65,7 @@ def png(plot: Plot) -> bytes:
 
 def name_rows(axes: Any, names: Sequence[str], share: float = 0.3) -> list[str]:
     """Names the rows from the top. Returns the names, cut to a `share` of the figure's width."""
-    from agls_jax.report.layout import fitted
+    from agls_jax.report.text_fitting import fitted
 
     short = fitted(names, _NAME_SIZE, share * axes.figure.get_figwidth())
     axes.set_yticks(range(len(names)), short, size=_NAME_SIZE)
@@ -97,7 +99,7 @@ def legend(axes: Any, **options: Any) -> None:
 
     The legend stands above the plot, where it hides no data, and the figure grows to hold it.
     """
-    from agls_jax.report.layout import fitted, inches
+    from agls_jax.report.text_fitting import fitted, inches
 
     artists = [a for a in (*axes.lines, *axes.patches) if _is_labelled(a)]
     if not artists:

@@ -30,7 +30,7 @@ _RETURNED = "The ensemble that each run returns, on its own test set."
 _SCALED = " Only 'ece with temperature' is of the saved model: the rest are before any temperature."
 
 
-class Spread(NamedTuple):
+class SeedStatistics(NamedTuple):
     """A figure over a setting's seeds. `std` is the sample's, and takes two seeds."""
 
     values: Sequence[float] = ()
@@ -55,12 +55,14 @@ def figure(run: SavedRun, metric: str) -> float | None:
     return (part or {}).get(key)
 
 
-def spread(setting: Setting, metric: str) -> Spread:
+def over_seeds(setting: Setting, metric: str) -> SeedStatistics:
     """Empty unless every seed has the figure, so that all of a row's means are of the same runs."""
     values = [value for run in setting.counted if (value := figure(run, metric)) is not None]
     if not values or len(values) < len(setting.counted):
-        return Spread()
-    return Spread(values, statistics.mean(values), statistics.stdev(values) if values[1:] else None)
+        return SeedStatistics()
+    return SeedStatistics(
+        values, statistics.mean(values), statistics.stdev(values) if values[1:] else None
+    )
 
 
 def shown_metrics(runs: Sequence[SavedRun]) -> list[str]:
@@ -85,7 +87,7 @@ def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
     for title, metrics in sorted(_TABLES.items(), key=lambda item: lead not in item[1]):
         if known := [metric for metric in metrics if metric in shown]:
             rows = [
-                [each.label, str(len(each.counted)), *(str(spread(each, m)) for m in known)]
+                [each.label, str(len(each.counted)), *(str(over_seeds(each, m)) for m in known)]
                 for each in settings
             ]
             folded = title == "Other accuracies" and "accuracy" in shown and lead not in known
@@ -136,7 +138,7 @@ def write(settings: Sequence[Setting], path: Path) -> None:
             each.label,
             *(text(v) if isinstance(v, list) else v for v in map(each.values.get, keys)),
             len(each.counted),
-            *(part for metric in METRICS for part in spread(each, metric)[1:]),
+            *(part for metric in METRICS for part in over_seeds(each, metric)[1:]),
             " ".join(str(run.seed) for run in each.counted),
             folders_of(each.counted),
         ]

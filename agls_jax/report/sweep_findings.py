@@ -9,7 +9,7 @@ from agls_jax.auditing.verdict import Finding, finding, points
 from agls_jax.report import labels, run_findings, sweep_data
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.sweep import Setting, several_seeds
-from agls_jax.report.sweep_figures import spread
+from agls_jax.report.sweep_figures import over_seeds
 from agls_jax.wording import count, some
 
 _LEVEL = 0.05
@@ -108,7 +108,9 @@ def lead_metric(settings: Sequence[Setting]) -> str:
     """The accuracy that the settings are ranked by: the one that most of them have."""
     copies = any("without_train_images" in run.summary for s in settings for run in s.counted)
     metrics = ("unseen_accuracy" if copies else "accuracy", "cross_validated_accuracy")
-    return max(metrics, key=lambda metric: sum(bool(spread(s, metric).values) for s in settings))
+    return max(
+        metrics, key=lambda metric: sum(bool(over_seeds(s, metric).values) for s in settings)
+    )
 
 
 def _on_other_data(settings: Sequence[Setting], metric: str) -> bool:
@@ -125,7 +127,7 @@ def _on_other_data(settings: Sequence[Setting], metric: str) -> bool:
 
 def _moments(setting: Setting, metric: str) -> tuple[float, float, int]:
     """Seeds that tie show no spread, but accuracy cannot be read finer than one example."""
-    values, mean, std = spread(setting, metric)
+    values, mean, std = over_seeds(setting, metric)
     part = "train" if metric == "cross_validated_accuracy" else "test"
     examples = setting.counted[0].summary.get("data", {}).get(part, {}).get("examples")
     return mean or 0.0, max(std or 0.0, 1 / (examples or 1e9)), len(values)
@@ -140,7 +142,7 @@ def _ahead(best: Setting, other: Setting, metric: str) -> bool:
 
 
 def _score(setting: Setting, metric: str) -> str:
-    values, mean, std = spread(setting, metric)
+    values, mean, std = over_seeds(setting, metric)
     seeds = "one seed" if std is None else f"± {points(std)}, {len(values)} seeds"
     return f"{mean:.1%} ({seeds})"
 
@@ -148,7 +150,7 @@ def _score(setting: Setting, metric: str) -> str:
 def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
     """Names a leader only if it is ahead of every other setting by more than seeds explain."""
     metric = lead_metric(settings)
-    ranked = [each for each in settings if spread(each, metric).values]
+    ranked = [each for each in settings if over_seeds(each, metric).values]
     ranked.sort(key=lambda each: -_moments(each, metric)[0])
     if not ranked:
         if any(each.counted for each in settings):
@@ -170,7 +172,7 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
         f"The highest {name} is {_score(best, metric)} with {best.label}, and the next is "
         f"{_score(rest[0], metric)} with {rest[0].label}."
     )
-    if unranked := [each.label for each in settings if not spread(each, metric).values]:
+    if unranked := [each.label for each in settings if not over_seeds(each, metric).values]:
         detail += f" Not ranked, for lack of it: {labels.listed(unranked)}."
     if not several_seeds(ranked):
         headline = "With one seed each, no setting can be called the best."

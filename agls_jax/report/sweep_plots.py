@@ -13,7 +13,7 @@ from agls_jax.report.panels import Curve, Frame
 from agls_jax.report.run_plots import ROUND_PLOTS
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.sweep import Setting, several_seeds
-from agls_jax.report.sweep_figures import shown_metrics, spread
+from agls_jax.report.sweep_figures import over_seeds, shown_metrics
 
 _MOST_SETTINGS = 100
 _TITLES = {
@@ -33,7 +33,7 @@ def _seeds(settings: Sequence[Setting], metrics: Sequence[str], figure: Any) -> 
     figure.set_figheight(0.8 + len(names) * max(0.14 + 0.14 * lines, 1.6 / max(len(names), 3)))
     grid = figure.subplots(1, len(metrics), sharey=True, squeeze=False)[0]
     for axes, metric in zip(grid, metrics, strict=True):
-        for place, (values, mean, std) in enumerate(spread(each, metric) for each in settings):
+        for place, (values, mean, std) in enumerate(over_seeds(each, metric) for each in settings):
             if mean is not None and std is not None:
                 reach = [[min(std, mean)], [std if metric == "nll" else min(std, 1 - mean)]]
                 axes.errorbar(mean, place, xerr=reach, fmt="|", color=ORANGE, ms=12, mew=2, lw=2)
@@ -50,7 +50,7 @@ def by_setting(settings: Sequence[Setting], lead: str) -> list[Plot]:
     shown = settings[:_MOST_SETTINGS]
     wanted = (lead, "ece", "ece_with_temperature", "nll", "estimated_member_accuracy")
     known = shown_metrics([run for each in shown for run in each.counted])
-    metrics = [m for m in wanted if m in known and any(spread(s, m).values for s in shown)][:3]
+    metrics = [m for m in wanted if m in known and any(over_seeds(s, m).values for s in shown)][:3]
     caption = "A dot is a run." + " Lower ECE is better." * ("ece" in metrics)
     if several_seeds(shown):
         caption += " Orange bars are the mean, and a standard deviation either side."

@@ -13,7 +13,7 @@ from scipy import special
 
 import agls_jax
 from agls_jax import networks
-from agls_jax.exporting import check, ensemble
+from agls_jax.exporting import ensemble, verification
 from agls_jax.inference.embedding import embed
 from agls_jax.inference.model import Model
 from agls_jax.main import main
@@ -78,7 +78,7 @@ def test_a_stored_model_gives_its_recorded_answers(name, out, capsys):
     assert export(STORED / name, out, *[MODULE] * (stored.architecture.name == "own")) == 0
     onnx.checker.check_model(out, full_check=True)
     meta, printed = metadata(out), capsys.readouterr().out
-    (outputs,) = check.run(out, [np.repeat(IMAGES, meta["channels"], axis=-1)])
+    (outputs,) = verification.run(out, [np.repeat(IMAGES, meta["channels"], axis=-1)])
     assert list(outputs) == ["probabilities", *["confidence"] * ("confidnet" in name)]
     for key, values in outputs.items():
         np.testing.assert_allclose(values, expected[key], atol=1e-5)
@@ -98,12 +98,12 @@ def test_every_network_exports_for_oblong_images(name, out):
     side = max(networks.NETWORKS[name].smallest_image, 6)
     stored = untrained(name, InputSpec("images", (side, side + 3, 3), 255, (0.4,) * 3, (0.2,) * 3))
     out.write_bytes(ensemble.build(stored, None, None)[0].SerializeToString())
-    images = check.samples(stored.architecture.inputs)[1]
+    images = verification.samples(stored.architecture.inputs)[1]
     member = jax.tree.map(lambda leaf: leaf[0], stored.variables)
     logits = jax.jit(Classifier(stored.architecture, "grouped").forward)(member, images)[0].logits
     expected = special.log_softmax(np.asarray(logits), axis=1)
     assert np.ptp(expected, axis=0).max() > 1e-3  # The answers depend on the images.
-    (outputs,) = check.run(out, [images])
+    (outputs,) = verification.run(out, [images])
     np.testing.assert_allclose(np.log(outputs["probabilities"]), expected, atol=2e-5)
 
 
@@ -121,7 +121,9 @@ def test_a_resnet_backbone_exports(out):
     images = rng.integers(256, size=(2, 17, 17, 3), dtype=np.uint8)
     features = np.concatenate([*embed(backbone, images, 17)])
     expected = Model(stored).predict(features).probabilities
-    np.testing.assert_allclose(check.run(out, [images])[0]["probabilities"], expected, atol=1e-5)
+    np.testing.assert_allclose(
+        verification.run(out, [images])[0]["probabilities"], expected, atol=1e-5
+    )
 
 
 def test_a_model_of_vectors_in_bfloat16_is_held_to_float32_and_says_so(tmp_path, out, capsys):
@@ -180,7 +182,7 @@ def test_a_wrong_graph_fails_the_check_and_spares_the_older_file(
     monkeypatch.setattr(ensemble, "build", lambda _, *rest: build(stored, *rest))
     assert export(tmp_path, out) == 2
     gap = float(re.search(r"differs from 'agls predict' by (\S+),", capsys.readouterr().err)[1])
-    assert (gap < check.TOLERANCE) == (temperature < 1)
+    assert (gap < verification.TOLERANCE) == (temperature < 1)
     assert out.read_bytes() == older and sorted(tmp_path.iterdir()) == [tmp_path / "model", out]
 
 

@@ -62,5 +62,5 @@ def test_an_accelerator_gets_no_loop(tmp_path):
     ],
 )
 def test_the_four_models_have_their_sizes(width, layers, heads, swiglu, millions):
-    config = vit.Config(width, layers, heads, use_swiglu_ffn=swiglu, image_size=518)
+    config = vit.Dinov2Config(width, layers, heads, use_swiglu_ffn=swiglu, image_size=518)
     assert round(sum(map(np.prod, vit.shapes(config).values())) / 1e6) == millions

@@ -22,7 +22,7 @@ CONFIG = {
 def write(folder, seed=0, **changes):
     """Writes a backbone of side 16 and 48 features, but for `changes` to its config."""
     config, rng, tensors = CONFIG | changes, np.random.default_rng(seed), {}
-    for name, shape in vit.shapes(vit.Config.parse(config)).items():
+    for name, shape in vit.shapes(vit.Dinov2Config.parse(config)).items():
         values = rng.standard_normal(shape, np.float32)
         if name.endswith("weight") and len(shape) > 1:
             tensors[name] = values * values[0].size ** -0.5

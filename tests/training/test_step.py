@@ -29,7 +29,7 @@ def step(method, *, at=0, epsilon=0.0, counts=(0,) * 6, weights=(1,) * 6, steps=
     recipe = tiny.recipe(network, 4, METHODS)
     variables = network.init(jax.random.key(0))
     optimizer = recipe.optimizer.init(variables["params"], Hyperparameters(0, 0))
-    record = recipe.methods[0].start_epoch(crl.Record(np.int32(counts)), ORDER)
+    record = recipe.methods[0].start_epoch(crl.CorrectCounts(np.int32(counts)), ORDER)
     state = State(variables, optimizer, [record, *[None] * 5], at, 0.0, np.int32(0))
     plan = Plan(5, np.uint32([1, 2]), 0.01, epsilon, augment=False, method=METHODS.index(method))
     rows, taken = np.resize(ORDER, (3, 4)), np.s_[at : at + steps]

@@ -14,7 +14,7 @@ from agls_jax.training.batch import Batch, Plan
 from agls_jax.training.methods.base import Method
 
 
-class Record(NamedTuple):
+class CorrectCounts(NamedTuple):
     """How often each example was predicted correctly.
 
     An epoch adds at most 1 to a count, so the least count rises by 1 once all that had it have.
@@ -31,26 +31,28 @@ class Record(NamedTuple):
 
 
 class CorrectnessRanking(Method):
-    def init_state(self, examples: int) -> Record:
-        return Record(np.zeros(examples, np.int32))
+    def init_state(self, examples: int) -> CorrectCounts:
+        return CorrectCounts(np.zeros(examples, np.int32))
 
-    def start_epoch(self, record: Record, rows: np.ndarray) -> Record:
-        own = record.counts[np.bincount(rows, minlength=len(record.counts)) > 0]
-        return Record(record.counts, own.min(), np.int32((own == own.min()).sum()))
+    def start_epoch(self, state: CorrectCounts, rows: np.ndarray) -> CorrectCounts:
+        own = state.counts[np.bincount(rows, minlength=len(state.counts)) > 0]
+        return CorrectCounts(state.counts, own.min(), np.int32((own == own.min()).sum()))
 
-    def checkpointed(self, record: Record) -> Record:
-        return Record(record.counts)
+    def checkpointed(self, state: CorrectCounts) -> CorrectCounts:
+        return CorrectCounts(state.counts)
 
-    def update_state(self, record: Record, batch: Batch, correct: jax.Array) -> Record:
-        counts, fewest, holders = record
+    def update_state(self, state: CorrectCounts, batch: Batch, correct: jax.Array) -> CorrectCounts:
+        counts, fewest, holders = state
         risen = (correct & (counts[batch.rows] == fewest)).sum(dtype=holders.dtype)
-        return Record(
+        return CorrectCounts(
             counts.at[batch.rows].add(correct.astype(counts.dtype)), fewest, holders - risen
         )
 
-    def batch_loss(self, outputs: Outputs, batch: Batch, record: Record, plan: Plan) -> jax.Array:
-        fewest = record.fewest + (record.holders == 0)
-        scaled = correctness(record.counts[batch.rows], fewest, plan.epoch)
+    def batch_loss(
+        self, outputs: Outputs, batch: Batch, state: CorrectCounts, plan: Plan
+    ) -> jax.Array:
+        fewest = state.fewest + (state.holders == 0)
+        scaled = correctness(state.counts[batch.rows], fewest, plan.epoch)
         following = (jnp.arange(len(scaled)) + 1) % jnp.maximum(batch.real.sum(), 1)
         ranking = ranking_loss(outputs.logits, scaled, following)
         return self.loss(outputs.logits, batch.targets) + ranking

@@ -50,8 +50,9 @@ class UserOptimizer(Optimizer):
         return optax.GradientTransformation(lambda params: _without_keys(made.init(params)), update)
 
     def check(self, classifier: Classifier) -> None:
-        def step(params: Any, rates: Hyperparameters) -> Any:
-            return self.update(params, self.init(params, rates), params, rates, jnp.array(True))
+        def step(params: Any, hyperparameters: Hyperparameters) -> Any:
+            state = self.init(params, hyperparameters)
+            return self.update(params, state, params, hyperparameters, jnp.array(True))
 
         params = classifier.abstract_variables["params"]
         with self.code.blamed("cannot step by update(gradients, state, params) on traced rates"):

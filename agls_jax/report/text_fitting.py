@@ -37,7 +37,7 @@ def _crowded(axes: Any) -> bool:
     return any(right.x0 - left.x1 < gap for left, right in itertools.pairwise(boxes))
 
 
-class Layout(ConstrainedLayoutEngine):
+class TickThinningLayout(ConstrainedLayoutEngine):
     """Matplotlib's constrained layout, with fewer ticks where their numbers would collide."""
 
     def execute(self, fig: Any) -> None:
