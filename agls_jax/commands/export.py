@@ -61,10 +61,8 @@ def run(args: argparse.Namespace) -> int:
         size = temporary.write_bytes(graph.SerializeToString())
         spec = ensemble.input_of(stored)
         batches = verification.samples(spec)
-        outputs, expected = (
-            verification.run(temporary, batches),
-            verification.predict(model, spec, batches),
-        )
+        outputs = verification.run(temporary, batches)
+        expected = verification.predict(model, spec, batches)
         verification.require_match(outputs, expected)
     print(f"Wrote {out} ({size / 1e6:,.2f} MB).")
     print(f"Input: {ports[0]}.{_sizing(spec)}")

@@ -4,6 +4,10 @@ import collections
 import re
 from collections.abc import Collection, Sequence
 
+from agls_jax.wording import some
+
+SHORT_NAME, LONGEST_NAME = 24, 40  # In characters.
+
 _WORD = re.compile(r"(?:\d\.\d|(?<=\d)e-\d|[^\W_]){1,14}[\W_]?|.")
 _GAP = re.compile(" ?…+ ?")
 
@@ -13,7 +17,12 @@ def _one_line(name: str) -> str:
     return " ".join(name.split()).encode(errors="backslashreplace").decode()
 
 
-def shorten(name: str, most: int = 40) -> str:
+def listed(names: Sequence[str]) -> str:
+    """The first three names, joined by commas. One that has commas itself is put in brackets."""
+    return some([f"[{name}]" if "," in name else name for name in names], 3)
+
+
+def shorten(name: str, most: int = LONGEST_NAME) -> str:
     """One line that keeps both ends of a name, either of which may tell it from the others."""
     name = _one_line(name)
     return name if len(name) <= most else f"{name[: most // 2]}…{name[1 - most // 2 :]}"

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from agls_jax.auditing.intervals import LIMITS
 from agls_jax.auditing.verdict import Finding, Result, finding, sentence
-from agls_jax.report import audit, audit_tables, labels, many_rivals, panels, slices
-from agls_jax.report.abbreviation import abbreviate
+from agls_jax.report import audit, audit_tables, many_rivals, panels, slices
+from agls_jax.report.abbreviation import LONGEST_NAME, SHORT_NAME, abbreviate, listed
 from agls_jax.report.page import Page, Plot, Section, Table, Tile, number, percent, span
 from agls_jax.report.panels import Curve, Frame
 from agls_jax.wording import some
@@ -31,7 +31,7 @@ def _metrics(first: Result, model: Result, named: bool) -> Table:
     ]
     clear = {name for name, (low, high) in versus["intervals"].items() if low > 0 or high < 0}
     names = [first["name"], model["name"]]
-    names = names if named and max(map(len, names)) <= labels.SHORT else ["the first", "this one"]
+    names = names if named and max(map(len, names)) <= SHORT_NAME else ["the first", "this one"]
     return Table(
         ["metric", *names, "change", "95% paired interval"],
         rows,
@@ -120,7 +120,7 @@ def _in_one_fold(title: str, tables: Sequence[Table]) -> list[Table]:
 
 def _cut(models: list[Result]) -> list[Result]:
     """With long names cut to what differs."""
-    names = abbreviate([model["name"] for model in models], labels.LONGEST)
+    names = abbreviate([model["name"] for model in models], LONGEST_NAME)
     return [model | {"name": name} for model, name in zip(models, names, strict=True)]
 
 
@@ -171,7 +171,7 @@ def comparison_page(result: Result) -> Page:
     if not few:
         notes = [*map(sentence, result["warnings"][1:]), *many_rivals.notes(notes, len(models))]
     return Page(
-        f"Comparison of {labels.listed(short) if few else f'{len(models)} models'}",
+        f"Comparison of {listed(short) if few else f'{len(models)} models'}",
         f"{len(models)} rival models, each against the first: "
         f"{audit.describe_examples(models[0]['input'])}.",
         findings(result),

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Iterator, Sequence
 
 from agls_jax.auditing.verdict import Finding, Result, Tone, finding
-from agls_jax.report import labels
+from agls_jax.report.abbreviation import listed
 from agls_jax.report.page import MISSING, Table, number, span
 from agls_jax.wording import count
 
@@ -18,7 +18,7 @@ def _side(model: Result, metric: str) -> int:
 
 
 def _names(models: Sequence[Result]) -> str:
-    return labels.listed([model["name"] for model in models])
+    return listed([model["name"] for model in models])
 
 
 def _tally(models: Sequence[Result], topic: str, metric: str, better: int) -> Finding:

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from agls_jax.auditing.verdict import Finding, finding
-from agls_jax.report import labels, sweep_figures, sweep_findings, sweep_plots
-from agls_jax.report.abbreviation import abbreviate
+from agls_jax.report import sweep_figures, sweep_findings, sweep_plots
+from agls_jax.report.abbreviation import LONGEST_NAME, SHORT_NAME, abbreviate, listed
 from agls_jax.report.page import MISSING, Page, Section, Table
 from agls_jax.report.paired_runs import Runs, pair
 from agls_jax.report.saved_run import SavedRun
@@ -22,7 +22,7 @@ def _named(saved: Sequence[SavedRun], settings: Sequence[Setting]) -> Runs:
     """By their folders if those are short, and else by what differs."""
     folders = [[run.name for run in saved], [str(run.folder.path) for run in saved]]
     for names in folders:
-        if len(set(names)) == len(saved) and max(map(len, names)) <= labels.SHORT:
+        if len(set(names)) == len(saved) and max(map(len, names)) <= SHORT_NAME:
             return dict(zip(names, saved, strict=True))
     label = {run.folder.path: each.label for each in settings for run in each.runs}
     seeds = len({run.seed for run in saved}) > 1
@@ -33,7 +33,7 @@ def _named(saved: Sequence[SavedRun], settings: Sequence[Setting]) -> Runs:
         for run in saved
     ]
     if len(set(names) - {""}) < len(saved):
-        names = abbreviate(folders[1], labels.LONGEST)
+        names = abbreviate(folders[1], LONGEST_NAME)
     return dict(zip(names, saved, strict=True))
 
 
@@ -71,7 +71,7 @@ def _one_by_one(runs: Runs, settings: Sequence[Setting]) -> Page:
     if several_seeds(settings):
         tables += sweep_figures.setting_tables(settings, lead)
     return Page(
-        f"Runs {labels.listed(list(runs))}",
+        f"Runs {listed(list(runs))}",
         f"{count(len(runs), 'run')} side by side.",
         [*_caveats(runs, settings), *paired.findings, *sweep_findings.warnings(ensembles)],
         sections=[

@@ -9,8 +9,8 @@ from typing import Any
 
 from agls_jax.config import sizing, user_code
 from agls_jax.config.validation import flatten, resolve
-from agls_jax.report import labels, sweep_data
-from agls_jax.report.abbreviation import abbreviate
+from agls_jax.report import sweep_data
+from agls_jax.report.abbreviation import LONGEST_NAME, abbreviate
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.sweep_data import PATHS, grouped
 from agls_jax.runs.record import PLACEMENT
@@ -175,7 +175,7 @@ def _labels(rows: Sequence[Values], keys: Sequence[str]) -> list[str]:
     cells = {}
     for key in keys:
         texts = list(dict.fromkeys(text(row[key]) for row in rows if key in row))
-        short = dict(zip(texts, abbreviate(texts, labels.LONGEST), strict=True))
+        short = dict(zip(texts, abbreviate(texts, LONGEST_NAME), strict=True))
         name = _short_key(key, keys)
         cells[key] = [f"{name}={short[text(row[key])]}" if key in row else "" for row in rows]
 
@@ -190,6 +190,12 @@ def _labels(rows: Sequence[Values], keys: Sequence[str]) -> list[str]:
     return [(label or "all runs") + ", …" * (len(kept) < len(keys)) for label in by(kept)]
 
 
+def _numeric_order(value: str) -> list[str | float]:
+    """A sort key under which "1e-05" comes before "0.1", and "2" before "10"."""
+    parts = re.split(r"([0-9]+(?:\.[0-9]+)?(?:e[+-][0-9]+)?)", value)
+    return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
 def group(runs: Sequence[SavedRun]) -> list[Setting]:
     """The settings, in the order of their values. A study belongs to none."""
     if not (runs := [run for run in runs if not run.is_study]):
@@ -202,6 +208,6 @@ def group(runs: Sequence[SavedRun]) -> list[Setting]:
             version = {DATA: f"as in {part[0].folder.path}"} if len(parts) > 1 else {}
             found.append((rows[part[0].folder.path] | version, part))
     keys += [DATA] * any(DATA in row for row, _ in found)
-    found.sort(key=lambda each: [labels.natural(text(each[0].get(key, ""))) for key in keys])
+    found.sort(key=lambda each: [_numeric_order(text(each[0].get(key, ""))) for key in keys])
     names = _labels([row for row, _ in found], keys)
     return [Setting(name, row, part) for name, (row, part) in zip(names, found, strict=True)]

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from scipy import stats
 
 from agls_jax.auditing.verdict import Finding, finding, points
-from agls_jax.report import labels, run_findings, sweep_data
+from agls_jax.report import run_findings, sweep_data
+from agls_jax.report.abbreviation import listed
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.sweep import Setting, several_seeds
 from agls_jax.report.sweep_figures import over_seeds
@@ -173,13 +174,13 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
         f"{_score(rest[0], metric)} with {rest[0].label}."
     )
     if unranked := [each.label for each in settings if not over_seeds(each, metric).values]:
-        detail += f" Not ranked, for lack of it: {labels.listed(unranked)}."
+        detail += f" Not ranked, for lack of it: {listed(unranked)}."
     if not several_seeds(ranked):
         headline = "With one seed each, no setting can be called the best."
         detail += " Another seed alone may change their order."
     elif close:
         headline = "No setting is clearly the most accurate."
-        detail += f" Seeds alone could explain the lead over {labels.listed(close)}."
+        detail += f" Seeds alone could explain the lead over {listed(close)}."
     else:
         headline = f"{best.label} is the most accurate, by more than seeds explain."
         detail += " That allows for the seeds, and not for the sampling of the examples."
