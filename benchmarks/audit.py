@@ -18,6 +18,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from agls_jax.runtime.machine import peak_resident_bytes
+
 
 class Case(NamedTuple):
     members: int
@@ -77,8 +79,7 @@ def measure(case: Case) -> tuple[float, float, float]:
         wall = time.perf_counter() - start
     if status:
         sys.exit(f"the audit failed: {errors}")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * unit / 1e9
+    return wall, usage.ru_utime + usage.ru_stime, peak_resident_bytes(usage) / 1e9
 
 
 def main() -> int:

@@ -7,9 +7,7 @@ sides enlarge and normalise the same random images, and work in float32.
 import argparse
 import importlib.util
 import multiprocessing
-import resource
 import statistics
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -18,7 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.workload import cores, positive, table_row
+from agls_jax.runtime.machine import cores, peak_resident_bytes
+from benchmarks.workload import positive, table_row
 
 _COLUMNS = ("set-up", "images/s", "ours over it", "start, s", "peak memory, GB")
 
@@ -101,9 +100,8 @@ def _time(args: Any, start: Callable[[], Callable[[np.ndarray], object]], thread
         _barrier.abort()
         raise
     first, *others = np.diff(times)
-    seconds, peak = statistics.median(others), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
-    return Result(len(images) / seconds, max(first - seconds, 0), peak)
+    seconds = statistics.median(others)
+    return Result(len(images) / seconds, max(first - seconds, 0), peak_resident_bytes())
 
 
 def _apart(processes: int, function: Callable[..., Result], *args: Any) -> Result:

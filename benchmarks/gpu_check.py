@@ -16,9 +16,10 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from agls_jax.runtime.machine import cores
 from benchmarks.deadline import DIED, NOT_REACHED, OUT_OF_TIME, Missing, Worker
 from benchmarks.gpu_report import PYTORCH, Cell, Check, Findings
-from benchmarks.workload import Workload, cores, positive
+from benchmarks.workload import Workload, positive
 
 _JAX, _TORCH = "benchmarks.gpu_jobs", "benchmarks.torch_side"
 # On the logits and the gradients. Rounding flips a few ReLUs, which moves gradients far more.

@@ -20,13 +20,14 @@ from agls_jax.networks.lowerings import LOWERINGS, default_lowering
 from agls_jax.networks.network import Variables
 from agls_jax.progress import Advance, Event, Message, silent
 from agls_jax.runs import checkpoint_files, model_files
+from agls_jax.runtime.machine import cores
 from agls_jax.runtime.mesh import Layout
 from agls_jax.tasks import runner
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep
 from agls_jax.training.train_set import TrainSet
 from benchmarks import jax_side, programs
-from benchmarks.workload import CLASSES, Workload, cores
+from benchmarks.workload import CLASSES, Workload
 
 _RUN_BATCH = 16
 _compiled: dict[tuple[Workload, str], Any] = {}

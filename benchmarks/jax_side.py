@@ -1,7 +1,6 @@
 """Our side of the training benchmark: the product's own loop. Call each in a fresh process."""
 
 import dataclasses
-import resource
 import sys
 import timeit
 
@@ -19,6 +18,7 @@ from agls_jax.networks.classifier import Classifier
 from agls_jax.networks.lowerings import default_lowering
 from agls_jax.runtime import compiler_options, mesh
 from agls_jax.runtime.allocator import keep_freed_memory
+from agls_jax.runtime.machine import cores, peak_resident_bytes
 from agls_jax.runtime.mesh import MEMBERS, Layout
 from agls_jax.runtime.placement import Placement
 from agls_jax.tasks.train import Train
@@ -27,7 +27,7 @@ from agls_jax.training.members import Member
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep, Recipe
 from agls_jax.training.train_set import TrainSet
-from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
+from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload
 
 
 def ours(work: Workload, lowering: str | None) -> Result:
@@ -142,6 +142,5 @@ def _matmul_rate(layout: Layout, dtype: str, rows: int, width: int) -> float:
 
 def _peak_bytes() -> int:
     """Of one accelerator, or else of the process."""
-    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    host *= 1 if sys.platform == "darwin" else 1024
-    return (jax.local_devices()[0].memory_stats() or {}).get("peak_bytes_in_use", host)
+    device = jax.local_devices()[0].memory_stats() or {}
+    return device.get("peak_bytes_in_use", peak_resident_bytes())

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.workload import cores, positive, table_row
+from agls_jax.runtime.machine import cores
+from benchmarks.workload import positive, table_row
 
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:

@@ -8,8 +8,9 @@ import torch
 import torch.nn.functional as F
 
 from agls_jax.runtime.allocator import keep_freed_memory
+from agls_jax.runtime.machine import cores
 from benchmarks import torch_networks
-from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload, cores
+from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload
 
 # Keeps the worker processes in step, so that all are timed under full load.
 _barrier: threading.Barrier

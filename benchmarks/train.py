@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
-from benchmarks.workload import Result, Workload, cores, positive, table_row
+from agls_jax.runtime.machine import cores
+from benchmarks.workload import Result, Workload, positive, table_row
 
 # Steps in an epoch, which then takes about a second on a CPU core.
 _CPU_STEPS = {"resnet18": 6, "resnet18_cifar": 2, "vgg16_bn": 2, "wrn22_2": 2, "convnet": 40}

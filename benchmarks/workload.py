@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -54,10 +53,6 @@ class Result:
     compile_seconds: float
     images_per_second: float | None  # in evaluation
     peak_bytes: int | None = None
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def positive(text: str) -> int:

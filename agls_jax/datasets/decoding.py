@@ -17,6 +17,7 @@ from agls_jax.datasets.image_files import ImageFile
 from agls_jax.datasets.pixel_scale import PixelScale
 from agls_jax.files import memory
 from agls_jax.progress import Advance, Progress
+from agls_jax.runtime.machine import cores
 
 DEFAULT_SIZE = 64
 
@@ -199,8 +200,7 @@ def in_parallel(
     def task(start: int) -> list[_Result | Unreadable]:
         return [attempt(file) for file in files[start : start + _FILES_PER_TASK]]
 
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    threads = min(cores or 1, _MOST_THREADS)
+    threads = min(cores(), _MOST_THREADS)
     block = 4 * threads * _FILES_PER_TASK
     with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
         warnings.filterwarnings("ignore", module="PIL")

@@ -15,7 +15,7 @@ from agls_jax.networks.backbones import Backbone
 from agls_jax.networks.network import Variables
 from agls_jax.networks.pretrained import MEAN, STD
 from agls_jax.networks.vit import resize_bicubic
-from agls_jax.runtime import compiler_options
+from agls_jax.runtime import compiler_options, machine
 from agls_jax.runtime.allocator import tidy_heap
 from agls_jax.runtime.mesh import EVERYWHERE, EXAMPLES
 
@@ -58,7 +58,7 @@ class _Program:
         backbone.check_side(side)
         devices, options = jax.local_devices(), {}
         if jax.default_backend() == "cpu":
-            devices, self.threads = devices[:1], min(compiler_options.cores(), _MOST_CPU_THREADS)
+            devices, self.threads = devices[:1], min(machine.cores(), _MOST_CPU_THREADS)
             size = min(_CPU_PIXELS // side**2, _MOST_CPU_IMAGES)
             options = compiler_options.for_backbone(self.threads)
         else:

@@ -1,17 +1,14 @@
 """Compiler options that were measured to help on a CPU. They change results only in rounding."""
 
 import functools
-import os
 import platform
 from typing import Any
 
 import jax
 
+from agls_jax.runtime.machine import cores
+
 Options = dict[str, Any]
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def for_devices(devices: int) -> Options:

@@ -10,7 +10,7 @@ from absl import logging
 
 from agls_jax.progress import Message, Progress
 from agls_jax.runtime.allocator import keep_freed_memory
-from agls_jax.runtime.compiler_options import cores
+from agls_jax.runtime.machine import cores
 
 
 def start(members: int | None, progress: Progress) -> None:

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import resource
 import sys
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
+from agls_jax.runtime.machine import peak_resident_bytes
 from agls_jax.tasks.setup import Setup
 from agls_jax.tasks.studies.base import STACK_BYTES
 from agls_jax.training.stack import PASSES_IN_A_STEP, Stack
@@ -64,7 +64,7 @@ def estimate(setup: Setup) -> Cost:
         member_epochs=epochs,
         seconds_per_member_epoch=per_epoch,
         seconds=per_epoch * (epochs + reading_epochs),
-        host_bytes=_peak_host_bytes() + kept + logits + others * (1 if device else 2),
+        host_bytes=peak_resident_bytes() + kept + logits + others * (1 if device else 2),
         device_bytes=device and device + others // layout.member_devices,
     )
 
@@ -81,8 +81,3 @@ def _time_epoch(stack: Stack) -> float:
     while count < 2 or time.monotonic() - start < _TIMED_SECONDS:
         count, last = count + 1, next(running)
     return (time.monotonic() - start) / (last - first)
-
-
-def _peak_host_bytes() -> int:
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit

@@ -79,7 +79,7 @@ def test_it_compiles_once_and_never_for_an_empty_stream(backbone, fresh, caplog)
 
 
 def test_each_core_runs_a_batch_at_once(backbone, fresh, monkeypatch):
-    monkeypatch.setattr("agls_jax.runtime.compiler_options.cores", lambda: 3)
+    monkeypatch.setattr("agls_jax.runtime.machine.cores", lambda: 3)
     program, barrier = embedding._program(backbone, 16), threading.Barrier(3, timeout=60)
     images = pictures(6 * program.batch_size)
     expected, compiled = features(backbone, images), program._compiled

@@ -1,18 +1,13 @@
 import jax
 import pytest
 
-from agls_jax.runtime import compiler_options
+from agls_jax.runtime import compiler_options, machine
 
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="the options are for CPUs")
 def test_threads_are_given_up_only_when_every_core_has_a_device():
-    assert (
-        compiler_options.for_devices(compiler_options.cores())["xla_cpu_multi_thread_eigen"]
-        is False
-    )
-    assert compiler_options.for_devices(compiler_options.cores() - 1) == {
-        "xla_cpu_prefer_vector_width": 512
-    }
+    assert compiler_options.for_devices(machine.cores())["xla_cpu_multi_thread_eigen"] is False
+    assert compiler_options.for_devices(machine.cores() - 1) == {"xla_cpu_prefer_vector_width": 512}
 
 
 def test_an_option_that_xla_has_dropped_is_left_out():
