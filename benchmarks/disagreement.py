@@ -10,7 +10,7 @@ import numpy as np
 
 from agls_jax.runs.folder import RunFolder
 from agls_jax.tasks.studies import equality
-from benchmarks.workload import table_row
+from benchmarks.workload import table_head, table_row
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -19,8 +19,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("files", nargs="+")
     args = parser.parse_args(argv)
     temperature = RunFolder(args.run).read_summary()["temperature"]["value"]
-    print(table_row("file", "kind", "disagreement", "error", "ratio", "its 95% interval"))
-    print(table_row(*["---"] * 6))
+    print(table_head("file", "kind", "disagreement", "error", "ratio", "its 95% interval"))
     for file in args.files:
         with np.load(file) as saved:
             logits, labels = saved.get("logits", ()), saved.get("labels", [-1])

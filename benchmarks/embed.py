@@ -6,26 +6,21 @@ sides enlarge and normalise the same random images, and work in float32.
 
 import argparse
 import importlib.util
-import multiprocessing
 import statistics
-import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from agls_jax.runtime.machine import cores, peak_resident_bytes
-from benchmarks.workload import positive, table_row
+from benchmarks.processes import in_step, side_by_side
+from benchmarks.workload import positive, table_head, table_row
 
 _COLUMNS = ("set-up", "images/s", "ours over it", "start, s", "peak memory, GB")
 
-# Keeps a set-up's processes in step, so that all are timed under full load.
-_barrier: threading.Barrier
 
-
-class Result(NamedTuple):
+class Throughput(NamedTuple):
     """`start_seconds` covers reading the weights and compiling, but no import."""
 
     images_per_second: float
@@ -46,7 +41,7 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def ours(args: Any, command: bool) -> Result:
+def ours(args: Any, command: bool) -> Throughput:
     """With JAX and the allocator as the command sets them up, or as the Python API finds them."""
     import jax
 
@@ -67,7 +62,7 @@ def ours(args: Any, command: bool) -> Result:
     return _time(args, start, cores())
 
 
-def pytorch(args: Any, batch: int, threads: int) -> Result:
+def pytorch(args: Any, batch: int, threads: int) -> Throughput:
     import torch
 
     from agls_jax.runtime.allocator import keep_freed_memory
@@ -86,36 +81,27 @@ def pytorch(args: Any, batch: int, threads: int) -> Result:
     return _time(args, start, threads)
 
 
-def _time(args: Any, start: Callable[[], Callable[[np.ndarray], object]], threads: int) -> Result:
+def _time(
+    args: Any, start: Callable[[], Callable[[np.ndarray], object]], threads: int
+) -> Throughput:
     clock = time.process_time if args.cpu_time else time.perf_counter
     shape = (threads * args.images, args.size, args.size, 3)
     images, times = np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8), [clock()]
-    try:
+    with in_step() as wait:
         embed = start()
         for _ in range(1 + args.repeats):
             embed(images)
-            _barrier.wait()
+            wait()
             times.append(clock())
-    except BaseException:
-        _barrier.abort()
-        raise
     first, *others = np.diff(times)
     seconds = statistics.median(others)
-    return Result(len(images) / seconds, max(first - seconds, 0), peak_resident_bytes())
+    return Throughput(len(images) / seconds, max(first - seconds, 0), peak_resident_bytes())
 
 
-def _apart(processes: int, function: Callable[..., Result], *args: Any) -> Result:
-    """Adds up the work of fresh processes, which inherit no other set-up's memory or code."""
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(processes, context, _join, (context.Barrier(processes),)) as pool:
-        jobs = [pool.submit(function, *args) for _ in range(processes)]
-        rates, starts, peaks = zip(*(job.result() for job in jobs), strict=True)
-    return Result(sum(rates), max(starts), sum(peaks))
-
-
-def _join(barrier: threading.Barrier) -> None:
-    global _barrier
-    _barrier = barrier
+def _total(processes: int, function: Callable[..., Throughput], *args: Any) -> Throughput:
+    """Adds up the work of this many fresh processes."""
+    rates, starts, peaks = zip(*side_by_side(function, [args] * processes), strict=True)
+    return Throughput(sum(rates), max(starts), sum(peaks))
 
 
 def _locate(backbone: str) -> str:
@@ -127,28 +113,27 @@ def _locate(backbone: str) -> str:
 
 def main(argv: list[str] | None = None) -> None:
     args = _parse(argv)
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        args.weights = pool.submit(_locate, args.backbone).result()
+    (args.weights,) = side_by_side(_locate, [(args.backbone,)])
     print(f"{args.backbone} at {args.side} pixels, from {args.size}; cores: {cores()}\n")
-    print(table_row(*_COLUMNS), table_row(*["---"] * len(_COLUMNS)), sep="\n")
+    print(table_head(*_COLUMNS))
 
-    def row(name: str, result: Result) -> float:
+    def row(name: str, result: Throughput) -> float:
         rate, start, peak = result
         ratio = command.images_per_second / rate
         cells = f"{rate:.2f}", f"{ratio:.2f}", f"{start:.1f}", f"{peak / 1e9:.2f}"
         print(table_row(name, *cells), flush=True)
         return rate
 
-    command = _apart(1, ours, args, True)
+    command = _total(1, ours, args, True)
     rate = row("ours, the command", command)
-    row("ours, the Python API", _apart(1, ours, args, False))
+    row("ours, the Python API", _total(1, ours, args, False))
     if not importlib.util.find_spec("torch"):
         print("\nPyTorch is left out: it is not installed")
         return
     best = max(
         row(
             f"torch, {f'{processes} processes' if processes > 1 else 'threads'}, batch {batch}",
-            _apart(processes, pytorch, args, batch, cores() // processes),
+            _total(processes, pytorch, args, batch, cores() // processes),
         )
         for processes in sorted({1, cores()})
         for batch in args.batch

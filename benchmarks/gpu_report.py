@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from benchmarks.deadline import NOT_REACHED, Missing
-from benchmarks.workload import table_row
+from benchmarks.workload import table_head, table_row
 
 PYTORCH = "PyTorch"
 _NEAR_THE_BEST = 1.1
@@ -121,4 +121,4 @@ def _fastest(seconds: dict[Cell, float]) -> tuple[str, str]:
 
 
 def _table(columns: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
-    return "\n".join(table_row(*row) for row in (columns, ["---"] * len(columns), *rows))
+    return "\n".join([table_head(*columns), *(table_row(*row) for row in rows)])

@@ -27,7 +27,16 @@ from agls_jax.training.members import Member
 from agls_jax.training.stack import Stack
 from agls_jax.training.step import CompiledStep, Recipe
 from agls_jax.training.train_set import TrainSet
-from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload
+from benchmarks.workload import (
+    CLASSES,
+    LEARNING_RATE,
+    MEAN,
+    MOMENTUM,
+    STD,
+    WEIGHT_DECAY,
+    Result,
+    Workload,
+)
 
 
 def ours(work: Workload, lowering: str | None) -> Result:
@@ -84,9 +93,9 @@ def training(
     train = TrainConfig(
         epochs=sys.maxsize,
         stop_when_fit=False,
-        learning_rate=RATE,
+        learning_rate=LEARNING_RATE,
         momentum=MOMENTUM,
-        weight_decay=DECAY,
+        weight_decay=WEIGHT_DECAY,
         method=method,
     )
     config = Config(

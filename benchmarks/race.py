@@ -13,9 +13,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from scipy import special
 
 from agls_jax.runtime.machine import cores
-from benchmarks.workload import positive, table_row
+from benchmarks.workload import positive, table_head, table_row
 
 
 def _parse(argv: list[str] | None) -> argparse.Namespace:
@@ -60,15 +61,13 @@ def main(argv: list[str] | None = None) -> None:
     arrays |= {name: arrays[name][: args.images] for name in ("train_images", "train_labels")}
 
     def show(seed: int, name: str, seconds: float, logits: np.ndarray) -> None:
-        weights = np.exp(logits - logits.max(axis=-1, keepdims=True))
-        together = (weights / weights.sum(axis=-1, keepdims=True)).mean(axis=0)
+        together = special.softmax(logits, axis=-1).mean(axis=0)
         scores = (
             (each.argmax(axis=-1) == arrays["test_labels"]).mean() for each in (logits, together)
         )
         print(table_row(seed, name, f"{seconds:.1f}", *(f"{s:.3f}" for s in scores)), flush=True)
 
-    print(table_row("seed", "side", "seconds", "a member's accuracy", "the ensemble's"))
-    print(table_row(*["---"] * 5))
+    print(table_head("seed", "side", "seconds", "a member's accuracy", "the ensemble's"))
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "data.npz")
         np.savez(data, **arrays)

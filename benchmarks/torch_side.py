@@ -1,19 +1,22 @@
 """PyTorch's side of the training benchmark, with every advantage that we know to give it."""
 
-import multiprocessing
-import threading
-from concurrent.futures import ProcessPoolExecutor
-
 import torch
 import torch.nn.functional as F
 
 from agls_jax.runtime.allocator import keep_freed_memory
 from agls_jax.runtime.machine import cores
 from benchmarks import torch_networks
-from benchmarks.workload import CLASSES, DECAY, MEAN, MOMENTUM, RATE, STD, Result, Workload
-
-# Keeps the worker processes in step, so that all are timed under full load.
-_barrier: threading.Barrier
+from benchmarks.processes import in_step, side_by_side
+from benchmarks.workload import (
+    CLASSES,
+    LEARNING_RATE,
+    MEAN,
+    MOMENTUM,
+    STD,
+    WEIGHT_DECAY,
+    Result,
+    Workload,
+)
 
 
 def can_use(platform: str) -> bool:
@@ -22,28 +25,17 @@ def can_use(platform: str) -> bool:
 
 def measure(work: Workload, platform: str, processes: int, compiled: bool) -> Result:
     """Shares the members among the processes, and the cores among those processes' threads."""
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(processes, context, _join, (context.Barrier(processes),)) as pool:
-        jobs = [
-            pool.submit(_work, work, platform, index, processes, compiled)
-            for index in range(processes)
-        ]
-        return max((job.result() for job in jobs), key=lambda result: result.step_seconds)
+    calls = [(work, platform, index, processes, compiled) for index in range(processes)]
+    return max(side_by_side(_work, calls), key=lambda result: result.step_seconds)
 
 
 def measure_here(work: Workload, platform: str) -> Result:
     """Trains one member after another, in this process."""
-    _join(threading.Barrier(1))
     return _work(work, platform, 0, 1, compiled=False)
 
 
-def _join(barrier: threading.Barrier) -> None:
-    global _barrier
-    _barrier = barrier
-    keep_freed_memory()
-
-
 def _work(work: Workload, platform: str, index: int, processes: int, compiled: bool) -> Result:
+    keep_freed_memory()
     torch.set_num_threads(cores() // processes)
     torch.backends.cudnn.benchmark = True
     torch.set_float32_matmul_precision("high" if platform == "gpu" else "highest")  # as JAX has it
@@ -54,17 +46,14 @@ def _work(work: Workload, platform: str, index: int, processes: int, compiled: b
             with torch.autocast(device.type, torch.bfloat16, work.dtype == "bfloat16", False):
                 for member in members:
                     task(member)
-            _barrier.wait()
+            wait()
 
         return work.time(epoch)
 
-    try:
+    with in_step() as wait:
         members = [_Member(work, device, compiled) for _ in range(index, work.members, processes)]
-        _barrier.wait()
+        wait()
         (seconds, compiling), (evaluating, _) = time(_Member.train), time(_Member.evaluate)
-    except BaseException:
-        _barrier.abort()
-        raise
     return Result(seconds / work.steps, compiling, work.examples / evaluating)
 
 
@@ -78,13 +67,13 @@ class _Member:
         network.to(device, memory_format=torch.channels_last)
         self.network = torch.compile(network) if compiled else network
         self.optimizer = torch.optim.SGD(
-            network.parameters(), RATE, MOMENTUM, weight_decay=DECAY, fused=True
+            network.parameters(), LEARNING_RATE, MOMENTUM, weight_decay=WEIGHT_DECAY, fused=True
         )
 
     def train(self) -> float:
         """Trains for an epoch, with augmentation. Returning the accuracy waits for the device."""
         self.network.train()
-        right, batch, device = 0, self.work.batch, self.device
+        correct, batch, device = 0, self.work.batch, self.device
         for rows in torch.randperm(self.work.examples, device=device).split(batch):
             top, left = torch.randint(self.crops.shape[1], (2, batch), device=device)
             pixels, labels = self.crops[rows, top, left], self.labels[rows]
@@ -93,8 +82,8 @@ class _Member:
             self.optimizer.zero_grad()
             F.cross_entropy(logits, labels).backward()
             self.optimizer.step()
-            right += (logits.argmax(1) == labels).sum()
-        return float(right) / self.work.examples
+            correct += (logits.argmax(1) == labels).sum()
+        return float(correct) / self.work.examples
 
     @torch.inference_mode()
     def evaluate(self) -> torch.Tensor:

@@ -18,7 +18,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from benchmarks.workload import Workload, positive, table_row
+from benchmarks.workload import Workload, positive, table_head, table_row
 
 _ENVIRONMENT = {
     "TPU_SKIP_MDS_QUERY": "1",
@@ -136,7 +136,7 @@ def main(argv: list[str] | None = None) -> None:
     print(f"XLA's estimates for one {device.device_kind}, not timings: {args.members} members,")
     print(f"batch {args.batch}, {args.size}x{args.size} RGB images, {args.dtype}.")
     print("A loop's body counts once, so the cycles are those of one step or one batch.\n")
-    print(table_row(*_COLUMNS), table_row(*["---"] * len(_COLUMNS)), sep="\n")
+    print(table_head(*_COLUMNS))
     for row in rows(device, args):
         print(table_row(*row), flush=True)
 

@@ -4,16 +4,14 @@ Run `python -m benchmarks.train` from the repository's root, on an otherwise idl
 """
 
 import argparse
-import importlib
 import importlib.util
 import itertools
-import multiprocessing
 from collections.abc import Iterator
-from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
 from agls_jax.runtime.machine import cores
-from benchmarks.workload import Result, Workload, positive, table_row
+from benchmarks.processes import apart
+from benchmarks.workload import Result, Workload, positive, table_head, table_row
 
 # Steps in an epoch, which then takes about a second on a CPU core.
 _CPU_STEPS = {"resnet18": 6, "resnet18_cifar": 2, "vgg16_bn": 2, "wrn22_2": 2, "convnet": 40}
@@ -53,55 +51,40 @@ def _parse(argv: list[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def _apart(module: str, function: str, *args: Any) -> Any:
-    """Calls a function in a fresh process, so that no set-up inherits another's memory or code."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(_call, module, function, *args).result()
-
-
-def _call(module: str, function: str, *args: Any) -> Any:
-    return getattr(importlib.import_module(f"benchmarks.{module}"), function)(*args)
-
-
 def _results(work: Workload, platform: str, args: Any) -> Iterator[tuple[str, Result]]:
-    yield "ours", _apart("jax_side", "ours", work, None)
+    yield "ours", apart("jax_side", "ours", work, None)
     for lowering in args.lowerings:
-        yield f"ours, {lowering}", _apart("jax_side", "ours", work, lowering)
+        yield f"ours, {lowering}", apart("jax_side", "ours", work, lowering)
     if "vmap" in args.rivals:
-        yield "stock vmap", _apart("jax_side", "stock_vmap", work)
+        yield "stock vmap", apart("jax_side", "stock_vmap", work)
     counts = {1, min(work.members, cores())} if platform == "cpu" else {1}
     for rival, processes in itertools.product(args.rivals, sorted(counts)):
         if rival.startswith("torch"):
-            result = _apart("torch_side", "measure", work, platform, processes, rival != "torch")
+            result = apart("torch_side", "measure", work, platform, processes, rival != "torch")
             yield f"{rival}, {f'{processes} processes' if processes > 1 else 'threads'}", result
-
-
-def _print_row(*cells: object) -> None:
-    print(table_row(*cells), flush=True)
 
 
 def main(argv: list[str] | None = None) -> None:
     args = _parse(argv)
-    platform, machine, rate = _apart("jax_side", "describe_machine", args.dtype)
+    platform, machine, rate = apart("jax_side", "describe_machine", args.dtype)
     print(f"{machine}; matrix products run at {rate / 1e9:,.0f} GFLOP/s")
     print(f"{args.size}x{args.size} RGB images, {args.dtype}, with augmentation")
     with_torch = [rival for rival in args.rivals if rival.startswith("torch")]
     if with_torch and not (
-        importlib.util.find_spec("torch") and _apart("torch_side", "can_use", platform)
+        importlib.util.find_spec("torch") and apart("torch_side", "can_use", platform)
     ):
         print(f"PyTorch is left out: it is not installed, or cannot use the {platform}")
         args.rivals = [rival for rival in args.rivals if rival not in with_torch]
 
     print()
-    _print_row(*_COLUMNS)
-    _print_row(*["---"] * len(_COLUMNS))
+    print(table_head(*_COLUMNS))
     for case in itertools.product(args.networks, args.members, args.batch):
         steps = args.steps or (_CPU_STEPS[case[0]] if platform == "cpu" else _ACCELERATOR_STEPS)
         work = Workload(*case, args.size, args.dtype, steps, args.repeats)
-        flops, ours = _apart("jax_side", "step_flops", work), None
+        flops, ours = apart("jax_side", "step_flops", work), None
         for name, result in _results(work, platform, args):
             ours = ours or result
-            _print_row(
+            row = table_row(
                 *case,
                 name,
                 f"{1000 * result.step_seconds:,.1f}",
@@ -111,6 +94,7 @@ def main(argv: list[str] | None = None) -> None:
                 f"{result.images_per_second:,.0f}" if result.images_per_second else "",
                 f"{result.peak_bytes / 1e9:.2f}" if result.peak_bytes else "",
             )
+            print(row, flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What both sides of the training benchmark are asked to do, and how it is timed."""
+"""The training benchmark's workload, and the flags and tables that the benchmarks share."""
 
 import argparse
 import dataclasses
@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 CLASSES = 10
-RATE, MOMENTUM, DECAY = 0.01, 0.9, 1e-4
+LEARNING_RATE, MOMENTUM, WEIGHT_DECAY = 0.01, 0.9, 1e-4
 MEAN, STD = 0.5, 0.25
 
 
@@ -63,3 +63,8 @@ def positive(text: str) -> int:
 
 def table_row(*cells: object) -> str:
     return f"| {' | '.join(map(str, cells))} |"
+
+
+def table_head(*columns: str) -> str:
+    """The first two lines of a Markdown table."""
+    return f"{table_row(*columns)}\n{table_row(*['---'] * len(columns))}"

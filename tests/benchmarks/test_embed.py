@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from benchmarks import embed
+from benchmarks import embed, processes
 from tests.networks import tiny_backbone
 
 
@@ -12,7 +12,9 @@ def test_it_prints_both_rates_and_their_ratio(tmp_path, monkeypatch, capsys):
     pytest.importorskip("torch")
     # Fresh processes would spend seconds on imports. So it runs here, and changes no setting.
     monkeypatch.setattr(
-        embed, "ProcessPoolExecutor", lambda size, _, *start: ThreadPoolExecutor(size, "", *start)
+        processes,
+        "ProcessPoolExecutor",
+        lambda size, _, *start: ThreadPoolExecutor(size, "", *start),
     )
     monkeypatch.setattr(embed, "cores", lambda: 1)
     monkeypatch.setattr("jax.config.update", lambda *_: None)
