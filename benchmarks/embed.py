@@ -106,9 +106,9 @@ def _total(processes: int, function: Callable[..., Throughput], *args: Any) -> T
 
 def _locate(backbone: str) -> str:
     """Downloads the files, if need be, before anything is timed."""
-    from agls_jax.networks import backbones, pretrained
+    from agls_jax.networks import backbones, weight_files
 
-    return str(pretrained.locate("model.backbone", backbones.load(backbone).name).path)
+    return str(weight_files.locate("model.backbone", backbones.load(backbone).name).path)
 
 
 def main(argv: list[str] | None = None) -> None:

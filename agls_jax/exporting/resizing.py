@@ -6,16 +6,17 @@ import numpy as np
 
 from agls_jax.exporting.graph import BATCH, Node, Value, cast, ints, sizes, transpose
 from agls_jax.exporting.translation import translate
+from agls_jax.networks.bicubic import PYTORCH_A
 
 _ZERO, _HALF, _ONE, _WHITE = np.array([0, 0.5, 1, 255], np.float32)
-_PILLOW_A, _PYTORCH_A = -0.5, -0.75
+_PILLOW_A = -0.5
 
 
 def to_side(images: Node, side: int, resize: str) -> Value:
     """Maps uint8 `[batch, height, width, 3]` to float32 `[batch, side, side, 3]`.
 
     What is too large is reduced as by `pixels.fit_image`, but for rounding: Pillow's depends on its
-    version. What is then too small is enlarged as by `vit.resize_bicubic`.
+    version. What is then too small is enlarged as by `resize_bicubic`.
     """
     shape = cast(Node("Shape", images), np.float32)
     height, width = (Node("Gather", shape, np.int64(axis)) for axis in (1, 2))
@@ -24,7 +25,7 @@ def to_side(images: Node, side: int, resize: str) -> Value:
         kept = Node("Min", height, width) if resize == "crop" else length
         planes = transpose(_reduce_rows(planes, length, kept, side), (0, 1, 3, 2))
     size = sizes((BATCH, 3, side, side))
-    planes = Node("Resize", planes, None, None, size, mode="cubic", cubic_coeff_a=_PYTORCH_A)
+    planes = Node("Resize", planes, None, None, size, mode="cubic", cubic_coeff_a=PYTORCH_A)
     # This tells runtimes the size, which they need to choose their layout.
     return transpose(Node("Reshape", planes, ints((-1, 3, side, side))), (0, 2, 3, 1))
 

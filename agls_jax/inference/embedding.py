@@ -12,9 +12,9 @@ from jax.sharding import Mesh, NamedSharding
 
 from agls_jax.errors import InputError
 from agls_jax.networks.backbones import Backbone
+from agls_jax.networks.bicubic import resize_bicubic
 from agls_jax.networks.network import Variables
 from agls_jax.networks.pretrained import MEAN, STD
-from agls_jax.networks.vit import resize_bicubic
 from agls_jax.runtime import compiler_options, machine
 from agls_jax.runtime.allocator import tidy_heap
 from agls_jax.runtime.mesh import EVERYWHERE, EXAMPLES

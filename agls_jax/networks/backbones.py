@@ -8,9 +8,9 @@ from typing import Any
 import jax
 
 from agls_jax.errors import InputError
-from agls_jax.networks import build, pretrained, vit
-from agls_jax.networks.pretrained import Tensors, Weights
+from agls_jax.networks import build, pretrained, vit, weight_files
 from agls_jax.networks.resnet import ResNet18
+from agls_jax.networks.weight_files import EXAMPLES, Tensors, Weights
 
 _KEY = "model.backbone"
 _SIDE = 224
@@ -89,17 +89,17 @@ def load(name: str, revision: str = "") -> Backbone:
 
     `revision` pins a Hugging Face commit. Weights in its cache are used without the network.
     """
-    weights = pretrained.locate(_KEY, name, revision)
+    weights = weight_files.locate(_KEY, name, revision)
     tensors = weights.read()
-    if pretrained.RESNET_MARK in tensors:
+    if weight_files.RESNET_MARK in tensors:
         tensors = pretrained.select_resnet18(weights, tensors)
         return _ResNet18(
             weights.name, weights.revision, _checksum({}, tensors), _SIDE, 512, tensors
         )
-    if pretrained.DINOV2_MARK not in tensors:
+    if weight_files.DINOV2_MARK not in tensors:
         raise InputError(
-            f"{_KEY}: {weights.name} is neither a DINOv2 like {pretrained.EXAMPLES[_KEY]} nor a "
-            f"ResNet-18 like {pretrained.EXAMPLES['model.init']}. For another model, give its "
+            f"{_KEY}: {weights.name} is neither a DINOv2 like {EXAMPLES[_KEY]} nor a "
+            f"ResNet-18 like {EXAMPLES['model.init']}. For another model, give its "
             "feature vectors as the data"
         )
     config = _read_config(weights)

@@ -10,9 +10,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from agls_jax.networks.pretrained import Shapes, Tensors
+from agls_jax.networks.bicubic import resize_bicubic
+from agls_jax.networks.weight_files import Shapes, Tensors
 
-_BICUBIC_A = -0.75
 _MLP_PART = 768
 _MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 _PROJECTION = "embeddings.patch_embeddings.projection"
@@ -237,23 +237,3 @@ def _block(config: Dinov2Config, tensors: Tensors, layer: int) -> dict[str, Any]
             columns = np.add(units, half * config.mlp_size)
             block[f"mlp_{name}{part}"] = {leaf: up[leaf][..., columns] for leaf in up}
     return block
-
-
-def resize_bicubic(grid: np.ndarray, side: int) -> np.ndarray:
-    """Resizes `[height, width, channels]` to float32 `[side, side, channels]`, as PyTorch does.
-
-    That is Keys' kernel with a = -0.75, repeated edges and no antialiasing. `jax.image.resize`
-    and Pillow differ in all three.
-    """
-    grid, a = grid.astype(np.float32), _BICUBIC_A
-    for axis in (1, 0):
-        size = grid.shape[axis]
-        if size == side:
-            continue
-        centres = (np.arange(side) + 0.5) * size / side - 0.5
-        taps = np.floor(centres).astype(int) + np.arange(-1, 3)[:, None]
-        d = np.abs(taps - centres)
-        weights = np.where(d < 1, ((a + 2) * d - a - 3) * d**2 + 1, a * (d - 1) * (d - 2) ** 2)
-        values = np.moveaxis(grid, axis, 0)[taps.clip(0, size - 1)]
-        grid = np.moveaxis(np.einsum("ts,tsoc->soc", weights.astype(np.float32), values), 0, axis)
-    return grid

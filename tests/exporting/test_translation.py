@@ -12,7 +12,7 @@ from agls_jax.errors import InputError
 from agls_jax.exporting import resizing
 from agls_jax.exporting.graph import BATCH, INPUT, Port, to_model
 from agls_jax.exporting.translation import translate
-from agls_jax.networks.vit import resize_bicubic
+from agls_jax.networks.bicubic import resize_bicubic
 
 SHAPE = (6, 5, 4)
 KERNEL = np.random.default_rng(0).normal(size=(3, 2, 2, 8)).astype(np.float32)

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from agls_jax.networks import backbones, vit
+from agls_jax.networks.bicubic import resize_bicubic
 from tests.networks import tiny_backbone
 from tests.networks.helpers import assert_close, normal
 
@@ -34,7 +35,7 @@ def test_resizing_is_pytorchs(shape):
     grid = normal(*shape)
     batch = torch.tensor(grid).permute(2, 0, 1)[None]
     expected = torch.nn.functional.interpolate(batch, (16, 16), mode="bicubic")[0].permute(1, 2, 0)
-    assert_close(vit.resize_bicubic(grid, 16), expected.numpy(), 1e-5)
+    assert_close(resize_bicubic(grid, 16), expected.numpy(), 1e-5)
 
 
 @pytest.mark.parametrize("scale", [1, 30])
