@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import operator
 from typing import Any
 
 import jax
@@ -22,6 +21,7 @@ from agls_jax.networks.confidence_head import network_of
 from agls_jax.networks.network import count_members
 from agls_jax.networks.pretrained import MEAN, STD
 from agls_jax.runs.model_files import StoredModel
+from agls_jax.runtime import mesh
 
 _MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.
 
@@ -98,10 +98,7 @@ def _answers(stored: StoredModel, module: Any, inputs: Value) -> list[Value]:
         probabilities = jax.nn.softmax(log_total / stored.temperature)
         return probabilities, None if stack.confidence is None else stack.confidence.mean(0)
 
-    members = [
-        jax.tree.map(operator.itemgetter(member), stored.variables)
-        for member in range(count_members(stored.variables))
-    ]
+    members = [mesh.take(stored.variables, i) for i in range(count_members(stored.variables))]
     batch = jax.ShapeDtypeStruct((BATCH, *architecture.inputs.shape), architecture.inputs.dtype)
     return translate(jax.make_jaxpr(answers)(members, batch), *jax.tree.leaves(members), inputs)
 

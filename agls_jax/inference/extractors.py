@@ -10,6 +10,7 @@ from agls_jax.errors import InputError
 from agls_jax.inference import embedding
 from agls_jax.networks import backbones
 from agls_jax.progress import Progress, silent
+from agls_jax.runs import model_files
 from agls_jax.runs.model_files import StoredModel
 
 
@@ -24,8 +25,7 @@ def embedder_of(
     """That of the model loaded from `path`, if it has a backbone. `data_dir` holds any cache."""
     if (spec := stored.architecture.inputs.backbone) is None:
         return None
-    folder = path if (path / "model.json").exists() else path / "model"
-    load = functools.partial(_reload, spec, folder.absolute() / "backbone")
+    load = functools.partial(_reload, spec, model_files.locate(path).absolute() / "backbone")
     return Embedder(load, FeatureCache(data_dir, progress), progress)
 
 

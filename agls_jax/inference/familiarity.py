@@ -5,11 +5,12 @@ import functools
 import numpy as np
 
 from agls_jax.datasets.dataset import Split
-from agls_jax.inference.predictor import Predictor, join
+from agls_jax.inference.predictor import Predictor
 from agls_jax.networks.architecture import InputSpec
 from agls_jax.networks.network import Outputs, Variables
 from agls_jax.posthoc import foreign
 from agls_jax.runs.model_files import ForeignRule
+from agls_jax.runtime import mesh
 
 _CHUNK = 16_384  # Examples whose features are held at once.
 
@@ -94,4 +95,4 @@ class Familiarity:
             outputs = predictor(variables, chunk, features=True, span=span)
             scores.append(self.combine(self.signals(chunk, outputs).mean(axis=0), rule))
             parts.append(outputs._replace(features=None))
-        return join(parts, axis=1), np.concatenate(scores)
+        return mesh.concatenate(parts, axis=1), np.concatenate(scores)

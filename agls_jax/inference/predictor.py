@@ -75,8 +75,8 @@ class Predictor:
                 queue.add(outputs[-1])
                 share = (done + end / bounds[-1]) / len(slices)
                 self._on_batch(span[0] + share * (span[1] - span[0]))
-            results.append(join(mesh.fetch(outputs), axis=1))
-        return mesh.take(join(results, axis=0), np.s_[: len(members), : len(data)])
+            results.append(mesh.concatenate(mesh.fetch(outputs), axis=1))
+        return mesh.take(mesh.concatenate(results), np.s_[: len(members), : len(data)])
 
 
 def compile_evaluation(network: Network, layout: Layout) -> Any:
@@ -118,7 +118,3 @@ def forward_flops(network: Network, variables: Variables) -> float:
     member = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), variables)
     pair = jax.ShapeDtypeStruct((2, *spec.shape), spec.dtype)
     return dispatch.count_flops(network.forward, member, pair) / 2
-
-
-def join(parts: list[Outputs], axis: int) -> Outputs:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *parts)

@@ -13,6 +13,8 @@ from agls_jax.networks.lowerings import LOWERINGS
 # By default a GPU rounds a product's float32 factors to TF32, and a TPU to bfloat16. In a head,
 # that rounding would reach the logits directly, and avoiding it costs little.
 HEAD_PRECISION = lax.Precision.HIGHEST
+# Uniform within 1 / sqrt(fan_in): PyTorch's default for a kernel.
+PYTORCH_INIT = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
 
 
 class Conv(nn.Module):

@@ -3,14 +3,13 @@
 import flax.linen as nn
 import jax
 
-from agls_jax.networks.built_in import BuiltInNetwork
+from agls_jax.networks.built_in import PYTORCH_INIT, BuiltInNetwork
 from agls_jax.networks.pooling import global_mean
 
 
 class ConvNet(BuiltInNetwork):
     smallest_image = 8
-    # Within 1 / sqrt(fan_in): PyTorch's default.
-    kernel_init = staticmethod(nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform"))
+    kernel_init = staticmethod(PYTORCH_INIT)
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:

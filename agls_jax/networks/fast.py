@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from agls_jax.networks.batch_norm import BatchNorm
-from agls_jax.networks.built_in import HEAD_PRECISION, BuiltInNetwork
+from agls_jax.networks.built_in import HEAD_PRECISION, PYTORCH_INIT, BuiltInNetwork
 from agls_jax.networks.lowerings import LOWERINGS
 from agls_jax.networks.network import Variables
 from agls_jax.networks.pooling import global_max
@@ -22,7 +22,7 @@ _SMALLEST_POOLED_SIDE = 4
 def _identity_first(key: jax.Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> jax.Array:
     """As many filters as there are inputs pass them on; the others are drawn."""
     *_, inputs, outputs = shape
-    drawn = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")(key, shape, dtype)
+    drawn = PYTORCH_INIT(key, shape, dtype)
     identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(inputs, outputs))
     return jnp.where(jnp.arange(outputs) < inputs, identity, drawn)
 

@@ -121,9 +121,14 @@ def save(folder: Path, model: StoredModel) -> None:
         (folder / name).unlink(missing_ok=True)
 
 
+def locate(path: Path) -> Path:
+    """The model's folder. `path` is a run folder, or its `model` folder copied on its own."""
+    return path if (path / "model.json").exists() else path / "model"
+
+
 def load(path: Path) -> StoredModel:
-    """Reads the model of the run folder `path`, or its `model` folder copied on its own."""
-    folder = path if (path / "model.json").exists() else path / "model"
+    """Reads the model that `locate` finds, and checks its files against their checksums."""
+    folder = locate(path)
     if not (folder / "model.json").exists():
         raise Damaged(
             f"there is no model in {path}, for lack of {folder / 'model.json'}: it takes a "

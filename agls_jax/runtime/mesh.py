@@ -127,6 +127,11 @@ def stack(trees: Sequence[Any]) -> Any:
     return jax.tree.map(lambda *arrays: np.stack(arrays), *trees)
 
 
+def concatenate(trees: Sequence[Any], axis: int = 0) -> Any:
+    """Joins trees on the host, leaf by leaf: by default along their member axis."""
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *trees)
+
+
 def fetch(tree: Any) -> Any:
     """Brings device arrays, whole, to the host of every process."""
     if jax.process_count() > 1:

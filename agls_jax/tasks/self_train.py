@@ -4,13 +4,11 @@ import dataclasses
 import math
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 
 from agls_jax.config import TrainConfig, sizing
 from agls_jax.errors import InputError
 from agls_jax.metrics.checks import UNLABELLED
-from agls_jax.networks.network import Variables
 from agls_jax.progress import Message
 from agls_jax.runtime import mesh
 from agls_jax.tasks import cross_validation, pile, self_train_results
@@ -106,7 +104,7 @@ class SelfTrain(Task):
             if last.twins is not None:
                 alone = [np.s_[i : i + 1] for i in range(size)]
                 labels += candidates.labels(run, last.twins, alone, share)
-                variables = _joined(variables, last.twins)
+                variables = mesh.concatenate([variables, last.twins])
 
             # 2. All train on, each with its own randomness.
             train_set = dataclasses.replace(
@@ -136,7 +134,3 @@ def _for_round(train: TrainConfig, members: Sequence[Member]) -> list[Member]:
         )
         for member in members
     ]
-
-
-def _joined(first: Variables, second: Variables) -> Variables:
-    return jax.tree.map(lambda *arrays: np.concatenate(arrays), first, second)
