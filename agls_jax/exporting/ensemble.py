@@ -27,7 +27,7 @@ _MOST_BYTES = 2**31 - 2**24  # Protobuf's limit, less room for the nodes.
 
 
 def input_of(stored: StoredModel) -> InputSpec:
-    """What the graph reads: the backbone's images, if there is one."""
+    """The graph's input: the network's own, or the backbone's images if it has one."""
     spec = stored.architecture.inputs
     if spec.backbone is None:
         return spec

@@ -24,7 +24,7 @@ Rule = Callable[..., Value]
 
 
 def _shapes(equation: Any) -> list[tuple[int, ...]]:
-    """Those of the inputs, then of the outputs."""
+    """The shapes of the inputs, then of the outputs."""
     return [atom.aval.shape for atom in (*equation.invars, *equation.outvars)]
 
 
@@ -64,7 +64,7 @@ def _index_of(operator: str) -> Rule:
 
 
 def _max(equation: Any, x: Value, y: Value) -> Value:
-    """Runtimes fuse a `Relu` into the layer before it."""
+    """A maximum with 0 becomes a `Relu`, which runtimes fuse into the layer before it."""
     is_zero = not isinstance(y, Node) and np.shape(y) == () and y == 0
     return Node("Relu", x) if is_zero else Node("Max", x, y)
 

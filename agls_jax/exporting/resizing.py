@@ -45,6 +45,6 @@ def _reduce_rows(planes: Node, length: Node, kept: Node, side: int) -> Node:
 def _weight(
     old: jax.Array, new: jax.Array, length: jax.Array, kept: jax.Array, target: jax.Array
 ) -> jax.Array:
-    """That of pixel `old` in pixel `new`: Keys' kernel, widened by the factor of reduction."""
+    """The weight of pixel `old` in `new`: Keys' kernel, widened by the factor of reduction."""
     a, d = _PILLOW_A, jnp.abs((old + 0.5 - (length - kept) / 2) * target / kept - new - 0.5)
     return jnp.where(d < 1, ((a + 2) * d - a - 3) * d * d + 1, a * (d - 1) * (d - 2) ** 2 * (d < 2))

@@ -1,4 +1,4 @@
-"""Runs a written file under onnxruntime, and holds it to what `predict` answers."""
+"""Runs a written file under onnxruntime, and compares its outputs with `predict`'s."""
 
 from pathlib import Path
 
@@ -43,7 +43,7 @@ def samples(spec: InputSpec) -> list[np.ndarray]:
 
 
 def _noise(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-    """Of deviation 1. An image has patches of every size."""
+    """Gaussian noise of deviation 1. For an image, it sums patches of several sizes."""
     if len(shape) == 1:
         return rng.normal(size=shape)
     rows, columns = np.indices(shape[:2])
@@ -74,7 +74,7 @@ def predict(model: Model, spec: InputSpec, batches: list[np.ndarray]) -> list[Pr
 
 
 def difference(outputs: list[dict[str, np.ndarray]], expected: list[Prediction]) -> float:
-    """The largest, in any output."""
+    """The largest absolute difference in any output."""
     gaps = [
         np.abs(values - getattr(answers, name)).max()
         for batch, answers in zip(outputs, expected, strict=True)

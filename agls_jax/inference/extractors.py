@@ -1,4 +1,4 @@
-"""Hands a frozen backbone to the data readers: that of a config, or that of a stored model."""
+"""Wraps a config's or a stored model's frozen backbone for the data readers."""
 
 import functools
 from pathlib import Path
@@ -22,7 +22,10 @@ def load(name: str, side: int | None, resize: str) -> Extractor:
 def embedder_of(
     stored: StoredModel, path: Path, data_dir: str | None = None, progress: Progress = silent
 ) -> Embedder | None:
-    """That of the model loaded from `path`, if it has a backbone. `data_dir` holds any cache."""
+    """The embedder of the model from `path`, or None if it has no backbone.
+
+    `data_dir` holds the feature cache, if there is to be one.
+    """
     if (spec := stored.architecture.inputs.backbone) is None:
         return None
     load = functools.partial(_reload, spec, model_files.locate(path).absolute() / "backbone")

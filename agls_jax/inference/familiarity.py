@@ -1,4 +1,4 @@
-"""How like its labelled examples a model finds an input. docs/labelling.md states the method."""
+"""Scores how similar inputs are to the labelled examples. docs/labelling.md has the method."""
 
 import functools
 
@@ -30,7 +30,7 @@ def features_of(spec: InputSpec, inputs: Split, outputs: Outputs | None) -> np.n
 def extract_features(
     spec: InputSpec, predictor: Predictor, variables: Variables, inputs: Split
 ) -> np.ndarray:
-    """`features_of` inputs that have no outputs yet. Only images go through the members."""
+    """Like `features_of`, but runs the members itself, if the inputs are images."""
     outputs = predictor(variables, inputs, features=True) if spec.kind == "images" else None
     return features_of(spec, inputs, outputs)
 
@@ -52,10 +52,12 @@ class Familiarity:
         return [foreign.mahalanobis(known) for known in self._known]
 
     def signals(self, inputs: Split, outputs: Outputs, among: int = 0) -> np.ndarray:
-        """`[members, examples, signals]`: the similarity to the nearest known ones, and more.
+        """Signals that are higher for more familiar inputs, `[members, examples, signals]`.
 
-        Vectors add the largest logit and their shortness. A network trained from scratch gives its
-        largest logits to noise, so images add nearness by the Mahalanobis distance instead.
+        The first is the similarity to the nearest known examples. Vectors add the largest logit and
+        their negated norm. Images add the negated Mahalanobis distance instead, since a network
+        trained from scratch gives its largest logits to noise. If any examples are set aside, the
+        last is how much nearer an input is to the labelled ones than to those.
 
         Args:
           among: if the inputs are known vectors, how many were standardised together. They are
@@ -77,11 +79,11 @@ class Familiarity:
         return np.stack(np.broadcast_arrays(*map(np.array, found)), axis=-1)
 
     def combine(self, signals: np.ndarray, rule: ForeignRule) -> np.ndarray:
-        """From `[examples, signals]` to scores, in deviations of the held-out examples'."""
+        """Each example's least signal, as a z-score among held-out examples: `[examples]`."""
         standard = list(((signals - np.array(rule.means)) / np.array(rule.deviations)).T)
         if self._spec.kind == "vectors":
             nearest, largest, shortness = standard[:3]
-            standard[:3] = (nearest + largest) / 2, shortness / 2  # Only a great length counts.
+            standard[:3] = (nearest + largest) / 2, shortness / 2  # Only a very large norm counts.
         return np.min(standard, axis=0)
 
     def predict(

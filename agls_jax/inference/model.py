@@ -62,7 +62,7 @@ class Model:
         return self._answer(inputs)
 
     def features(self, inputs: Split) -> np.ndarray:
-        """The first member's, `[examples, features]`, for `agls suggest`."""
+        """The first member's features, `[examples, features]`, for `agls suggest`."""
         spec, variables = self._stored.architecture.inputs, self._stored.variables
         return extract_features(spec, self._predictor, variables, inputs)[0]
 
@@ -79,7 +79,7 @@ class Model:
 
 
 def answerer(stored: StoredModel, predictor: Predictor) -> Callable[[Split], Prediction]:
-    """What a model says of prepared inputs."""
+    """The model as a function from prepared inputs to their `Prediction`."""
     rule, known, spec = stored.foreign, stored.known_features, stored.architecture.inputs
     scorer = Familiarity(spec, known, rule.set_aside) if rule and known is not None else None
 

@@ -113,7 +113,7 @@ def batches_per_dispatch(network: Network, layout: Layout, variables: Variables)
 
 
 def forward_flops(network: Network, variables: Variables) -> float:
-    """The arithmetic of one member of this stack on one example."""
+    """The FLOPs of one member's forward pass on one example."""
     spec = network.architecture.inputs
     member = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype), variables)
     pair = jax.ShapeDtypeStruct((2, *spec.shape), spec.dtype)

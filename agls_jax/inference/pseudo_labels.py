@@ -1,18 +1,18 @@
-"""Which examples of a pile self-training takes, and at which class: reductions on the device."""
+"""Picks self-training's pseudo-labels from the members' logits, on the device."""
 
 import jax
 import jax.numpy as jnp
 
 from agls_jax.metrics.checks import UNLABELLED
 
-_MOST_SPREAD = 0.2  # Of the logarithms of the classes' sizes: up to here, they look equal.
+_MOST_SPREAD = 0.2  # Classes count as equal in size below this deviation of their log sizes.
 
 
 def align(logits: jax.Array, eligible: jax.Array) -> jax.Array:
     """Divides probabilities by the predicted classes' sizes, but only if those are nearly equal.
 
-    What differences there are then come mostly from the members' bias, which rounds would
-    reinforce. The shift is small, so it changes only close calls. Shapes are as in `select`.
+    This is distribution alignment. Small differences in size come mostly from the members' bias,
+    which rounds would reinforce. It changes only close calls. Shapes are as in `select`.
     """
     predicted = jnp.where(eligible, logits.argmax(axis=-1), logits.shape[-1])
     sizes = jnp.bincount(predicted.ravel(), length=logits.shape[-1] + 1)[:-1] / len(logits)

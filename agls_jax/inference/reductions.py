@@ -1,4 +1,4 @@
-"""What AGLS reads from a stack's logits, `[members, examples, classes]`, jitted on the device."""
+"""Agreement and accuracy from logits `[members, examples, classes]`, jitted on the device."""
 
 from typing import Any
 
@@ -29,5 +29,5 @@ def labelled(logits: jax.Array, labels: jax.Array) -> dict[str, jax.Array]:
 
 
 def read(figures: dict[str, Any]) -> dict[str, float]:
-    """Rounds away float32's last digit, so that equal counts give equal figures."""
+    """Fetches the figures, rounded to six places so that equal counts give equal floats."""
     return {name: round(float(value), 6) for name, value in jax.device_get(figures).items()}

@@ -19,11 +19,11 @@ class InputSpec:
       kind: images are uint8 and may be augmented; vectors are float32.
       shape: `(height, width, channels)`, or `(features,)`.
       scale: divides the stored values; 255 for images.
-      mean: for each channel or feature, after scaling; so is `std`.
+      mean, std: of each channel or feature, after scaling.
       resize: how an image of another size is brought to `shape`: `crop` or `stretch`.
-      array_type: that of the train images, if they were an array, such as `uint16` or `float`.
+      array_type: the train images' type, such as `uint16` or `float`, if they were an array.
       array_white: the value of white in that array, and so in others of its type.
-      backbone: what makes the vectors, where the user's examples are images.
+      backbone: the frozen network that makes the vectors, if the user's examples are images.
     """
 
     kind: Literal["images", "vectors"]
@@ -50,7 +50,7 @@ class InputSpec:
 class Architecture:
     """A network by its `model.name`, or `USER_MODULE`, with its inputs and its classes.
 
-    `BuiltInNetwork` explains the rest.
+    The other fields are options of `BuiltInNetwork`.
     """
 
     name: str

@@ -1,4 +1,4 @@
-"""What the networks share: their options, their layers and the head, all as PyTorch has them."""
+"""The base class of the built-in networks, and its layers, which behave as PyTorch's do."""
 
 from typing import Any, ClassVar
 
@@ -54,7 +54,7 @@ class BuiltInNetwork(nn.Module):
     """A classifier. A subclass writes `body`, from the layers that the methods here make.
 
     Attributes:
-      widths: of the groups of layers, in a network that leaves them open.
+      widths: the channels of each group of layers, in a network where they can be set.
       mirror: in evaluation, it averages over each image and its mirror image.
     """
 
@@ -80,7 +80,7 @@ class BuiltInNetwork(nn.Module):
 
     @nn.compact
     def features(self, images: jax.Array, train: bool = False) -> jax.Array:
-        """Returns what the head reads: float32 `[batch, features]`."""
+        """The last hidden layer: float32 `[batch, features]`."""
         x = images.astype(self.dtype)
         if train or not self.mirror:
             return self.body(x, train)
@@ -111,7 +111,7 @@ class BuiltInNetwork(nn.Module):
 
     @nn.nowrap
     def drop(self, x: jax.Array, train: bool) -> jax.Array:
-        """Dropout. A share of a split batch takes its own rows of the whole batch's mask."""
+        """Dropout. On a split batch, each device takes its rows of the whole batch's mask."""
         if not train or not self.dropout:
             return x
         shares = lax.axis_size(self.axis_name) if self.axis_name else 1

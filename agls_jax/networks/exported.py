@@ -24,7 +24,7 @@ class CannotExport(Exception):
 
 
 def program_of(classifier: Classifier, variables: Variables) -> bytes:
-    """The evaluation of one of these members, or else `CannotExport`."""
+    """Serialises one member's evaluation with `jax.export`, or raises `CannotExport`."""
     leaves, structure = jax.tree.flatten(variables)
     member = [jax.ShapeDtypeStruct(leaf.shape[1:], leaf.dtype) for leaf in leaves]
     spec = classifier.architecture.inputs

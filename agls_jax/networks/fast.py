@@ -20,7 +20,7 @@ _SMALLEST_POOLED_SIDE = 4
 
 
 def _identity_first(key: jax.Array, shape: tuple[int, ...], dtype: Any = jnp.float32) -> jax.Array:
-    """As many filters as there are inputs pass them on; the others are drawn."""
+    """Dirac initialisation: the first filters copy the input channels, and the rest are random."""
     *_, inputs, outputs = shape
     drawn = PYTORCH_INIT(key, shape, dtype)
     identity = jnp.zeros(shape, dtype).at[1, 1].set(jnp.eye(inputs, outputs))
@@ -60,7 +60,7 @@ class FastNet(BuiltInNetwork):
 
 
 def whitening(images: np.ndarray) -> Variables:
-    """Filters that give the 2x2 patches of normalised `images` uncorrelated parts of equal size."""
+    """PCA whitening filters for the 2x2 patches of normalised `images`."""
     windows = np.lib.stride_tricks.sliding_window_view(images, (2, 2), axis=(1, 2))
     patches = np.moveaxis(windows, 3, -1).reshape(-1, 4 * images.shape[-1]).astype(np.float64)
     values, vectors = np.linalg.eigh(patches.T @ patches / len(patches))
@@ -69,5 +69,5 @@ def whitening(images: np.ndarray) -> Variables:
 
 
 def _kept(channels: int) -> int:
-    """How many of the strongest parts are kept: 8 of RGB's 12 make a map of one vector's width."""
+    """How many principal components are kept. For RGB, 8 and their negatives fill a CPU vector."""
     return min(4 * channels, max(2 * channels, 8))

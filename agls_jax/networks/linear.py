@@ -6,12 +6,12 @@ import jax.numpy as jnp
 
 from agls_jax.networks.built_in import HEAD_PRECISION, BuiltInNetwork
 
-_LENGTH = 4.0  # At this length, the rates that suit the image networks suit the head too.
+_LENGTH = 4.0  # At this length, the image networks' learning rates suit the head too.
 _FEW_FEATURES = 16
 
 
 class _ScaledDense(nn.Module):
-    """Reads each vector at one length, so that no width or outlier inflates the logits.
+    """A dense layer on vectors scaled to one length, so no width or outlier inflates the logits.
 
     Vectors of few features are scaled almost linearly, since their length tells their class too.
     """

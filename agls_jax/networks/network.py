@@ -1,4 +1,4 @@
-"""What training and inference need of any network: one member's forward pass."""
+"""The `Network` protocol that training and inference use: one member's forward pass."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple, Protocol

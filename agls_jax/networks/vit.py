@@ -127,7 +127,7 @@ class VisionTransformer(nn.Module):
 
 
 def _standardise(x: jax.Array, epsilon: float) -> jax.Array:
-    """Layer norm. A CPU's `rsqrt` rounds the last rows, and so a batch's last image, otherwise."""
+    """Layer norm without `rsqrt`, which on a CPU rounds a batch's last image differently."""
     mean = x.mean(-1, keepdims=True)
     variance = jnp.maximum((x * x).mean(-1, keepdims=True) - mean * mean, 0)
     return (x - mean) * jnp.exp(-0.5 * jnp.log(variance + epsilon))

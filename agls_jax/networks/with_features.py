@@ -35,7 +35,7 @@ class _WithFeatures:
 
 
 def with_features(network: Network) -> Network:
-    """Only the built-in networks of images have a hidden layer that we know of."""
+    """Makes a built-in network of images return its features too. Any other stays as it is."""
     if not isinstance(network, Classifier | WithConfidenceHead):
         return network
     is_users = isinstance(network, Classifier) and network.user_module is not None

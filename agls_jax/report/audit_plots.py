@@ -39,7 +39,7 @@ def _reliability(table: Data, figure: Any) -> None:
 
 
 def _short(count: int) -> str:
-    """In four characters at most."""
+    """A count in four characters at most, such as "12k"."""
     if count >= 999_500:
         return f"{count / 1e6:.{count < 9_950_000:d}f}M"
     return str(count) if count < 10_000 else f"{count / 1000:.0f}k"

@@ -119,13 +119,13 @@ def _in_one_fold(title: str, tables: Sequence[Table]) -> list[Table]:
 
 
 def _cut(models: list[Result]) -> list[Result]:
-    """With long names cut to what differs."""
+    """The models, with long names abbreviated to where they differ."""
     names = abbreviate([model["name"] for model in models], LONGEST_NAME)
     return [model | {"name": name} for model, name in zip(models, names, strict=True)]
 
 
 def findings(result: Result) -> list[Finding]:
-    """The verdict, with that on many rivals summed up."""
+    """The verdict. With many models, a summary replaces the findings on each."""
     if len(result["models"]) <= _MOST_IN_FULL:
         return result["verdict"]
     rest = [each for each in result["verdict"] if each["topic"] not in many_rivals.TOPICS]

@@ -21,7 +21,7 @@ _Record = dict[str, Any]
 
 
 def sections(run: SavedRun) -> list[Section]:
-    """There are none for a run that is unfinished, is older, or had no images to show."""
+    """A section for each kind of picture; none if the run is unfinished or has no gallery.json."""
     path = run.folder.gallery
     if not (run.summary and path.exists()):
         return []

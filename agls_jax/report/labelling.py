@@ -1,4 +1,4 @@
-"""What a run says of its labels and its pile: the pass before, suspects, and foreign inputs."""
+"""A run's findings on the previous pass, on suspect labels, and on foreign inputs."""
 
 from collections.abc import Iterator
 
@@ -21,7 +21,7 @@ def findings(summary: Result) -> list[Finding]:
 
 
 def false_alarms(rate: float, held_out: int, inputs: int) -> str:
-    """The rate is a mean over draws of the `held_out` examples, so one run's may be higher."""
+    """A sentence on the false alarms among `inputs`. With few `held_out`, `rate` is uncertain."""
     most = stats.beta.ppf(0.95, *rate_as_beta(rate, held_out))
     return (
         f"False alarms are about {rate:.1%} of inputs like the labelled ones (probably under "

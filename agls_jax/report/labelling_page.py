@@ -17,7 +17,7 @@ _SCRIPTS = ("answers.js", "classes.js", "views.js", "controls.js")
 
 
 def thumbnail_side(count: int) -> int:
-    """What to ask of `thumbnails.of` for a page of this many images."""
+    """The side of a thumbnail, in pixels, on a page of this many images."""
     return min(max(side_within(_PICTURE_BYTES / max(count, 1)), _SMALLEST_SIDE), _LARGEST_SIDE)
 
 

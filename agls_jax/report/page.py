@@ -1,4 +1,4 @@
-"""What a page says, apart from how it is shown: `html` renders it, and so does the terminal.
+"""A page's contents, which `html.py` renders for a browser and `text.py` for a terminal.
 
 Every string is plain text, and is escaped when it is rendered.
 """
@@ -114,7 +114,7 @@ class Page:
     most_findings: int | None = None
 
     def without_pictures(self) -> "Page":
-        """Less the sections that show the user's images."""
+        """The page without the sections that show the user's images."""
         return dataclasses.replace(self, sections=[s for s in self.sections if not s.galleries])
 
 

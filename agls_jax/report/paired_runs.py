@@ -23,7 +23,7 @@ _NOT_SHARED = "They have no results on one shared test set, so differences have 
 
 @dataclasses.dataclass(frozen=True)
 class Pairing:
-    """`result` is None if the runs cannot be paired, and the one finding then says why."""
+    """A comparison of runs. If they cannot be paired, `result` is None and a finding says why."""
 
     result: Result | None
     findings: Sequence[Finding]
@@ -59,7 +59,7 @@ def _unpaired(reason: str) -> Pairing:
 
 
 def _with_saved_ece(found: Sequence[Finding], runs: Runs) -> list[Finding]:
-    """Says of findings on calibration that they are before the temperature, and what is after."""
+    """Marks the findings on calibration as before any temperature, and adds the ECE after it."""
     saved = {name: figure(run, "ece_with_temperature") for name, run in runs.items()}
     places = [place for place, each in enumerate(found) if each["topic"] == "calibration"]
     if not (places and any(run.has_temperature for run in runs.values())):

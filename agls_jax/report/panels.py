@@ -23,7 +23,7 @@ _MARKERS = "os^Dv*"
 
 @dataclasses.dataclass(frozen=True)
 class Curve:
-    """`band` is how far a band reaches either side of `y`, within 0 to 1."""
+    """A line. `band` is the half-width of a shaded band around `y`, which is clipped to 0..1."""
 
     x: Sequence[float]
     y: Sequence[float]
@@ -41,7 +41,7 @@ class Frame:
 
 
 def folded(name: str, width: int) -> str:
-    """On several lines if it is long, broken after a separator where there is one."""
+    """Wraps a name to `width` characters, breaking after a separator where there is one."""
     lines = [""]
     for clause in re.split(r"(?<=, )", shorten(name, _MOST_LINES * width)):
         for part in [clause] if len(clause) <= width else re.findall(_PART, clause):
@@ -80,7 +80,7 @@ def _overlaid(curves: Mapping[str, Curve | None], frame: Frame, figure: Any) -> 
 
 
 def _apart(curves: Mapping[str, Curve], frame: Frame, figure: Any) -> None:
-    """Laid out by hand, which is several times quicker for so many axes."""
+    """A panel for each curve, laid out by hand, which is several times quicker for so many."""
     columns = 5 if len(curves) > 12 or len(curves) in (9, 10) else 4
     shown = {name: curves[name] for name in list(curves)[:_MOST_PANELS]}
     names, rows = [folded(name, 130 // columns) for name in shown], math.ceil(len(shown) / columns)
@@ -107,7 +107,7 @@ def _apart(curves: Mapping[str, Curve], frame: Frame, figure: Any) -> None:
 def plot(
     name: str, title: str, caption: str, frame: Frame, curves: Mapping[str, Curve | None]
 ) -> list[Plot]:
-    """None if there is no curve. One that is None keeps its colour, so that plots agree."""
+    """One plot, or none if every curve is None. Such a curve keeps its colour, so plots agree."""
     known = {label: curve for label, curve in curves.items() if curve}
     if not known:
         return []

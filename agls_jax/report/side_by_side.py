@@ -19,7 +19,7 @@ _SAID_FIRST = ("accuracy", "calibration")
 
 
 def _named(saved: Sequence[SavedRun], settings: Sequence[Setting]) -> Runs:
-    """By their folders if those are short, and else by what differs."""
+    """Names the runs by their folders if those are short, and else by the settings that differ."""
     folders = [[run.name for run in saved], [str(run.folder.path) for run in saved]]
     for names in folders:
         if len(set(names)) == len(saved) and max(map(len, names)) <= SHORT_NAME:
@@ -100,7 +100,7 @@ def _in_full(settings: Sequence[Setting], keys: Sequence[str]) -> Table:
 def _against_leader(
     runs: Runs, settings: Sequence[Setting], lead: str
 ) -> tuple[list[Finding], list[Section]]:
-    """Pairs a few runs, or any number of single seeds, for which it is the only test there is."""
+    """Compares each run with the best, if they are few or each setting has only one seed."""
     counted = {run.folder.path: each.label for each in settings for run in each.counted}
     single = not several_seeds(settings)
     chosen = {
@@ -160,7 +160,7 @@ def _sweep(runs: Runs, settings: Sequence[Setting]) -> Page:
 def side_by_side_page(
     saved: Sequence[SavedRun], settings: Sequence[Setting], unreadable: Sequence[str] = ()
 ) -> Page:
-    """`settings` are the runs as `sweep.group` gives them. `unreadable` says why any is missing."""
+    """`settings` come from `sweep.group`. `unreadable` has a reason for each folder left out."""
     runs = _named(saved, settings)
     size = len(_ensembles(runs))
     few = size <= 2 or (size <= _MOST_ONE_BY_ONE and not several_seeds(settings))

@@ -30,7 +30,7 @@ def _value(row: Result) -> str:
 
 
 def _worst_first(rows: Sequence[Result], key: str, flag: str) -> list[Result]:
-    """By the interval's upper end, so that a tiny slice does not lead by its noise."""
+    """Flagged slices first, then by the interval's upper end, so that no tiny slice leads."""
     return sorted(
         rows, key=lambda r: (not r[flag], r[f"{key}_interval"][1] if r["labelled"] else 2)
     )

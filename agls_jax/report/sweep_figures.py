@@ -56,7 +56,7 @@ def figure(run: SavedRun, metric: str) -> float | None:
 
 
 def over_seeds(setting: Setting, metric: str) -> SeedStatistics:
-    """Empty unless every seed has the figure, so that all of a row's means are of the same runs."""
+    """Empty unless every seed has the metric, so that all of a row's means are of the same runs."""
     values = [value for run in setting.counted if (value := figure(run, metric)) is not None]
     if not values or len(values) < len(setting.counted):
         return SeedStatistics()
@@ -81,7 +81,7 @@ def _titles(metrics: Sequence[str]) -> list[str]:
 
 
 def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
-    """The one with the metric `lead` comes first. Otherwise, that of other accuracies is folded."""
+    """Tables of each setting's means. The one with the metric `lead` comes first, unfolded."""
     shown, tables = shown_metrics([run for each in settings for run in each.counted]), list[Table]()
     note = "The mean ± the standard deviation of n seeds. " * several_seeds(settings)
     for title, metrics in sorted(_TABLES.items(), key=lambda item: lead not in item[1]):
@@ -99,7 +99,7 @@ def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
 
 
 def run_table(runs: Mapping[str, SavedRun], lead: str, folded: bool) -> list[Table]:
-    """It begins with the metric `lead`, and has no column that is empty."""
+    """A row for each run, beginning with the metric `lead`. Empty columns are left out."""
     metrics = sorted(shown_metrics(list(runs.values())), key=lambda metric: metric != lead)
     if not folded and "accuracy" in metrics:
         metrics = [metric for metric in metrics if metric != "estimated_member_accuracy"]

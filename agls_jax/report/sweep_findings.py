@@ -1,4 +1,4 @@
-"""What several runs show, in a few findings however many runs there are."""
+"""The findings on several runs, which stay few however many runs there are."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -79,7 +79,7 @@ def train_images(runs: Mapping[str, SavedRun]) -> Iterator[Finding]:
 
 
 def warnings(runs: Mapping[str, SavedRun]) -> Iterator[Finding]:
-    """The runs' own, summed up. Those that differ only in their numbers are one."""
+    """Sums up the runs' warnings. Those that differ only in their numbers count as one."""
     finished = {name: run.summary for name, run in runs.items() if run.summary}
 
     def share(names: Sequence[str]) -> str:
@@ -115,7 +115,7 @@ def lead_metric(settings: Sequence[Setting]) -> str:
 
 
 def _on_other_data(settings: Sequence[Setting], metric: str) -> bool:
-    """Whether the examples that score them differ by more than how they were drawn."""
+    """Whether the settings were scored on different data, beyond what their seeds explain."""
     split = "train" if metric == "cross_validated_accuracy" else "test"
     runs = [run for each in settings for run in each.counted]
     if sweep_data.clashes(runs, [split], ("data.source", "data.labels", "agls.start_from")):
@@ -127,7 +127,7 @@ def _on_other_data(settings: Sequence[Setting], metric: str) -> bool:
 
 
 def _moments(setting: Setting, metric: str) -> tuple[float, float, int]:
-    """Seeds that tie show no spread, but accuracy cannot be read finer than one example."""
+    """The mean, deviation and number of seeds. The deviation is at least one example's worth."""
     values, mean, std = over_seeds(setting, metric)
     part = "train" if metric == "cross_validated_accuracy" else "test"
     examples = setting.counted[0].summary.get("data", {}).get(part, {}).get("examples")
@@ -135,7 +135,7 @@ def _moments(setting: Setting, metric: str) -> tuple[float, float, int]:
 
 
 def _ahead(best: Setting, other: Setting, metric: str) -> bool:
-    """By Welch's t-test. It is two-sided, since the leader was picked by looking."""
+    """Whether `best` leads by Welch's t-test: two-sided, since it was picked by its result."""
     ours, theirs = _moments(best, metric), _moments(other, metric)
     if min(ours[2], theirs[2]) < 2:
         return False

@@ -60,7 +60,7 @@ def by_setting(settings: Sequence[Setting], lead: str) -> list[Plot]:
 
 
 def _curve(runs: Sequence[SavedRun], key: str) -> Curve | None:
-    """Over the rounds that all the runs have."""
+    """The runs' mean and deviation of `key`, over the rounds that they all have."""
     if not runs or (key != "accuracy" and runs[0].self_trains):
         return None
     each = (run.rounds[1::2] if key == "epsilon" else run.rounds for run in runs)

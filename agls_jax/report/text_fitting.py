@@ -16,13 +16,13 @@ _TICK_GAP = 5 / 72  # In inches.
 
 
 def inches(texts: Sequence[str], size: float) -> float:
-    """The width of the widest, at a font size in points."""
+    """The width of the widest text in inches, at a font `size` in points."""
     font, measure = FontProperties(size=size), text_to_path.get_text_width_height_descent
     return max(measure(text, font, ismath=False)[0] for text in texts) / 72
 
 
 def fitted(names: Sequence[str], size: float, room: float) -> list[str]:
-    """Abbreviated until the widest takes no more than `room` inches."""
+    """The names, abbreviated until the widest takes no more than `room` inches."""
     most = int(room * 72 / (size / 2))  # A character is about half as wide as high.
     while True:
         short = abbreviate(names, most)

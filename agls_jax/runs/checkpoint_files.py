@@ -27,12 +27,12 @@ from agls_jax.runs.record import RunRecord
 
 _ARRAY = "__array__"
 _PAIRS = "__pairs__"  # A dict, which may have integer keys that JSON would turn into text.
-_OF_DAMAGE = (None, errno.EINVAL, errno.ENOENT)  # Any other `errno` may pass.
+_DAMAGE_ERRNOS = (None, errno.EINVAL, errno.ENOENT)  # Any other error may be temporary.
 _ADD_ON_DTYPE = 2  # `dtype.isbuiltin` of types such as bfloat16, which an .npy cannot name.
 
 
 class DamagedCheckpoint(Damaged):
-    """Its message has no remedy yet, since that depends on what else the run has."""
+    """A checkpoint cannot be used. `resuming` adds the remedy, which depends on the run."""
 
 
 @dataclasses.dataclass
@@ -41,7 +41,7 @@ class Checkpoint:
 
     Attributes:
       history: the lines of `history.jsonl`. Older checkpoints have only their `history_rows`.
-      record: the run's, as it was then. Older checkpoints have none.
+      record: the contents of `config.json` at the time. Older checkpoints have none.
       verified: whether its results have had checksums ever since they were computed.
     """
 
@@ -74,7 +74,7 @@ def save(folder: Path, checkpoint: Checkpoint) -> None:
 def load(folder: Path, on_fallback: Progress | None = None) -> Checkpoint | None:
     """Reads the newest intact checkpoint, if there are any. The results in it come back as dicts.
 
-    With `on_fallback`, damaged ones that are newer are told of there, and removed.
+    If `on_fallback` is given, newer checkpoints that are damaged are reported to it, and removed.
     """
     faults: dict[Path, str] = {}
     for path in saved(folder):
@@ -83,7 +83,7 @@ def load(folder: Path, on_fallback: Progress | None = None) -> Checkpoint | None
         except Exception as error:  # Damage raises all kinds.
             if memory.ran_out(error) or isinstance(error, ImportError):
                 raise
-            if isinstance(error, OSError) and error.errno not in _OF_DAMAGE:
+            if isinstance(error, OSError) and error.errno not in _DAMAGE_ERRNOS:
                 raise InputError(
                     f"could not read the checkpoint {path} ({error.strerror}): mend that and run "
                     "again, or move it away to go back to any earlier one"
@@ -110,7 +110,7 @@ def saved(folder: Path) -> list[Path]:
 
 
 def newest(folder: Path) -> int:
-    """Its number, or 0 if there is none."""
+    """The newest checkpoint's number, or 0 if there is none."""
     return max((int(path.name) for path in saved(folder)), default=0)
 
 
@@ -177,7 +177,7 @@ def _read(path: Path) -> Checkpoint:
 
 
 def _read_orbax(path: Path) -> dict[str, np.ndarray]:
-    """One array at a time: where Orbax itself meets damage, it prints a traceback for each."""
+    """Reads through TensorStore, since Orbax prints a traceback for each damaged array."""
     import tensorstore
 
     metadata = json.loads((path / "_METADATA").read_bytes())

@@ -20,11 +20,11 @@ from agls_jax.runtime import hosts
 
 T = TypeVar("T")
 
-# Left to itself, a run saves once this many seconds, and this many times the last save, are past.
+# By default, saves are this many seconds apart, or this many times as long as the last one took.
 _LEAST_INTERVAL = 120
 _INTERVAL_IN_SAVES = 100
-# Processes confer once in this many steps, since conferring makes them wait for one another.
-_STEPS_TO_CONFER = 4
+# Several processes synchronise only at every so many polls, since that makes them wait.
+_POLLS_PER_SYNC = 4
 _UNVERIFIED = "an earlier version began this run, without checksums, so damage to it may go unseen"
 
 
@@ -75,12 +75,12 @@ class Checkpointer:
         return None if found is None else from_plain(kind, found)
 
     def put(self, name: str, result: object) -> None:
-        """Keeps a result in place of the stack that it came from."""
+        """Stores a result, and stops saving the stack that it came from."""
         self._names_used.add(name)
         self._checkpoint.results[name], self._snapshot = result, None
 
     def once(self, name: str, kind: type[T], work: Callable[[], T]) -> T:
-        """Does `work` unless its result is kept. That result replaces any that `work` kept."""
+        """Returns the stored result, or else does `work`, whose result replaces any that it put."""
         if (result := self.get(name, kind)) is None:
             outer, self._names_used = self._names_used, set()
             result = work()
@@ -91,7 +91,7 @@ class Checkpointer:
         return result
 
     def follow(self, kind: type[T], snapshot: Callable[[], T]) -> T | None:
-        """Saves `snapshot()` from now on. Returns the one that the run resumed with, once."""
+        """Puts `snapshot()` in later checkpoints. The first call returns any resumed snapshot."""
         saved, self._checkpoint.stack, self._snapshot = self._checkpoint.stack, None, snapshot
         return None if saved is None else from_plain(kind, saved)
 
@@ -101,7 +101,7 @@ class Checkpointer:
         The time limit counts only where `trained` is set, so that every start makes headway.
         """
         self._polls += 1
-        if jax.process_count() > 1 and self._polls % _STEPS_TO_CONFER and not epoch_ended:
+        if jax.process_count() > 1 and self._polls % _POLLS_PER_SYNC and not epoch_ended:
             return
         limit = self._config.time_limit_minutes * 60
         signalled, late, due = hosts.any_of(

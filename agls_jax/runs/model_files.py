@@ -25,12 +25,12 @@ _OWN_FILES = ("variables", "program", *_ARRAYS)
 
 @dataclasses.dataclass(frozen=True)
 class Reference:
-    """What the run measured on data that it did not learn from, to judge new inputs against.
+    """The run's accuracy and agreement on held-out data, against which new inputs are judged.
 
     Attributes:
       independent: whether each member began with weights of its own.
       risk: the error rate that the threshold allows.
-      data: the split that the figures are of; they are None where it cannot give them.
+      data: the name of the split that was measured. A figure that it cannot give is None.
       squared_gap: the mean over its examples of (whether correct - hard agreement) squared.
       digests_complete: whether the model's `train_digests` are all that it learnt from.
       agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
@@ -56,7 +56,7 @@ class ForeignRule:
     """When an input is foreign.
 
     Attributes:
-      means: of the signals of familiarity, over the held-out `examples`; so are `deviations`.
+      means, deviations: of each signal of familiarity, over the held-out `examples`.
       threshold: the least familiarity that is not foreign.
       rate: the share of inputs like the held-out ones that it marks.
       set_aside: how many of the model's known features, the last, are of examples of no class.
@@ -153,14 +153,14 @@ def load(path: Path) -> StoredModel:
 
 
 def load_weights(folder: Path) -> Variables | None:
-    """Those of a `model` folder, unchecked, if they open at all."""
+    """The weights in a `model` folder, without checking them; None if they do not open."""
     with contextlib.suppress(FileNotFoundError, TypeError, ValueError):
         return serialization.msgpack_restore((folder / _WEIGHTS).read_bytes())
     return None
 
 
 def _read_files(folder: Path, expected: dict[str, str] | None) -> dict[str, bytes]:
-    """Older models have no checksums, and of their files only the weights must be there."""
+    """Reads the files that have `expected` checksums. A model with none needs only its weights."""
     there = [name for name in MODEL_FILES if name == _WEIGHTS or (folder / name).exists()]
     files = {}
     for name in there if expected is None else filter(expected.__contains__, MODEL_FILES):

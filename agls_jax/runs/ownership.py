@@ -29,7 +29,7 @@ def protect(
     """Refuses outputs that are, or lead by links to, what any run or model has or may write.
 
     Args:
-      runs: those that the command reads. Their files are known even where links put them elsewhere.
+      runs: the run folders that the command reads. Links out of these are protected too.
       page_of: a run whose own page may be written.
     """
     linked = {_real(run / name): run for run in runs for name in _owned(run)}
@@ -58,7 +58,7 @@ def _is_page(run: Path, folder: Path, route: Path) -> bool:
 def _owns(folder: Path, path: Path) -> bool:
     name = path.relative_to(folder).as_posix()
     patterns = (*_OF_A_RUN, *_OF_A_MODEL, *[_NUMBERED] * os.path.exists(path))
-    if name != name.lower() and _same_file(path, folder / name.lower()):  # Case has no say here.
+    if name != name.lower() and _same_file(path, folder / name.lower()):  # As on macOS.
         name = name.lower()
     if not any(fnmatchcase(name, pattern) for pattern in patterns):
         return False
@@ -70,7 +70,7 @@ def _owned(folder: Path) -> tuple[str, ...]:
 
 
 def _is_run(folder: Path) -> bool:
-    """Other programs write a config.json too, and a run may have lost its own."""
+    """Whether it is a run folder, even one that has lost its config.json."""
     run = RunFolder(folder)
     return (
         _is_ours(run.config)

@@ -23,13 +23,13 @@ Reproduces = Callable[[Variables], bool | None]
 
 
 class Diagnosis(NamedTuple):
-    """Of a finished run.
+    """The state of a finished run's files.
 
     Attributes:
-      faults: the results that are missing or damaged. The page needs no checkpoint, so is not one.
+      faults: the results that are missing or damaged. `needs_page` covers the page and its plots.
       essential: whether the model or the summary is among them.
-      checkpoint: if it has an intact one.
-      damage: else what is wrong with the one that it has.
+      checkpoint: the newest intact one, if any.
+      damage: the error, if every checkpoint is damaged.
     """
 
     faults: list[Path]
@@ -44,17 +44,17 @@ def diagnose(
     faults = _faults(folder, record) if record.checksums else _unreadable(folder)
     try:
         checkpoint, damage = checkpoint_files.load(folder.checkpoints, on_fallback=progress), None
-        if checkpoint and not record.checksums and _is_astray(folder, checkpoint, reproduces):
+        if checkpoint and not record.checksums and _weights_differ(folder, checkpoint, reproduces):
             faults = list(dict.fromkeys([*faults, folder.model]))
         elif checkpoint and record.checksums and faults and not _any_essential(folder, faults):
-            _is_astray(folder, checkpoint, lambda weights: True)  # As an older copy would be.
+            _weights_differ(folder, checkpoint, lambda weights: True)  # Raises if it is stale.
     except DamagedCheckpoint as error:
         checkpoint, damage = None, error
     return Diagnosis(faults, _any_essential(folder, faults), checkpoint, damage)
 
 
 def must_rebuild(folder: RunFolder, found: Diagnosis, progress: Progress) -> bool:
-    """Tells the user, and raises if something essential is at fault and cannot be rebuilt."""
+    """Whether the task must run again. Warns of each fault, and raises if one is beyond repair."""
     if found.damage and not found.essential:
         text = f"The results cannot be rebuilt, nor rounds be added: {found.damage}."
         progress(Message(text, "warning"))
@@ -80,14 +80,14 @@ def must_rebuild(folder: RunFolder, found: Diagnosis, progress: Progress) -> boo
 
 
 def needs_page(folder: RunFolder, record: RunRecord) -> bool:
-    """Whether the page or a plot is at fault, and all that they are made from is not."""
+    """Whether the page or a plot is missing or damaged, while the results are intact."""
     if folder.report.exists() and not folder.altered(record, folder.is_page):
         return False
     return not (_altered_results(folder, record) if record.checksums else _unreadable(folder))
 
 
 def set_aside(folder: RunFolder, record: RunRecord, progress: Progress) -> None:
-    """Before a finished run is rebuilt: what looks like damage may be a person's edits."""
+    """Before a rebuild, renames an altered summary or table, which a person may have edited."""
     for path in folder.altered(record):
         if path in (folder.summary, folder.table) and path.exists():
             kept = path.rename(unused(path.with_stem(f"{path.stem}.altered")))
@@ -97,7 +97,7 @@ def set_aside(folder: RunFolder, record: RunRecord, progress: Progress) -> None:
 
 
 def without_checkpoint(folder: RunFolder, record: RunRecord | None) -> str:
-    """The way on from a damaged checkpoint."""
+    """The remedy for a damaged checkpoint, as sentences for the user."""
     remedy = f"Restore it from a copy, or delete {folder.checkpoints} to train from the start"
     if record and record.finished:
         remedy = "Restore the checkpoint from a copy, or train again in another --workdir"
@@ -110,8 +110,8 @@ def _any_essential(folder: RunFolder, faults: list[Path]) -> bool:
     return any(path == folder.summary or path.is_relative_to(folder.model) for path in faults)
 
 
-def _is_astray(folder: RunFolder, checkpoint: Checkpoint, reproduces: Reproduces) -> bool:
-    """Whether the model's weights are not the checkpoint's. Raises if that is the one at fault."""
+def _weights_differ(folder: RunFolder, checkpoint: Checkpoint, reproduces: Reproduces) -> bool:
+    """Whether the model's weights are damaged. Raises if the checkpoint's are, or may be."""
     if (weights := model_files.load_weights(folder.model)) is None:
         return False
     arrays = (each for each in jax.tree.leaves(checkpoint.results) if isinstance(each, np.ndarray))

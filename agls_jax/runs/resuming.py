@@ -1,4 +1,4 @@
-"""Takes up a run folder: begins a run there, carries one on, or has a finished one rebuilt."""
+"""Opens a run folder to start a run, to resume one, or to rebuild a finished one's files."""
 
 import contextlib
 import dataclasses
@@ -20,7 +20,7 @@ from agls_jax.runtime import hosts
 
 
 class Start(NamedTuple):
-    """Where a run stands. A finished one has a `checkpoint` only to rebuild lesser files."""
+    """A run's record, and any checkpoint to resume from or to rebuild its damaged files from."""
 
     record: RunRecord
     checkpoint: Checkpoint | None = None
@@ -50,6 +50,7 @@ def taken_up(
     If the checkpoint proves damaged, now or in the block, a finished run stays as it was.
     """
     with _advising_on_writes(folder), lock.locked(folder):
+        # Read again under the lock, since another run may have written it after the caller did.
         old, starts = begun(folder), list[Start]()
 
         def settle() -> tuple[dict[str, Any], int]:
@@ -83,7 +84,7 @@ def _copy_of_record(folder: RunFolder) -> RunRecord | None:
 
 
 def _as_settled(folder: RunFolder, own: RunRecord, stored: dict[str, Any], saved: int) -> Start:
-    """For the other processes: the writer's record, and the checkpoint `saved` that it took."""
+    """The `Start` of any other process, from the writer's record and checkpoint number `saved`."""
     record = from_plain(RunRecord, stored)
     if found := record.differences(own):
         raise InputError(f"this process was given another run than process 0: {'; '.join(found)}")

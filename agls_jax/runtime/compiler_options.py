@@ -12,7 +12,7 @@ Options = dict[str, Any]
 
 
 def for_devices(devices: int) -> Options:
-    """Once each core has a device, splitting an operation over threads only adds waiting."""
+    """Options for a program on so many devices. With one for each core, it uses no threads."""
     vectors = _if_known(xla_cpu_prefer_vector_width=512)  # XLA leaves half of AVX-512 unused.
     if devices < cores():
         return vectors
@@ -22,7 +22,7 @@ def for_devices(devices: int) -> Options:
 
 
 def for_backbone(threads: int) -> Options:
-    """On x86, XLA's older matrix products are a tenth faster at its shapes than YNNPACK's."""
+    """Options for a backbone. On x86 it is a tenth faster without YNNPACK's matrix products."""
     options = for_devices(threads)
     if platform.machine().lower() not in ("x86_64", "amd64"):
         return options
@@ -30,13 +30,13 @@ def for_backbone(threads: int) -> Options:
 
 
 def for_few_calls() -> Options:
-    """Optimising ResNet-18's initialiser takes several times as long as it saves."""
+    """No optimisation, for programs such as initialisers, where it costs more than it saves."""
     return _if_known(xla_backend_optimization_level=0)
 
 
 @functools.cache
 def _if_known(**options: Any) -> Options:
-    """XLA may drop an option in any release, and must not then stop a run."""
+    """The options, or none off a CPU or if this XLA refuses them: any release may drop one."""
     if jax.default_backend() != "cpu":
         return {}
     try:

@@ -36,7 +36,7 @@ def group_size(
 ) -> int:
     """How many batches a dispatch runs, if each takes `flops()` a device and sends these bytes.
 
-    A `linear` head's are grouped everywhere: it has no convolution, and takes less than a dispatch.
+    A `linear` head is grouped on a CPU too: it has no convolution, and its step is very short.
     """
     if platform in _UNGROUPED_PLATFORMS and not linear:
         return 1
@@ -55,7 +55,7 @@ def scan(body: Callable[[Any, Any], tuple[Any, Any]], carry: Any, group: Any) ->
 
 
 def count_flops(function: Callable[..., Any], *arguments: Any) -> float:
-    """The arithmetic of a function's matrix products and convolutions. It is only traced."""
+    """The FLOPs of a function's matrix products and convolutions, found by tracing it."""
     return _flops(jax.make_jaxpr(function)(*arguments))
 
 

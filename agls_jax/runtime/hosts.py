@@ -37,7 +37,7 @@ def on_writer(action: Callable[[], object]) -> None:
 
 
 def from_writer(action: Callable[[], Any]) -> Any:
-    """The JSON value that `action` gives on the writer, whose new files others may not see yet."""
+    """Runs `action` on the writer, and sends its JSON result to every process."""
     if jax.process_count() == 1:
         return action()
     text = bytearray()

@@ -49,7 +49,7 @@ class Layout:
 
     @property
     def height(self) -> int:
-        """The members in one slice."""
+        """The number of members in one slice."""
         return self.member_devices * self.members_per_device
 
     @property

@@ -15,7 +15,7 @@ class Placement:
 
     Attributes:
       splits_batch: whether the network can share one batch among devices.
-      choices: those made so far, as JSON values.
+      choices: the lowerings and layouts chosen so far, as JSON values.
       on_change: called with this object after a new choice, or a new count of `devices`.
       devices: the most that have trained at once.
     """

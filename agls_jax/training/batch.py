@@ -1,4 +1,4 @@
-"""What the step is given: one member's plan for an epoch, its steps, and the batch of one."""
+"""The arrays that the training step takes: an epoch's `Plan`, its `Steps`, and a `Batch`."""
 
 from typing import Any, NamedTuple
 
@@ -6,10 +6,11 @@ import jax
 
 
 class Plan(NamedTuple):
-    """What holds through one member's epoch, as arrays: nothing in it makes the step compile again.
+    """One member's settings for one epoch. They are arrays, so new values never recompile.
 
     Attributes:
       epoch: counted from 1.
+      key: the epoch's random key, as two uint32 words.
       epsilon: label smoothing.
       method: an index into the recipe's methods.
     """
@@ -26,13 +27,13 @@ class Steps(NamedTuple):
     """Consecutive steps of one member. Inside a step, the arrays have lost their first axis.
 
     Attributes:
-      rows: of the train set, `[steps, batch]`. The epoch's first rows fill its last batch.
-      weights: each of those rows' weight in the loss.
-      examples: `[steps]`, how many of a batch's rows count. A step with none changes nothing.
+      rows: indices into the train set, `[steps, batch]`. An epoch's first rows pad its last batch.
+      weights: each row's weight in the loss, `[steps, batch]`.
+      examples: `[steps]`, how many rows are not padding. A step with none changes nothing.
       learning_rate: `[steps]`, already scheduled.
-      draw: `[steps]`, the method's random number.
-      inputs: those rows' own, `[steps, batch, features]`, if the train set streams.
-      labels: those rows' own, `[steps, batch]`, if members have pseudo-labels of their own.
+      draw: `[steps]`, the method's random number, such as mixup's lambda.
+      inputs: `[steps, batch, features]`, if the train set streams from the host.
+      labels: `[steps, batch]`, if members have pseudo-labels of their own.
     """
 
     rows: Any
@@ -48,12 +49,12 @@ class Batch(NamedTuple):
     """One member's examples in one step.
 
     Attributes:
-      rows: of the train set, `[batch]`.
+      rows: indices into the train set, `[batch]`.
       inputs: float32 `[batch, ...]`, augmented but not yet normalised.
       labels: `[batch]`, against which the train accuracy is counted.
       targets: `[batch, classes]`, already smoothed.
       weights: `[batch]`, in the loss.
-      real: `[batch]`, False for the fillers at the end of an epoch.
+      mask: `[batch]`, False for the padding at the end of an epoch.
     """
 
     rows: jax.Array
@@ -61,4 +62,4 @@ class Batch(NamedTuple):
     labels: jax.Array
     targets: jax.Array
     weights: jax.Array
-    real: jax.Array
+    mask: jax.Array

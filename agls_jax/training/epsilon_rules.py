@@ -55,7 +55,7 @@ def _built_in_rule(rule: Callable[..., jax.Array], config: AglsConfig, logits: A
 
 
 def _user_rule(code: UserCode, logits: jax.Array) -> float:
-    """It runs once a round, and so is not jitted: it may use NumPy and Python's `if`."""
+    """Calls the rule unjitted, so that it may use NumPy and `if`, and clips it to 0..1."""
     epsilon = code.scalar(jax.nn.softmax(logits))
     if not math.isfinite(epsilon):
         raise code.error(f"must return a finite number, not {epsilon}")

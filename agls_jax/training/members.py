@@ -1,4 +1,4 @@
-"""What makes each member what it is. All of it reaches the step as arrays, never as constants."""
+"""Each member's seeds and hyperparameters. They reach the step as arrays, never as constants."""
 
 import dataclasses
 from typing import TYPE_CHECKING, Self
@@ -16,9 +16,9 @@ _VARIES: dict[Diversity, tuple[bool, bool, bool]] = {
     "diff_data": (False, False, True),
     "all_diff": (True, True, True),
     "init_order": (True, True, False),
-    "folds": (True, True, False),  # They overlap, so are no shares: see `Member.fold`.
+    "folds": (True, True, False),  # Their train sets overlap, so `Member.fold` picks them.
 }
-# What `train.weight_decay=None` stands for: the first, unless folds choose another.
+# The candidates for `train.weight_decay=None`. The first is used unless folds choose another.
 WEIGHT_DECAYS = (0.01, 0.001, 0.1)
 
 

@@ -25,14 +25,14 @@ class Planner:
         self._recipe, self._train_set = recipe, train_set
         self._members, self._round = members, round_index
         self._rows = [train_set.rows_of(index, member) for index, member in enumerate(members)]
-        # Every member's arrays have one length: at least what all labelled examples would take.
+        # All members' steps are padded to one length, which is at least a full epoch's.
         longest = max(len(train_set.split), *map(len, self._rows))
         self._most_steps = math.ceil(longest / recipe.batch_size)
         # Members share schedules.
         self._factors = functools.lru_cache(maxsize=32)(Schedule.factors)
 
     def draw(self, indices: np.ndarray, epochs: np.ndarray) -> tuple[Plan, Steps]:
-        """Each of these members' epoch of that number, with the member axis first."""
+        """The plan and steps of member `indices[i]` in epoch `epochs[i]`, stacked over `i`."""
         pairs = zip(indices, epochs.tolist(), strict=True)
         return mesh.stack([(self._plan(*pair), self._steps(*pair)) for pair in pairs])
 

@@ -60,6 +60,6 @@ def order(member: Member, rows: np.ndarray, round_index: int, epoch: int) -> np.
 
 
 def method_draws(member: Member, steps: int, round_index: int, epoch: int) -> np.ndarray:
-    """What the member's method draws for each step of an epoch."""
+    """The method's random number for each step of an epoch, `[steps]`."""
     generator = _generator(member, _Purpose.METHOD, member.order_id, round_index, epoch)
     return member.method.draw(generator, steps)

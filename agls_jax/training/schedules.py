@@ -38,12 +38,12 @@ class Schedule:
         return cls(config.schedule, config.epochs, config.warmup_epochs, config.lr_drop_epochs)
 
     def restarted(self, epochs: int, drop_epochs: tuple[int, ...] | None) -> Self:
-        """For a later stage of `epochs`, of which the warm-up takes at most half."""
+        """The schedule of a later stage of `epochs`. Its warm-up takes at most half of them."""
         drop_epochs = self.drop_epochs if drop_epochs is None else drop_epochs
         return type(self)(self.name, epochs, min(self.warmup_epochs, epochs / 2), drop_epochs)
 
     def factors(self, epoch: int, steps: int) -> np.ndarray:
-        """For the `steps` of one `epoch`, which counts from 1."""
+        """The factor on the learning rate at each of an epoch's steps. Epochs count from 1."""
         step, warmup = (epoch - 1) * steps + np.arange(steps), self.warmup_epochs * steps
         progress = np.clip((step - warmup) / max(self.epochs * steps - warmup, 1), 0, 1)
         ramp = np.minimum((step + 1) / max(warmup, 1), 1)

@@ -22,7 +22,7 @@ from agls_jax.training.train_set import TrainSet
 from agls_jax.wording import count
 
 _MOST_STEPS_A_DISPATCH = 32
-_MOST_STEPS_WITH_A_PILE = 8  # Its epochs differ in length, so a longer group would be much padding.
+_MOST_STEPS_WITH_A_PILE = 8  # Epochs then differ in length, so longer groups are mostly padding.
 PASSES_IN_A_STEP = 3  # A backward pass costs about two forward ones.
 
 
@@ -38,11 +38,11 @@ class Standing:
 
 @dataclasses.dataclass
 class _Slice:
-    """Members on the devices.
+    """As many members as the devices train at once.
 
     Attributes:
       done: the host's copy of `state.step`.
-      epoch: its plan, on the devices, and its steps, on the host, once they are drawn.
+      epoch: the current epoch's plan (on the devices) and steps (on the host), once drawn.
     """
 
     members: np.ndarray
@@ -151,7 +151,7 @@ class Stack:
             ]
 
     def _draw(self, part: _Slice, ahead: int) -> tuple[Plan, Steps]:
-        """The epoch that is `ahead` of the last one that ended."""
+        """Plans the current epoch if `ahead` is 1, and the next if it is 2."""
         members = self._layout.fill(part.members)
         plan, steps = self._planner.draw(members, self.standing.epochs[members] + ahead)
         return self._layout.place(plan, MEMBERS), steps
@@ -178,7 +178,7 @@ class Stack:
             yield 1 - (total - part.done).max() / total.max()
 
     def _start_methods(self, part: _Slice, steps: Steps) -> None:
-        """Nothing is moved unless a method keeps arrays."""
+        """Calls each method's `start_epoch` on the host. Without state, nothing is transferred."""
         states = mesh.fetch(part.state.method_states)
         started = [
             mesh.stack(
@@ -218,7 +218,10 @@ class Stack:
 def steps_per_dispatch(
     step: CompiledStep, train_set: TrainSet, variables: Variables, members: Sequence[Member]
 ) -> int:
-    """Evened out over an epoch, so that few are padding. Weights have no say, so never compile."""
+    """How many steps one dispatch runs, evened out over an epoch so that few are padding.
+
+    It ignores the examples' weights, so changing those never recompiles.
+    """
     layout, size = step.layout, step.recipe.batch_size
     passes = PASSES_IN_A_STEP * layout.members_per_device * size // layout.batch_devices
     most = dispatch.group_size(

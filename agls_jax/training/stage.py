@@ -1,4 +1,4 @@
-"""What a task asks the trainer for, and what it gets back."""
+"""A `Stage` of training, as a task gives it to the trainer, and the `Fit` that results."""
 
 import dataclasses
 
@@ -10,10 +10,10 @@ class Stage:
     """One stack's training from start to stop. Its name and round are unique within a run.
 
     Attributes:
-      name: what the history and the progress call it.
+      name: shown in the history and the progress bar.
       round: 0 unless it carries on from trained weights; each round has its own random draws.
-      of_rounds: how many rounds there are, if it is one of AGLS's.
-      grid: a member that diverges keeps its non-finite weights, and does not end the run.
+      of_rounds: the number of rounds, for a round of AGLS or self-training; else 0.
+      grid: whether the members are a study's grid, in which one may diverge without ending the run.
     """
 
     name: str

@@ -24,7 +24,7 @@ from agls_jax.training.optimizers.base import Hyperparameters, Optimizer
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
-    """What all members of a stack share, and so what its step is compiled for."""
+    """The settings that all members of a stack share. Each recipe compiles its own step."""
 
     network: Network
     optimizer: Optimizer
@@ -43,7 +43,7 @@ class Recipe:
 
 
 class State(struct.PyTreeNode):
-    """One member's training state. The last three count from the start of the epoch."""
+    """One member's training state. `step`, `loss_sum` and `correct` are reset every epoch."""
 
     variables: Variables
     optimizer_state: Any
@@ -114,7 +114,7 @@ def _train_step(
             lambda x, m=m, kept=kept: m.batch_loss(x, batch, kept, plan) for m, kept in methods
         ]
         weighted = batch.weights * jax.lax.switch(plan.method, losses, outputs)
-        return jnp.where(batch.real, weighted, 0).sum() / jnp.maximum(count, 1), (outputs, changed)
+        return jnp.where(batch.mask, weighted, 0).sum() / jnp.maximum(count, 1), (outputs, changed)
 
     params, active = state.variables["params"], count > 0
     (loss, (outputs, changed)), gradients = jax.value_and_grad(mean_loss, has_aux=True)(params)
@@ -125,7 +125,7 @@ def _train_step(
         gradients, state.optimizer_state, params, hyperparameters, active
     )
 
-    correct = batch.real & (outputs.logits.argmax(axis=-1) == batch.labels)
+    correct = batch.mask & (outputs.logits.argmax(axis=-1) == batch.labels)
     changed = optax.tree.where(active, changed, {name: state.variables[name] for name in changed})
     stepped = State(
         variables=state.variables | changed | {"params": params},
@@ -157,7 +157,7 @@ def _draw_batch(
         labels=targets.argmax(axis=-1),
         targets=optax.smooth_labels(targets, plan.epsilon),
         weights=step.weights,
-        real=jnp.arange(size) < step.examples,
+        mask=jnp.arange(size) < step.examples,
     )
     changes = [method.change_batch for method in recipe.methods]
     return jax.lax.switch(plan.method, changes, batch, step.draw, method_key)

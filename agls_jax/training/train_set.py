@@ -1,4 +1,4 @@
-"""What a stack learns from. The step takes it as arguments, so new values compile nothing."""
+"""A stack's inputs, targets and weights. The step takes them as arguments, so none recompile."""
 
 import dataclasses
 import functools
@@ -27,9 +27,9 @@ class TrainSet:
       weights: in the loss, `[examples]` or `[members, examples]`. A member never sees an example
         whose weight is 0.
       stream: whether batches come from the host; by default, if the devices lack the room.
-      folds: each labelled example's, for members that leave one out.
-      pseudo_labels: each member's for the `pile`, `[members, pile]`. It never sees an example
-        that is `UNLABELLED`. With these, `targets` must be indices.
+      folds: the fold of each labelled example, `[labelled]`, for members that leave one out.
+      pseudo_labels: classes for the `pile`, `[members, pile]`. A member never sees an example
+        that it has as `UNLABELLED`. With these, `targets` must be indices.
     """
 
     split: Split

@@ -36,7 +36,7 @@ class Trainer:
     """Trains members by `recipe` on `train_set`, unless a stage is given others.
 
     Attributes:
-      pretrained: those of one member's variables that every new member starts from.
+      pretrained: variables, with no member axis, that replace every new member's initial ones.
     """
 
     classifier: Classifier
@@ -61,7 +61,7 @@ class Trainer:
         recipe: Recipe | None = None,
         train_set: TrainSet | None = None,
     ) -> Fit:
-        """Trains new members."""
+        """Initialises the members, and trains them."""
         variables = self.initialise(members, self.classifier.init)
         for name, shared in (self.pretrained or {}).items():
             variables[name] |= jax.tree.map(
@@ -104,7 +104,7 @@ class Trainer:
     def initialise(
         self, members: Sequence[Member], init: Callable[[jax.Array], Variables]
     ) -> Variables:
-        """Stacks what `init` draws from each member's own key."""
+        """Calls `init` with each member's own key, and stacks the results."""
         keys = [randomness.as_key(randomness.init_key(member)) for member in members]
         return mesh.stack([jax.device_get(self._jit(init)(key)) for key in keys])
 

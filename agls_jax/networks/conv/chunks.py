@@ -26,7 +26,7 @@ def in_chunks(function: Convolution, x: jax.Array, weights: jax.Array, values: i
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
 def _loop(function: Convolution, size: int, x: jax.Array, weights: jax.Array) -> jax.Array:
-    """Under `vmap`, `lax.map` would copy its operands whole to move the member axis."""
+    """Maps `function` over chunks. Under `vmap`, `lax.map` would copy its operands whole."""
 
     def forward(i: jax.Array, y: jax.Array) -> jax.Array:
         chunk = function(lax.dynamic_slice_in_dim(x, i * size, size), weights)

@@ -12,7 +12,7 @@ _BEST_COLUMNS = 64  # A product with fewer runs far below the CPU's rate.
 
 
 def conv(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """A narrow layer computes `block` neighbours in a row from one wider patch."""
+    """Im2col. A narrow layer computes `block` neighbours in a row from one wider patch."""
     batch, height, width, _ = x.shape
     pad, outputs = len(kernel) // 2, kernel.shape[-1]
     rows, columns = -(-height // stride), -(-width // stride)

@@ -37,7 +37,7 @@ class Method:
 
     @property
     def epsilon(self) -> float:
-        """The smoothing of the targets."""
+        """The label smoothing."""
         return 0.0
 
     def check(self, classifier: Classifier, batch_size: int) -> None:
@@ -55,9 +55,9 @@ class Method:
         """Arrays that one member keeps through a stage. They are checkpointed."""
 
     def start_epoch(self, state: Any, rows: np.ndarray) -> Any:
-        """Adds to the state, on the host, what a step would have to read all of `rows` for.
+        """Adds statistics of the whole train set to the state, on the host, so that no step has to.
 
-        These are the member's, with repeats. It is called again on resuming within an epoch.
+        `rows` are the member's for the epoch, with repeats. A resume within an epoch calls it too.
         """
         return state
 
@@ -71,7 +71,7 @@ class Method:
 
     @property
     def classifier_method(self) -> "Method":
-        """The method that trains the classifier, if this one's work comes only afterwards."""
+        """The method of the first stage: this one, unless it only has later stages."""
         return self
 
     @property

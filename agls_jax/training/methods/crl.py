@@ -17,7 +17,8 @@ from agls_jax.training.methods.base import Method
 class CorrectCounts(NamedTuple):
     """How often each example was predicted correctly.
 
-    An epoch adds at most 1 to a count, so the least count rises by 1 once all that had it have.
+    An epoch adds at most 1 to a count. So the minimum rises by 1 when `holders` reaches 0, and no
+    step has to scan all the counts.
 
     Attributes:
       counts: `[examples]`.
@@ -53,7 +54,7 @@ class CorrectnessRanking(Method):
     ) -> jax.Array:
         fewest = state.fewest + (state.holders == 0)
         scaled = correctness(state.counts[batch.rows], fewest, plan.epoch)
-        following = (jnp.arange(len(scaled)) + 1) % jnp.maximum(batch.real.sum(), 1)
+        following = (jnp.arange(len(scaled)) + 1) % jnp.maximum(batch.mask.sum(), 1)
         ranking = ranking_loss(outputs.logits, scaled, following)
         return self.loss(outputs.logits, batch.targets) + ranking
 

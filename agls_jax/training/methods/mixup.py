@@ -15,8 +15,8 @@ class Mixup(Method):
         return generator.beta(self.config.mixup_alpha, self.config.mixup_alpha, steps)
 
     def change_batch(self, batch: Batch, mixup_lambda: jax.Array, key: jax.Array) -> Batch:
-        # Fillers sort last, so that no real example is mixed with one.
-        partners = jnp.argsort(jax.random.uniform(key, batch.real.shape) + ~batch.real)
+        # Padding sorts last, so that no real example is mixed with it.
+        partners = jnp.argsort(jax.random.uniform(key, batch.mask.shape) + ~batch.mask)
 
         def mix(values: jax.Array) -> jax.Array:
             return mixup_lambda * values + (1 - mixup_lambda) * values[partners]

@@ -19,7 +19,7 @@ class Hyperparameters(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Optimizer:
-    """A subclass writes `transformation`."""
+    """An optax transformation, built anew at each step. A subclass writes `transformation`."""
 
     config: TrainConfig
 

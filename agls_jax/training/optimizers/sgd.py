@@ -26,7 +26,7 @@ class SGD(Optimizer):
         hyperparameters: Hyperparameters,
         active: jax.Array,
     ) -> tuple[Any, Any]:
-        """Halts by its coefficients, since choosing between old and new would copy every weight."""
+        """Freezes an inactive member by its coefficients: `where` would copy every weight."""
         gradients = jax.tree.map(lambda gradient: jnp.where(active, gradient, 0), gradients)
         updates, state = self.transformation(*hyperparameters, active).update(
             gradients, state, params

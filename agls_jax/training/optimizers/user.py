@@ -69,7 +69,7 @@ class UserOptimizer(Optimizer):
 
 
 def _resume(fresh: Any, kept: Any) -> Any:
-    """A part of the kept state, as the transformation that made the `fresh` one expects it."""
+    """Restores a `kept` state's random keys, and takes injected hyperparameters from `fresh`."""
     if _injects(fresh):  # Else it would keep the learning rate of the first step for ever.
         kept = jax.tree.map(
             _resume, fresh, kept, is_leaf=lambda part: part is not fresh and _injects(part)
