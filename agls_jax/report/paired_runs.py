@@ -12,7 +12,7 @@ from agls_jax.metrics.calibration import BINS
 from agls_jax.report import comparison
 from agls_jax.report.page import Section
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep_figures import figure
+from agls_jax.report.sweep_figures import metric_of
 from agls_jax.wording import some
 
 Runs = Mapping[str, SavedRun]
@@ -60,7 +60,7 @@ def _unpaired(reason: str) -> Pairing:
 
 def _with_saved_ece(found: Sequence[Finding], runs: Runs) -> list[Finding]:
     """Marks the findings on calibration as before any temperature, and adds the ECE after it."""
-    saved = {name: figure(run, "ece_with_temperature") for name, run in runs.items()}
+    saved = {name: metric_of(run, "ece_with_temperature") for name, run in runs.items()}
     places = [place for place, each in enumerate(found) if each["topic"] == "calibration"]
     if not (places and any(run.has_temperature for run in runs.values())):
         return list(found)

@@ -110,7 +110,7 @@ def _against_leader(
     }
     if not chosen or (not single and len(chosen) > _MOST_SEEDS_PAIRED):
         return [], []
-    leader = max(chosen, key=lambda name: sweep_figures.figure(chosen[name], lead) or 0)
+    leader = max(chosen, key=lambda name: sweep_figures.metric_of(chosen[name], lead) or 0)
     paired = pair({leader: chosen[leader]} | dict(chosen))
     said = [each for each in paired.findings if single and each["topic"] in _SAID_FIRST]
     # That the leader is ahead is no bad news.

@@ -41,7 +41,7 @@ class SeedStatistics(NamedTuple):
         return number(self.mean) + ("" if self.std is None else f" ± {number(self.std)}")
 
 
-def figure(run: SavedRun, metric: str) -> float | None:
+def metric_of(run: SavedRun, metric: str) -> float | None:
     """One of the `METRICS`, if the run has it."""
     summary = run.summary
     if metric == "estimated_member_accuracy":
@@ -57,7 +57,7 @@ def figure(run: SavedRun, metric: str) -> float | None:
 
 def over_seeds(setting: Setting, metric: str) -> SeedStatistics:
     """Empty unless every seed has the metric, so that all of a row's means are of the same runs."""
-    values = [value for run in setting.counted if (value := figure(run, metric)) is not None]
+    values = [value for run in setting.counted if (value := metric_of(run, metric)) is not None]
     if not values or len(values) < len(setting.counted):
         return SeedStatistics()
     return SeedStatistics(
@@ -72,7 +72,7 @@ def shown_metrics(runs: Sequence[SavedRun]) -> list[str]:
         "ece_with_temperature": not any(run.has_temperature for run in runs),
         "baseline_accuracy": not any(run.selected_round is not None for run in runs),
     }
-    known = (m for m in METRICS if any(figure(run, m) is not None for run in runs))
+    known = (m for m in METRICS if any(metric_of(run, m) is not None for run in runs))
     return [metric for metric in known if not repeats.get(metric)]
 
 
@@ -105,7 +105,7 @@ def run_table(runs: Mapping[str, SavedRun], lead: str, folded: bool) -> list[Tab
         metrics = [metric for metric in metrics if metric != "estimated_member_accuracy"]
     rounds = any(run.selected_round is not None for run in runs.values())
     rows = [
-        [name, *(number(figure(run, m)) for m in metrics), *[cell(run.selected_round)] * rounds]
+        [name, *(number(metric_of(run, m)) for m in metrics), *[cell(run.selected_round)] * rounds]
         for name, run in runs.items()
     ]
     header = ["run", *_titles(metrics), *["round"] * rounds]
