@@ -1,8 +1,7 @@
-"""What both sides of the training benchmark are asked to do, and how it is timed."""
+"""The training benchmark's workload, and the flags and tables that the benchmarks share."""
 
 import argparse
 import dataclasses
-import os
 import statistics
 import time
 from collections.abc import Callable
@@ -10,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 CLASSES = 10
-RATE, MOMENTUM, DECAY = 0.01, 0.9, 1e-4
+LEARNING_RATE, MOMENTUM, WEIGHT_DECAY = 0.01, 0.9, 1e-4
 MEAN, STD = 0.5, 0.25
 
 
@@ -56,10 +55,6 @@ class Result:
     peak_bytes: int | None = None
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def positive(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError("must be at least 1")
@@ -68,3 +63,8 @@ def positive(text: str) -> int:
 
 def table_row(*cells: object) -> str:
     return f"| {' | '.join(map(str, cells))} |"
+
+
+def table_head(*columns: str) -> str:
+    """The first two lines of a Markdown table."""
+    return f"{table_row(*columns)}\n{table_row(*['---'] * len(columns))}"

@@ -6,12 +6,12 @@ import jax.numpy as jnp
 
 from agls_jax.networks.built_in import HEAD_PRECISION, BuiltInNetwork
 
-_LENGTH = 4.0  # At this length, the rates that suit the image networks suit the head too.
+_LENGTH = 4.0  # At this length, the image networks' learning rates suit the head too.
 _FEW_FEATURES = 16
 
 
-class _Head(nn.Module):
-    """Reads each vector at one length, so that no width or outlier inflates the logits.
+class _ScaledDense(nn.Module):
+    """A dense layer on vectors scaled to one length, so no width or outlier inflates the logits.
 
     Vectors of few features are scaled almost linearly, since their length tells their class too.
     """
@@ -32,7 +32,7 @@ class LinearHead(BuiltInNetwork):
     """Maps standardised vectors `[batch, features]` to logits."""
 
     def setup(self) -> None:
-        self.head = _Head(self.num_classes)
+        self.head = _ScaledDense(self.num_classes)
 
     @nn.nowrap
     def body(self, x: jax.Array, train: bool) -> jax.Array:

@@ -10,16 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from agls_jax.networks.pretrained import Shapes, Tensors
+from agls_jax.networks.bicubic import resize_bicubic
+from agls_jax.networks.weight_files import Shapes, Tensors
 
-_BICUBIC_A = -0.75
 _MLP_PART = 768
 _MODEL_TYPES = ("dinov2", "dinov2_with_registers")
 _PROJECTION = "embeddings.patch_embeddings.projection"
 
 
 @dataclasses.dataclass(frozen=True)
-class Config:
+class Dinov2Config:
     """The keys of `config.json` that determine the features, with Hugging Face's defaults."""
 
     hidden_size: int = 768
@@ -33,7 +33,7 @@ class Config:
     num_register_tokens: int = 0
 
     @classmethod
-    def parse(cls, saved: Any) -> "Config":
+    def parse(cls, saved: Any) -> "Dinov2Config":
         """Reads the contents of `config.json`. A ValueError says what is wrong with them."""
         if not isinstance(saved, dict) or saved.get("model_type") not in _MODEL_TYPES:
             raise ValueError(f"its model_type is not {' or '.join(_MODEL_TYPES)}")
@@ -75,7 +75,7 @@ class Config:
 class Block(nn.Module):
     """Attention and an MLP, whose constant factors are all in the weights; see `_block`."""
 
-    config: Config
+    config: Dinov2Config
     batch: int
 
     @nn.compact
@@ -107,7 +107,7 @@ class Block(nn.Module):
 class VisionTransformer(nn.Module):
     """Its parameters come from `parameters`, for one size of image."""
 
-    config: Config
+    config: Dinov2Config
 
     @nn.compact
     def __call__(self, images: jax.Array) -> jax.Array:
@@ -127,7 +127,7 @@ class VisionTransformer(nn.Module):
 
 
 def _standardise(x: jax.Array, epsilon: float) -> jax.Array:
-    """Layer norm. A CPU's `rsqrt` rounds the last rows, and so a batch's last image, otherwise."""
+    """Layer norm without `rsqrt`, which on a CPU rounds a batch's last image differently."""
     mean = x.mean(-1, keepdims=True)
     variance = jnp.maximum((x * x).mean(-1, keepdims=True) - mean * mean, 0)
     return (x - mean) * jnp.exp(-0.5 * jnp.log(variance + epsilon))
@@ -156,7 +156,7 @@ def _attend_head_by_head(qkv: jax.Array, query_bias: jax.Array) -> jax.Array:
     )
 
 
-def shapes(config: Config) -> Shapes:
+def shapes(config: Dinov2Config) -> Shapes:
     """The tensors that are read, under Hugging Face's names."""
     width, patch, (mlp_in, mlp_out) = config.hidden_size, config.patch_size, config.mlp_layers
     block: Shapes = {
@@ -182,7 +182,7 @@ def shapes(config: Config) -> Shapes:
     return listed
 
 
-def parameters(config: Config, tensors: Tensors, side: int) -> dict[str, Any]:
+def parameters(config: Dinov2Config, tensors: Tensors, side: int) -> dict[str, Any]:
     """Turns the tensors of `shapes` into the parameters for images of this side."""
     width, cells = config.hidden_size, side // config.patch_size
     positions = tensors["embeddings.position_embeddings"][0]
@@ -203,7 +203,7 @@ def parameters(config: Config, tensors: Tensors, side: int) -> dict[str, Any]:
     }
 
 
-def _block(config: Config, tensors: Tensors, layer: int) -> dict[str, Any]:
+def _block(config: Dinov2Config, tensors: Tensors, layer: int) -> dict[str, Any]:
     """Folds into each dense layer the scale and bias before it, and the scale after it.
 
     The keys' bias cancels in the softmax, and the values' passes through it to the projection.
@@ -237,23 +237,3 @@ def _block(config: Config, tensors: Tensors, layer: int) -> dict[str, Any]:
             columns = np.add(units, half * config.mlp_size)
             block[f"mlp_{name}{part}"] = {leaf: up[leaf][..., columns] for leaf in up}
     return block
-
-
-def resize_bicubic(grid: np.ndarray, side: int) -> np.ndarray:
-    """Resizes `[height, width, channels]` to float32 `[side, side, channels]`, as PyTorch does.
-
-    That is Keys' kernel with a = -0.75, repeated edges and no antialiasing. `jax.image.resize`
-    and Pillow differ in all three.
-    """
-    grid, a = grid.astype(np.float32), _BICUBIC_A
-    for axis in (1, 0):
-        size = grid.shape[axis]
-        if size == side:
-            continue
-        centres = (np.arange(side) + 0.5) * size / side - 0.5
-        taps = np.floor(centres).astype(int) + np.arange(-1, 3)[:, None]
-        d = np.abs(taps - centres)
-        weights = np.where(d < 1, ((a + 2) * d - a - 3) * d**2 + 1, a * (d - 1) * (d - 2) ** 2)
-        values = np.moveaxis(grid, axis, 0)[taps.clip(0, size - 1)]
-        grid = np.moveaxis(np.einsum("ts,tsoc->soc", weights.astype(np.float32), values), 0, axis)
-    return grid

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 
 from agls_jax.auditing.verdict import Finding, finding
-from agls_jax.report import labels, sweep_figures, sweep_findings, sweep_plots
-from agls_jax.report.abbreviation import abbreviate
+from agls_jax.report import sweep_figures, sweep_findings, sweep_plots
+from agls_jax.report.abbreviation import LONGEST_NAME, SHORT_NAME, abbreviate, listed
 from agls_jax.report.page import MISSING, Page, Section, Table
 from agls_jax.report.paired_runs import Runs, pair
 from agls_jax.report.saved_run import SavedRun
@@ -19,10 +19,10 @@ _SAID_FIRST = ("accuracy", "calibration")
 
 
 def _named(saved: Sequence[SavedRun], settings: Sequence[Setting]) -> Runs:
-    """By their folders if those are short, and else by what differs."""
+    """Names the runs by their folders if those are short, and else by the settings that differ."""
     folders = [[run.name for run in saved], [str(run.folder.path) for run in saved]]
     for names in folders:
-        if len(set(names)) == len(saved) and max(map(len, names)) <= labels.SHORT:
+        if len(set(names)) == len(saved) and max(map(len, names)) <= SHORT_NAME:
             return dict(zip(names, saved, strict=True))
     label = {run.folder.path: each.label for each in settings for run in each.runs}
     seeds = len({run.seed for run in saved}) > 1
@@ -33,7 +33,7 @@ def _named(saved: Sequence[SavedRun], settings: Sequence[Setting]) -> Runs:
         for run in saved
     ]
     if len(set(names) - {""}) < len(saved):
-        names = abbreviate(folders[1], labels.LONGEST)
+        names = abbreviate(folders[1], LONGEST_NAME)
     return dict(zip(names, saved, strict=True))
 
 
@@ -71,7 +71,7 @@ def _one_by_one(runs: Runs, settings: Sequence[Setting]) -> Page:
     if several_seeds(settings):
         tables += sweep_figures.setting_tables(settings, lead)
     return Page(
-        f"Runs {labels.listed(list(runs))}",
+        f"Runs {listed(list(runs))}",
         f"{count(len(runs), 'run')} side by side.",
         [*_caveats(runs, settings), *paired.findings, *sweep_findings.warnings(ensembles)],
         sections=[
@@ -100,7 +100,7 @@ def _in_full(settings: Sequence[Setting], keys: Sequence[str]) -> Table:
 def _against_leader(
     runs: Runs, settings: Sequence[Setting], lead: str
 ) -> tuple[list[Finding], list[Section]]:
-    """Pairs a few runs, or any number of single seeds, for which it is the only test there is."""
+    """Compares each run with the best, if they are few or each setting has only one seed."""
     counted = {run.folder.path: each.label for each in settings for run in each.counted}
     single = not several_seeds(settings)
     chosen = {
@@ -110,7 +110,7 @@ def _against_leader(
     }
     if not chosen or (not single and len(chosen) > _MOST_SEEDS_PAIRED):
         return [], []
-    leader = max(chosen, key=lambda name: sweep_figures.figure(chosen[name], lead) or 0)
+    leader = max(chosen, key=lambda name: sweep_figures.metric_of(chosen[name], lead) or 0)
     paired = pair({leader: chosen[leader]} | dict(chosen))
     said = [each for each in paired.findings if single and each["topic"] in _SAID_FIRST]
     # That the leader is ahead is no bad news.
@@ -160,7 +160,7 @@ def _sweep(runs: Runs, settings: Sequence[Setting]) -> Page:
 def side_by_side_page(
     saved: Sequence[SavedRun], settings: Sequence[Setting], unreadable: Sequence[str] = ()
 ) -> Page:
-    """`settings` are the runs as `sweep.group` gives them. `unreadable` says why any is missing."""
+    """`settings` come from `sweep.group`. `unreadable` has a reason for each folder left out."""
     runs = _named(saved, settings)
     size = len(_ensembles(runs))
     few = size <= 2 or (size <= _MOST_ONE_BY_ONE and not several_seeds(settings))

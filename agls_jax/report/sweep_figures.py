@@ -30,7 +30,7 @@ _RETURNED = "The ensemble that each run returns, on its own test set."
 _SCALED = " Only 'ece with temperature' is of the saved model: the rest are before any temperature."
 
 
-class Spread(NamedTuple):
+class SeedStatistics(NamedTuple):
     """A figure over a setting's seeds. `std` is the sample's, and takes two seeds."""
 
     values: Sequence[float] = ()
@@ -41,7 +41,7 @@ class Spread(NamedTuple):
         return number(self.mean) + ("" if self.std is None else f" ± {number(self.std)}")
 
 
-def figure(run: SavedRun, metric: str) -> float | None:
+def metric_of(run: SavedRun, metric: str) -> float | None:
     """One of the `METRICS`, if the run has it."""
     summary = run.summary
     if metric == "estimated_member_accuracy":
@@ -55,12 +55,14 @@ def figure(run: SavedRun, metric: str) -> float | None:
     return (part or {}).get(key)
 
 
-def spread(setting: Setting, metric: str) -> Spread:
-    """Empty unless every seed has the figure, so that all of a row's means are of the same runs."""
-    values = [value for run in setting.counted if (value := figure(run, metric)) is not None]
+def over_seeds(setting: Setting, metric: str) -> SeedStatistics:
+    """Empty unless every seed has the metric, so that all of a row's means are of the same runs."""
+    values = [value for run in setting.counted if (value := metric_of(run, metric)) is not None]
     if not values or len(values) < len(setting.counted):
-        return Spread()
-    return Spread(values, statistics.mean(values), statistics.stdev(values) if values[1:] else None)
+        return SeedStatistics()
+    return SeedStatistics(
+        values, statistics.mean(values), statistics.stdev(values) if values[1:] else None
+    )
 
 
 def shown_metrics(runs: Sequence[SavedRun]) -> list[str]:
@@ -70,7 +72,7 @@ def shown_metrics(runs: Sequence[SavedRun]) -> list[str]:
         "ece_with_temperature": not any(run.has_temperature for run in runs),
         "baseline_accuracy": not any(run.selected_round is not None for run in runs),
     }
-    known = (m for m in METRICS if any(figure(run, m) is not None for run in runs))
+    known = (m for m in METRICS if any(metric_of(run, m) is not None for run in runs))
     return [metric for metric in known if not repeats.get(metric)]
 
 
@@ -79,13 +81,13 @@ def _titles(metrics: Sequence[str]) -> list[str]:
 
 
 def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
-    """The one with the metric `lead` comes first. Otherwise, that of other accuracies is folded."""
+    """Tables of each setting's means. The one with the metric `lead` comes first, unfolded."""
     shown, tables = shown_metrics([run for each in settings for run in each.counted]), list[Table]()
     note = "The mean ± the standard deviation of n seeds. " * several_seeds(settings)
     for title, metrics in sorted(_TABLES.items(), key=lambda item: lead not in item[1]):
         if known := [metric for metric in metrics if metric in shown]:
             rows = [
-                [each.label, str(len(each.counted)), *(str(spread(each, m)) for m in known)]
+                [each.label, str(len(each.counted)), *(str(over_seeds(each, m)) for m in known)]
                 for each in settings
             ]
             folded = title == "Other accuracies" and "accuracy" in shown and lead not in known
@@ -97,13 +99,13 @@ def setting_tables(settings: Sequence[Setting], lead: str) -> list[Table]:
 
 
 def run_table(runs: Mapping[str, SavedRun], lead: str, folded: bool) -> list[Table]:
-    """It begins with the metric `lead`, and has no column that is empty."""
+    """A row for each run, beginning with the metric `lead`. Empty columns are left out."""
     metrics = sorted(shown_metrics(list(runs.values())), key=lambda metric: metric != lead)
     if not folded and "accuracy" in metrics:
         metrics = [metric for metric in metrics if metric != "estimated_member_accuracy"]
     rounds = any(run.selected_round is not None for run in runs.values())
     rows = [
-        [name, *(number(figure(run, m)) for m in metrics), *[cell(run.selected_round)] * rounds]
+        [name, *(number(metric_of(run, m)) for m in metrics), *[cell(run.selected_round)] * rounds]
         for name, run in runs.items()
     ]
     header = ["run", *_titles(metrics), *["round"] * rounds]
@@ -136,7 +138,7 @@ def write(settings: Sequence[Setting], path: Path) -> None:
             each.label,
             *(text(v) if isinstance(v, list) else v for v in map(each.values.get, keys)),
             len(each.counted),
-            *(part for metric in METRICS for part in spread(each, metric)[1:]),
+            *(part for metric in METRICS for part in over_seeds(each, metric)[1:]),
             " ".join(str(run.seed) for run in each.counted),
             folders_of(each.counted),
         ]

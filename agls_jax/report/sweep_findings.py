@@ -1,4 +1,4 @@
-"""What several runs show, in a few findings however many runs there are."""
+"""The findings on several runs, which stay few however many runs there are."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from scipy import stats
 
 from agls_jax.auditing.verdict import Finding, finding, points
-from agls_jax.report import labels, run_findings, sweep_data
+from agls_jax.report import run_findings, sweep_data
+from agls_jax.report.abbreviation import listed
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.sweep import Setting, several_seeds
-from agls_jax.report.sweep_figures import spread
+from agls_jax.report.sweep_figures import over_seeds
 from agls_jax.wording import count, some
 
 _LEVEL = 0.05
@@ -78,7 +79,7 @@ def train_images(runs: Mapping[str, SavedRun]) -> Iterator[Finding]:
 
 
 def warnings(runs: Mapping[str, SavedRun]) -> Iterator[Finding]:
-    """The runs' own, summed up. Those that differ only in their numbers are one."""
+    """Sums up the runs' warnings. Those that differ only in their numbers count as one."""
     finished = {name: run.summary for name, run in runs.items() if run.summary}
 
     def share(names: Sequence[str]) -> str:
@@ -108,11 +109,13 @@ def lead_metric(settings: Sequence[Setting]) -> str:
     """The accuracy that the settings are ranked by: the one that most of them have."""
     copies = any("without_train_images" in run.summary for s in settings for run in s.counted)
     metrics = ("unseen_accuracy" if copies else "accuracy", "cross_validated_accuracy")
-    return max(metrics, key=lambda metric: sum(bool(spread(s, metric).values) for s in settings))
+    return max(
+        metrics, key=lambda metric: sum(bool(over_seeds(s, metric).values) for s in settings)
+    )
 
 
 def _on_other_data(settings: Sequence[Setting], metric: str) -> bool:
-    """Whether the examples that score them differ by more than how they were drawn."""
+    """Whether the settings were scored on different data, beyond what their seeds explain."""
     split = "train" if metric == "cross_validated_accuracy" else "test"
     runs = [run for each in settings for run in each.counted]
     if sweep_data.clashes(runs, [split], ("data.source", "data.labels", "agls.start_from")):
@@ -124,15 +127,15 @@ def _on_other_data(settings: Sequence[Setting], metric: str) -> bool:
 
 
 def _moments(setting: Setting, metric: str) -> tuple[float, float, int]:
-    """Seeds that tie show no spread, but accuracy cannot be read finer than one example."""
-    values, mean, std = spread(setting, metric)
+    """The mean, deviation and number of seeds. The deviation is at least one example's worth."""
+    values, mean, std = over_seeds(setting, metric)
     part = "train" if metric == "cross_validated_accuracy" else "test"
     examples = setting.counted[0].summary.get("data", {}).get(part, {}).get("examples")
     return mean or 0.0, max(std or 0.0, 1 / (examples or 1e9)), len(values)
 
 
 def _ahead(best: Setting, other: Setting, metric: str) -> bool:
-    """By Welch's t-test. It is two-sided, since the leader was picked by looking."""
+    """Whether `best` leads by Welch's t-test: two-sided, since it was picked by its result."""
     ours, theirs = _moments(best, metric), _moments(other, metric)
     if min(ours[2], theirs[2]) < 2:
         return False
@@ -140,7 +143,7 @@ def _ahead(best: Setting, other: Setting, metric: str) -> bool:
 
 
 def _score(setting: Setting, metric: str) -> str:
-    values, mean, std = spread(setting, metric)
+    values, mean, std = over_seeds(setting, metric)
     seeds = "one seed" if std is None else f"± {points(std)}, {len(values)} seeds"
     return f"{mean:.1%} ({seeds})"
 
@@ -148,7 +151,7 @@ def _score(setting: Setting, metric: str) -> str:
 def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
     """Names a leader only if it is ahead of every other setting by more than seeds explain."""
     metric = lead_metric(settings)
-    ranked = [each for each in settings if spread(each, metric).values]
+    ranked = [each for each in settings if over_seeds(each, metric).values]
     ranked.sort(key=lambda each: -_moments(each, metric)[0])
     if not ranked:
         if any(each.counted for each in settings):
@@ -170,14 +173,14 @@ def ranking(settings: Sequence[Setting]) -> Iterator[Finding]:
         f"The highest {name} is {_score(best, metric)} with {best.label}, and the next is "
         f"{_score(rest[0], metric)} with {rest[0].label}."
     )
-    if unranked := [each.label for each in settings if not spread(each, metric).values]:
-        detail += f" Not ranked, for lack of it: {labels.listed(unranked)}."
+    if unranked := [each.label for each in settings if not over_seeds(each, metric).values]:
+        detail += f" Not ranked, for lack of it: {listed(unranked)}."
     if not several_seeds(ranked):
         headline = "With one seed each, no setting can be called the best."
         detail += " Another seed alone may change their order."
     elif close:
         headline = "No setting is clearly the most accurate."
-        detail += f" Seeds alone could explain the lead over {labels.listed(close)}."
+        detail += f" Seeds alone could explain the lead over {listed(close)}."
     else:
         headline = f"{best.label} is the most accurate, by more than seeds explain."
         detail += " That allows for the seeds, and not for the sampling of the examples."

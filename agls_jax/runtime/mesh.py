@@ -49,7 +49,7 @@ class Layout:
 
     @property
     def height(self) -> int:
-        """The members in one slice."""
+        """The number of members in one slice."""
         return self.member_devices * self.members_per_device
 
     @property
@@ -125,6 +125,11 @@ def take(tree: Any, members: Any) -> Any:
 def stack(trees: Sequence[Any]) -> Any:
     """Joins single members' trees on the host, along a new member axis."""
     return jax.tree.map(lambda *arrays: np.stack(arrays), *trees)
+
+
+def concatenate(trees: Sequence[Any], axis: int = 0) -> Any:
+    """Joins trees on the host, leaf by leaf: by default along their member axis."""
+    return jax.tree.map(lambda *arrays: np.concatenate(arrays, axis), *trees)
 
 
 def fetch(tree: Any) -> Any:

@@ -50,8 +50,9 @@ class UserOptimizer(Optimizer):
         return optax.GradientTransformation(lambda params: _without_keys(made.init(params)), update)
 
     def check(self, classifier: Classifier) -> None:
-        def step(params: Any, rates: Hyperparameters) -> Any:
-            return self.update(params, self.init(params, rates), params, rates, jnp.array(True))
+        def step(params: Any, hyperparameters: Hyperparameters) -> Any:
+            state = self.init(params, hyperparameters)
+            return self.update(params, state, params, hyperparameters, jnp.array(True))
 
         params = classifier.abstract_variables["params"]
         with self.code.blamed("cannot step by update(gradients, state, params) on traced rates"):
@@ -68,7 +69,7 @@ class UserOptimizer(Optimizer):
 
 
 def _resume(fresh: Any, kept: Any) -> Any:
-    """A part of the kept state, as the transformation that made the `fresh` one expects it."""
+    """Restores a `kept` state's random keys, and takes injected hyperparameters from `fresh`."""
     if _injects(fresh):  # Else it would keep the learning rate of the first step for ever.
         kept = jax.tree.map(
             _resume, fresh, kept, is_leaf=lambda part: part is not fresh and _injects(part)
