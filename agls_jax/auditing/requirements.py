@@ -170,7 +170,8 @@ def _note(name: str, model: Result, passed: bool) -> str | None:
 def _check(requirement: Requirement, model: Result) -> Check:
     name, holds = requirement.name, _OPERATORS[requirement.relation]
     figures = _worst_slice(model, name) if name.startswith("worst_slice") else _figures(model)
-    value = None if _needs_labels(name) and _of_another_model(model) else figures.get(name)
+    is_void = name.partition(".")[0] == "accuracy" and _of_another_model(model)
+    value = None if is_void else figures.get(name)
     # Rounding keeps a change of exactly the limit from failing by its last bit.
     passed = value is not None and holds(round(value, 12), round(requirement.limit, 12))
     return {

@@ -161,6 +161,16 @@ def test_other_predictions_than_the_lists_are_warned_of():
     assert "unanswered" in other.warnings[2] and other.intervals["accuracy"][0] < 350 / 400
 
 
+def test_another_models_checks_void_no_figure_that_the_reference_gives():
+    logits = LOGITS[:, :, [1, 0, 2]]
+    np.savez("other.npz", logits=logits, paths=PATHS, class_names=NAMES)
+    options = {"reference": "fair.npz", "require": ["abstention_coverage>0", "accuracy.low>=0"]}
+    coverage, low = audit(filled(), "other.npz", risk=0.2, **options).requirements
+    unchecked = agls_jax.audit("other.npz", risk=0.2, **options).requirements[0]
+    assert coverage["passed"] and coverage["value"] == unchecked["value"]
+    assert not low["passed"] and "another model" in low["reason"]
+
+
 def test_top_classes_alone_cannot_tell_a_slip_from_a_class_never_predicted():
     first, *rest = filled()
     assert "did you mean 'dog'" in audit([first | {"label": "dogg"}, *rest]).warnings[0]
