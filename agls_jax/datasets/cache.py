@@ -96,10 +96,11 @@ def _cached(
     folder: Path, files: Sequence[ImageFile], target: Target, progress: Progress
 ) -> tuple[_Entry, list[Unreadable]]:
     with contextlib.suppress(_Damage):  # Or a writer is replacing it just now.
-        index = _read_index(folder)
-        old = _open(folder, index) if index and not _leftovers(folder, index) else None
-        if current := _if_current(old, files, target, progress):
-            return current
+        index, stamps = _read_index(folder), {file.stamp for file in files}
+        if index and index["rows"].keys() == stamps and not _leftovers(folder, index):
+            old = _open(folder, index)  # This reads all the pixels, so the stamps come first.
+            if current := _if_current(old, files, target, progress):
+                return current
     with cache_lock.writing(folder, progress) as reporting:
         if reporting:
             return _refresh(folder, files, target, reporting)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from agls_jax.datasets import cache_lock, decoding, sources
+from agls_jax.datasets import cache, cache_lock, decoding, sources
 from agls_jax.errors import InputError
 from agls_jax.progress import Advance, silent
 from tests.datasets.images import config_for, load, named, reds, save, tree
@@ -60,6 +60,15 @@ def test_only_changed_files_are_decoded_again(root, decoded):
     assert named(load(root)) == ["ant", "ant", "bee"]
     assert len(pixel_files(root)) == 1
     assert reds(before.train) == [0, 1, 2]
+
+
+def test_outdated_pixels_are_checked_only_once(root, monkeypatch):
+    load(root)
+    (old,), checked, crc32 = pixel_files(root), [], cache._crc32
+    monkeypatch.setattr(cache, "_crc32", lambda path: checked.append(path) or crc32(path))
+    save(root / "ant/2.png")
+    load(root)
+    assert checked.count(old) == 1
 
 
 def test_another_shape_is_not_served_from_the_cache(root):
