@@ -33,7 +33,7 @@ def add(
     embedder: Embedder | None,
 ) -> Dataset:
     """Appends to `train`, with no labels yet, the examples of `tables` that `dataset` lacks."""
-    shape, embedder = dataset.train.shape, embedder if dataset.backbone else None
+    shape = dataset.train.shape
     files, inside = _locate(PathIndex.of(dataset), tables)
     batches = []
     for path, entries in inside.items():

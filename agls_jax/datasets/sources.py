@@ -19,7 +19,7 @@ from agls_jax.datasets import (
     shifted,
     vectors,
 )
-from agls_jax.datasets.dataset import Dataset
+from agls_jax.datasets.dataset import Dataset, Unreadable
 from agls_jax.datasets.decoding import Target
 from agls_jax.datasets.embedder import Embedder
 from agls_jax.datasets.label_tables import LabelTable
@@ -76,8 +76,7 @@ def load(
             f"the official one has {named.sizes[0]:,} and {named.sizes[1]:,}."
         )
     dataset = _finish(found, config, reading, rgb, progress, embedder)
-    dataset = _relabel(dataset, config, tables, reading, progress, embedder)
-    return _add_shifted(dataset, config, reading, progress, embedder)
+    return _add_labelled(dataset, config, tables, reading, progress, embedder)
 
 
 def from_arrays(
@@ -96,8 +95,7 @@ def from_arrays(
     reading, tables = Reading.of(config, legacy), list(map(label_tables.read, config.labels))
     dataset = _finish(arrays.build(given, "", reading), config, reading, rgb, silent, embedder)
     config = dataclasses.replace(config, source="")
-    dataset = _relabel(dataset, config, tables, reading, silent, embedder)
-    return _add_shifted(dataset, config, reading, silent, embedder)
+    return _add_labelled(dataset, config, tables, reading, silent, embedder)
 
 
 def array_scale(dataset: Dataset) -> PixelScale:
@@ -105,7 +103,7 @@ def array_scale(dataset: Dataset) -> PixelScale:
     return dataset.scale if isinstance(dataset, arrays.ArrayDataset) else PixelScale()
 
 
-def _relabel(
+def _add_labelled(
     dataset: Dataset,
     config: DataConfig,
     tables: list[LabelTable],
@@ -113,28 +111,19 @@ def _relabel(
     progress: Progress,
     embedder: Embedder | None,
 ) -> Dataset:
-    """It comes after decoding, so that no label has a say in what the caches hold."""
-    if not tables:
-        return dataset
-    dataset = arrays.with_row_names(dataset, config.source)
-    reading = reading.following(array_scale(dataset))
-    joined = outsiders.add(dataset, tables, config.resize, reading, progress, embedder)
-    return relabelling.apply(joined, tables, outsiders=len(joined.train) - len(dataset.train))
+    """Applies `data.labels`, and then reads `data.shifted` by the classes that result.
 
-
-def _add_shifted(
-    dataset: Dataset,
-    config: DataConfig,
-    reading: Reading,
-    progress: Progress,
-    embedder: Embedder | None,
-) -> Dataset:
-    """Once the classes are settled."""
-    reading = reading.following(array_scale(dataset))
+    It comes after decoding, so that no label has a say in what the caches hold.
+    """
+    reading, reported = reading.following(array_scale(dataset)), len(dataset.unreadable)
     embedder = embedder if dataset.backbone else None
-    added = shifted.add(dataset, config, reading, progress, embedder)
-    failed = dataclasses.replace(added, unreadable=added.unreadable[len(dataset.unreadable) :])
-    return added.noting(*_unreadable_notes(failed, config))
+    if tables:
+        dataset = arrays.with_row_names(dataset, config.source)
+        joined = outsiders.add(dataset, tables, config.resize, reading, progress, embedder)
+        added = len(joined.train) - len(dataset.train)
+        dataset = relabelling.apply(joined, tables, outsiders=added)
+    dataset = shifted.add(dataset, config, reading, progress, embedder)
+    return dataset.noting(*_unreadable_notes(dataset.unreadable[reported:], config))
 
 
 def _finish(
@@ -153,7 +142,8 @@ def _finish(
     if not embedder:
         dataset = _reshape(dataset, config, rgb)
     scale = array_scale(dataset)
-    has_array = scale.stated or config.unlabeled.lower().endswith((".npy", ".npz"))
+    others = (config.unlabeled, *config.shifted)
+    has_array = scale.stated or any(path.lower().endswith((".npy", ".npz")) for path in others)
     if config.pixel_scale and not has_array:
         dataset = dataset.noting(
             "data.pixel_scale was not used: it is the scale of your own arrays."
@@ -161,15 +151,15 @@ def _finish(
     if config.unlabeled:
         dataset = _add_unlabeled(dataset, config, reading.following(scale), progress, embedder)
     if embedder:
-        _unreadable_notes(dataset, config)  # Refuses what is known by now before the long wait.
+        _unreadable_notes(dataset.unreadable, config)  # Refuses these before the long wait.
         dataset = _embed(dataset, config, embedder)
-    return dataset.noting(*_unreadable_notes(dataset, config))
+    return dataset.noting(*_unreadable_notes(dataset.unreadable, config))
 
 
-def _unreadable_notes(dataset: Dataset, config: DataConfig) -> list[str]:
-    if not dataset.unreadable:
+def _unreadable_notes(files: tuple[Unreadable, ...], config: DataConfig) -> list[str]:
+    if not files:
         return []
-    number, names = count(len(dataset.unreadable), "image"), listing.describe(dataset.unreadable, 5)
+    number, names = count(len(files), "image"), listing.describe(files, 5)
     if not config.skip_unreadable:
         raise InputError(
             f"Cannot read {number}: {names}. Mend or remove such files, or set "

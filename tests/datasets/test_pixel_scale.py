@@ -130,3 +130,11 @@ def test_a_stated_scale_leaves_eight_bit_images_beside_the_train_images_alone():
 def test_a_scale_stated_for_image_files_is_said_to_be_unused(tmp_path):
     dataset = load(tree(tmp_path / "set", "ant/a.png"), pixel_scale=4095)
     assert "data.pixel_scale was not used" in dataset.notes[0]
+
+
+def test_a_scale_that_only_a_shifted_set_uses_is_not_said_to_be_unused(tmp_path):
+    np.savez(tmp_path / "deep.npz", x_test=np.full((1, 4, 6), 4095, np.uint16), y_test=["ant"])
+    source = tree(tmp_path / "set", "ant/a.png")
+    dataset = load(source, pixel_scale=4095, shifted=(str(tmp_path / "deep.npz"),))
+    assert (dataset.shifted["deep"].inputs() == 255).all()
+    assert not any("was not used" in note for note in dataset.notes)

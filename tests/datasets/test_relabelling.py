@@ -192,6 +192,16 @@ def test_copies_leave_the_pile_and_unreadable_files_are_counted():
     assert "1 new, 1 removed, 1 unreadable" in dataset.notes[-2]
 
 
+def test_an_unreadable_file_from_elsewhere_is_skipped_only_on_request():
+    save(Path("more/a.png"), (50, 0, 0)).with_name("b.png").write_text("no image")
+    labels = plain("a.csv", ("more/a.png", "dog"), ("more/b.png", "cat"))
+    with pytest.raises(InputError, match=r"Cannot read 1 image: more/b\.png.*skip_unreadable"):
+        load(labels)
+    dataset = load(labels, skip_unreadable=True)
+    assert reds(dataset.train) == [0, 1, 2, 3, 50]
+    assert any(note.startswith("Left out 1 image") for note in dataset.notes)
+
+
 @pytest.mark.parametrize(
     ("source", "unlabeled", "labels"),
     [
