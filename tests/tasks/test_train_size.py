@@ -68,6 +68,14 @@ def test_the_table_is_the_same_whole_resumed_or_in_shards(source, tmp_path):
         assert ours == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.usefixtures("no_reports")
+def test_a_tiny_set_trains_on_until_its_batch_statistics_have_settled(source, tmp_path):
+    changes = {"study.train_sizes": 20, "study.seeds": 1, "train.stop_when_fit": True}
+    changes |= {"train.epochs": 100, "train.batch_size": 4, "train.learning_rate": 0.01}
+    summary = tiny.run(source, tmp_path, STUDY | changes)
+    assert [(r["epochs"], r["train_accuracy"]) for r in summary["records"]] == [(400 // 5, 1)]
+
+
 def test_pairs_that_diverge_leave_an_empty_row(source, tmp_path):
     summary = tiny.run(source, tmp_path, STUDY | {"train.learning_rate": 1e30})
     assert [(row["seeds"], row["hard_ratio"]) for row in summary["table"]] == [(0, None)] * 2

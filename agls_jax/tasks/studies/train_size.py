@@ -1,6 +1,7 @@
 """How little data does disagreement need to equal error? Pairs on nested train sets."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Self
@@ -24,6 +25,8 @@ from agls_jax.training.stage import Stage
 from agls_jax.wording import count, some
 
 _FEWEST = 36  # The least size is then within a factor of the square root of 2 of 50.
+# A tiny set is fitted within a few dozen steps, while batch norm's running statistics still lag.
+_FEWEST_STEPS = 400
 
 
 @dataclass(frozen=True)
@@ -106,9 +109,10 @@ class TrainSize(pairs.PairStudy):
                 members.append(replace(member, share=0, shares=1, fold=None))
         weights = np.stack([np.isin(np.arange(len(train)), own) for own in rows]).astype(np.float32)
         batch_size = min(self._config(subsets[0]).train.batch_size, len(rows[0]))
+        least = math.ceil(_FEWEST_STEPS / math.ceil(len(rows[0]) / batch_size))
         fit = trainer.train_new(
             Stage(name, grid=True),
-            members,
+            [replace(member, min_epochs=least) for member in members],
             replace(trainer.recipe, batch_size=batch_size),
             replace(trainer.train_set, weights=weights),
         )
