@@ -3,20 +3,16 @@
 import argparse
 import contextlib
 import importlib.util
-from functools import partial
 from pathlib import Path
-from typing import cast
 
 from agls_jax.auditing.verdict import threshold_text
 from agls_jax.commands.display import Display
 from agls_jax.config import user_code
-from agls_jax.datasets.embedder import Embedder
 from agls_jax.errors import InputError
 from agls_jax.files.writing import atomic
 from agls_jax.inference import extractors
 from agls_jax.inference.model import Model
 from agls_jax.networks.architecture import USER_MODULE, InputSpec
-from agls_jax.networks.backbones import Backbone
 from agls_jax.networks.network import count_members
 from agls_jax.runs import model_files, ownership
 from agls_jax.runs.model_files import StoredModel
@@ -57,7 +53,8 @@ def run(args: argparse.Namespace) -> int:
         if module is not None:  # `predict` runs the stored program, if this JAX can.
             with contextlib.suppress(InputError):
                 model = Model(stored, embedder=embedder)
-        graph, ports = ensemble.build(stored, module, _backbone(embedder))
+        backbone = None if embedder is None else extractors.backbone_of(embedder)
+        graph, ports = ensemble.build(stored, module, backbone)
         size = temporary.write_bytes(graph.SerializeToString())
         spec = ensemble.input_of(stored)
         batches = verification.samples(spec)
@@ -81,11 +78,6 @@ def run(args: argparse.Namespace) -> int:
             f"difference {verification.difference(outputs, rounded):.1e}."
         )
     return 0
-
-
-def _backbone(embedder: Embedder | None) -> Backbone | None:
-    """The embedder's backbone, which `extractors` bound as the first argument of `embed`."""
-    return None if embedder is None else cast(partial, embedder.extractor.embed).args[0]
 
 
 def _sizing(spec: InputSpec) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 from pathlib import Path
+from typing import cast
 
 from agls_jax.datasets.dataset import BackboneSpec
 from agls_jax.datasets.embedder import Embedder, Extractor
@@ -30,6 +31,11 @@ def embedder_of(
         return None
     load = functools.partial(_reload, spec, model_files.locate(path).absolute() / "backbone")
     return Embedder(load, FeatureCache(data_dir, progress), progress)
+
+
+def backbone_of(embedder: Embedder) -> backbones.Backbone:
+    """The one that `_extractor` bound to its `embed`."""
+    return cast(functools.partial, embedder.extractor.embed).args[0]
 
 
 def _reload(spec: BackboneSpec, beside: Path) -> Extractor:
