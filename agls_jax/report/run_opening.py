@@ -16,7 +16,11 @@ _FIRST_PLOTS = ("accuracy_by_round", "reliability", "training_loss")  # The firs
 
 def alerts(run: SavedRun) -> list[Finding]:
     if not run.summary:
-        detail = "This page shows how far it has come. Run its command again to carry on."
+        shown = "This page shows how far it has come."
+        if run.is_study and run.history:
+            stage = run.history[-1]["stage"]
+            shown = f"It has reached the stage '{stage}'. This page shows only its first models."
+        detail = f"{shown} Run its command again to carry on."
         return [finding("unfinished", "bad", "The run has not finished.", detail)]
     return [finding("files", "bad", "This page is incomplete.", run.lacking)] * bool(run.lacking)
 

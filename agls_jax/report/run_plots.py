@@ -42,11 +42,11 @@ def _training(epochs: Rows, key: str, label: str, figure: Any) -> None:
 
 
 def training_plots(run: SavedRun) -> list[Plot]:
-    """Loss and accuracy in the first stage and any rounds. A confidence head has another loss."""
-    with_rounds = {row["stage"] for row in run.history if row["kind"] == "round"}
+    """Loss and accuracy in the first stage and its rounds. A confidence head has another loss."""
+    of_rounds = next((row["stage"] for row in run.history if row["kind"] == "round"), None)
     epochs = [row for row in run.history if row["kind"] == "epoch"]
     epochs = [row for row in epochs if row["stage"] != CHOOSING_WEIGHT_DECAY]
-    epochs = [row for row in epochs if row["stage"] in (epochs[0]["stage"], *with_rounds)]
+    epochs = [row for row in epochs if row["stage"] in (epochs[0]["stage"], of_rounds)]
     if not epochs:
         return []
     kind = "Odd" if run.self_trains else "Smoothed"

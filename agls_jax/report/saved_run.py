@@ -74,7 +74,9 @@ class SavedRun:
 
     @property
     def rounds(self) -> list[dict[str, Any]]:
-        return self.summary.get("rounds") or [r for r in self.history if r["kind"] == "round"]
+        """A study has a series of rounds for each seed and control. These are its first."""
+        rows = [row for row in self.history if row["kind"] == "round"]
+        return self.summary.get("rounds") or [r for r in rows if r["stage"] == rows[0]["stage"]]
 
     @property
     def selected_round(self) -> int | None:

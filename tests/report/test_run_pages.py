@@ -1,12 +1,13 @@
 import html
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from agls_jax.main import main
 from agls_jax.metrics import evaluate
-from agls_jax.report import run_findings, write_run_report
+from agls_jax.report import drawing, run_findings, write_run_report
 from agls_jax.report.runs import run_page
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.report.text import format_page
@@ -125,3 +126,14 @@ def test_bad_folders_and_outputs(tmp_path, capsys):
     ]:
         assert main(["report", *map(str, arguments)]) == 2
         assert message in capsys.readouterr().err
+
+
+def test_a_stopped_study_does_not_join_its_seeds_and_controls_into_one_run():
+    # It has begun five series of rounds, with 3 epochs of pre-training and 2 in each round.
+    page = run_page(SavedRun.read(Path(__file__).parents[1] / "stored/format2/stopped_smoothing"))
+    (rounds,) = next(each.tables for each in page.sections if each.title == "AGLS rounds")
+    assert [row[0] for row in rounds.rows] == ["0", "1", "2", "3"]
+    plots = {plot.name: plot for section in page.sections for plot in section.plots}
+    with drawing.drawn(plots["training_loss"]) as figure:
+        assert len(figure.axes[0].lines[0].get_xdata()) == 3 + 3 * 2
+    assert "reached the stage 'seed 1 restarts'" in page.alerts[0]["detail"]
