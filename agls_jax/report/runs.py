@@ -108,18 +108,22 @@ def _audit(run: SavedRun) -> tuple[Result | None, str]:
     return None, ""
 
 
-def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
-    summary = run.summary
-    if not summary:
-        return []
-    found = [
+def leading_findings(summary: Result) -> list[Finding]:
+    """Those that a finished run's page and its closing output both begin with."""
+    return [
         *run_findings.train_images(summary),
         *self_training.cross_validated(summary),
         *labelling.findings(summary),
         *run_findings.selection(summary),
         *shifted.findings(summary),
-        *run_findings.warnings(summary),
     ]
+
+
+def _findings(run: SavedRun, audited: Result | None) -> list[Finding]:
+    summary = run.summary
+    if not summary:
+        return []
+    found = [*leading_findings(summary), *run_findings.warnings(summary)]
     if run.settings["data.transductive"]:
         detail = "Its labels reached no choice, but the figures are transductive."
         found.append(

@@ -12,14 +12,12 @@ from agls_jax.config.validation import flatten, resolve
 from agls_jax.report import sweep_data
 from agls_jax.report.abbreviation import LONGEST_NAME, abbreviate
 from agls_jax.report.saved_run import SavedRun
-from agls_jax.report.sweep_data import PATHS, grouped
-from agls_jax.runs.record import PLACEMENT
+from agls_jax.report.sweep_data import NO_EFFECT, PATHS, grouped
 
 Values = dict[str, Any]  # By dotted key.
 
 DATA = "data"  # Stands as a key for data that differ where no setting does.
 
-_NO_EFFECT = ("seed", "checkpoint.", "data.dir", "data.shifted", *PLACEMENT)
 _UNUSED = {
     "train": ("agls.", "self_train.", "study."),
     "agls": ("self_train.", "study."),
@@ -65,7 +63,7 @@ def differing(rows: Sequence[Values]) -> list[str]:
 
 def _effective(run: SavedRun) -> Values:
     values = run.all_settings | {"module": run.record.fingerprint.get("module", "")[:6]}
-    unused = _NO_EFFECT + _UNUSED[values["task"]]
+    unused = ("seed", *NO_EFFECT, *_UNUSED[values["task"]])
     return {key: value for key, value in values.items() if not key.startswith(unused)}
 
 

@@ -4,18 +4,17 @@ from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 from agls_jax.report.saved_run import SavedRun
+from agls_jax.runs.record import PLACEMENT
 
 T = TypeVar("T")
 
 SPLITS = ("train", "unlabeled", "test", "calibration", "class names")
 PATHS = ("data.source", "data.unlabeled", "data.labels")
+NO_EFFECT = ("checkpoint.", "data.dir", "data.shifted", *PLACEMENT)  # On a run's test figures.
 
 # The keys that decide how a source is read and divided.
 _RECIPE = ("data.", "task", "model.backbone", "model.init", "agls.start_from")
-_NO_PART = (
-    *("data.dir", "data.stream", "data.shifted"),
-    *("data.augment", "data.augmentation", "data.flip"),
-)
+_NO_PART = (*NO_EFFECT, "data.augment", "data.augmentation", "data.flip")
 
 
 def grouped(items: Iterable[T], keys: Iterable[Hashable]) -> list[list[T]]:

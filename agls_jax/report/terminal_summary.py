@@ -4,9 +4,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from agls_jax.auditing.verdict import Finding, Result
-from agls_jax.report import glossary, labelling, run_findings, self_training, shifted, studies
+from agls_jax.report import glossary, run_findings, shifted, studies
 from agls_jax.report.cells import table_of
 from agls_jax.report.page import Page, Section, Table
+from agls_jax.report.runs import leading_findings
 from agls_jax.report.text import format_page
 from agls_jax.wording import count
 
@@ -54,14 +55,7 @@ def _headline(summary: Result) -> str:
 
 
 def _findings(summary: Result) -> list[Finding]:
-    found = [
-        *run_findings.train_images(summary),
-        *self_training.cross_validated(summary),
-        *labelling.findings(summary),
-        *run_findings.selection(summary),
-        *shifted.findings(summary),
-        *run_findings.estimate(summary),
-    ]
+    found = [*leading_findings(summary), *run_findings.estimate(summary)]
     returned = summary.get("selected") or summary.get("baseline") or {}
     found += run_findings.temperature(summary, returned.get("ece"))
     return [*found, *run_findings.abstention(summary)]
