@@ -19,7 +19,8 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.workload import positive, table_row
+from agls_jax.runtime.machine import peak_resident_bytes
+from benchmarks.workload import positive, table_head, table_row
 
 _COLUMNS = ("draw", "labels only", "returned", "cross-validated", "seconds", "peak memory, GB")
 _OPTIONS = ("pile", "test", "skew", "foreign", "tune")
@@ -102,12 +103,12 @@ def _run(arrays: dict[str, Any], flags: list[str]) -> list[float]:
     accuracies = [
         (part or {}).get("accuracy", np.nan) for part in (*parts, summary.get("cross_validated"))
     ]
-    return [*accuracies, seconds, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)]
+    return [*accuracies, seconds, peak_resident_bytes(usage) / 1e9]
 
 
 def main(argv: list[str] | None = None) -> None:
     args, flags = _parse(argv)
-    print(table_row(*_COLUMNS), table_row(*["---"] * len(_COLUMNS)), sep="\n")
+    print(table_head(*_COLUMNS))
 
     def show(name: object, figures: Any) -> None:
         cells = (f"{value:.{n}f}" for value, n in zip(figures, (3, 3, 3, 1, 2), strict=True))
