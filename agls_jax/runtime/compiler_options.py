@@ -1,12 +1,11 @@
 """Compiler options that were measured to help on a CPU. They change results only in rounding."""
 
 import functools
-import platform
 from typing import Any
 
 import jax
 
-from agls_jax.runtime.machine import cores
+from agls_jax.runtime.machine import cores, has_avx512
 
 Options = dict[str, Any]
 
@@ -22,9 +21,12 @@ def for_devices(devices: int) -> Options:
 
 
 def for_backbone(threads: int) -> Options:
-    """Options for a backbone. On x86 it is a tenth faster without YNNPACK's matrix products."""
+    """Options for a backbone. With AVX-512 it is faster without YNNPACK's matrix products.
+
+    With AVX2 it is not, and XLA's other products round an image by its place in the batch.
+    """
     options = for_devices(threads)
-    if platform.machine().lower() not in ("x86_64", "amd64"):
+    if not has_avx512():
         return options
     return options | _if_known(xla_cpu_experimental_ynn_fusion_type="LIBRARY_FUSION_TYPE_REDUCE")
 
