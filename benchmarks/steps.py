@@ -19,7 +19,7 @@ from agls_jax.config.validation import resolve
 from agls_jax.files.writing import write_json
 from agls_jax.training.train_set import LABELLED_TO_PSEUDO_LABELLED
 from benchmarks import few_labels
-from benchmarks.workload import positive, table_row
+from benchmarks.workload import positive, table_head, table_row
 
 STEPS = {
     "baseline": "the thesis's baseline",
@@ -107,7 +107,7 @@ def _spread(values: Any, digits: int) -> str:
 
 def main(argv: list[str] | None = None) -> None:
     args = _parse(argv)
-    print(table_row(*_COLUMNS), table_row(*["---"] * len(_COLUMNS)), sep="\n")
+    print(table_head(*_COLUMNS))
     for step in args.steps:
         results = [_result(step, args, seed) for seed in args.seeds]
         saved = [each["summary"]["calibrated"] for each in results]

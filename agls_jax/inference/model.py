@@ -61,11 +61,6 @@ class Model:
         inputs = images if isinstance(images, Split) else self._prepare(images, pixel_scale)
         return self._answer(inputs)
 
-    def features(self, inputs: Split) -> np.ndarray:
-        """The first member's features, `[examples, features]`, for `agls suggest`."""
-        spec, variables = self._stored.architecture.inputs, self._stored.variables
-        return extract_features(spec, self._predictor, variables, inputs)[0]
-
     def _prepare(self, given: ArrayLike, pixel_scale: float | None) -> Split:
         spec, embedder = self._stored.architecture.inputs, self._embedder
         scale = scale_for(spec, pixel_scale, "pixel_scale")
@@ -76,6 +71,12 @@ class Model:
             return Split.from_arrays(vectors.as_vectors(given, "the input", spec.shape[0]))
         images = pixels.read_batch(given, embedder.extractor.spec.shape, scale, self._progress)
         return embedder.embed({"input": Split.from_arrays(images)})[0].split
+
+
+def features_of(model: Model, inputs: Split) -> np.ndarray:
+    """The first member's features, `[examples, features]`."""
+    spec, variables = model._stored.architecture.inputs, model._stored.variables
+    return extract_features(spec, model._predictor, variables, inputs)[0]
 
 
 def answerer(stored: StoredModel, predictor: Predictor) -> Callable[[Split], Prediction]:

@@ -29,13 +29,15 @@ def false_alarms(rate: float, held_out: int, inputs: int) -> str:
     )
 
 
+def chance_of_marks(marked: int, inputs: int, rate: float, held_out: int) -> float:
+    """That of so many false alarms or more, where `rate` was itself estimated on `held_out`."""
+    return float(stats.betabinom.sf(marked - 1, inputs, *rate_as_beta(rate, held_out)))
+
+
 def more_foreign_than_chance(summary: Result) -> bool:
     """Whether the pile has more marks than false alarms give 95% of the time."""
     rule, size = summary["foreign"], summary["data"]["unlabeled"]["examples"]
-    chance = stats.betabinom.sf(
-        rule["marked"] - 1, size, *rate_as_beta(rule["rate"], rule["held_out"])
-    )
-    return bool(chance < 0.05)
+    return chance_of_marks(rule["marked"], size, rule["rate"], rule["held_out"]) < 0.05
 
 
 def _previous_pass(summary: Result) -> Iterator[Finding]:

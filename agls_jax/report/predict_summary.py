@@ -3,15 +3,14 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import stats
 
 from agls_jax.auditing.intervals import wilson
 from agls_jax.auditing.verdict import threshold_text
 from agls_jax.datasets.dataset import Split, first_of_each
 from agls_jax.inference.accuracy_estimate import AccuracyEstimate, Figure, estimate_accuracy
 from agls_jax.inference.prediction import Prediction
-from agls_jax.posthoc.foreign import FEWEST, rate_as_beta
-from agls_jax.report.labelling import false_alarms
+from agls_jax.posthoc.foreign import FEWEST
+from agls_jax.report.labelling import chance_of_marks, false_alarms
 from agls_jax.report.page import span
 from agls_jax.runs.model_files import ForeignRule, Reference, StoredModel
 
@@ -79,9 +78,7 @@ def _foreign(rule: ForeignRule | None, foreign: np.ndarray) -> Iterator[str]:
         f"{marked:,} look{'s' * (marked == 1)} foreign (foreign), and no estimate of accuracy "
         f"covers those. {false_alarms(rule.rate, rule.examples, size)}"
     )
-    # The rate is itself an estimate, from the held-out examples.
-    chance = stats.betabinom.sf(marked - 1, size, *rate_as_beta(rule.rate, rule.examples))
-    if chance < _SURELY and marked > _MANY * size:
+    if chance_of_marks(marked, size, rule.rate, rule.examples) < _SURELY and marked > _MANY * size:
         yield (
             "warning: so many foreign inputs may mean that the data has shifted, and then accuracy "
             "is lower on the others too. 'agls suggest --purpose=check' measures it."

@@ -82,10 +82,7 @@ def run(
         except Exception as error:
             if not memory.ran_out(error):
                 raise
-            raise memory.OutOfMemory(
-                "memory ran out. Resume with a lower ensemble.members_per_device or "
-                "with data.stream=True, or start afresh with a lower train.batch_size"
-            ) from error
+            raise memory.OutOfMemory(f"memory ran out: {memory.SMALLER_RUN}") from error
         summary = _describe(setup) | results | {"warnings": log.warnings}
         hosts.on_writer(lambda: _close(folder, record, summary))
         return hosts.from_writer(folder.read_summary)

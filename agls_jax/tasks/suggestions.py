@@ -14,7 +14,7 @@ from agls_jax.datasets.dataset import Split, first_of_each
 from agls_jax.datasets.path_index import PathIndex
 from agls_jax.errors import InputError
 from agls_jax.files.label_lists import NO_CLASS
-from agls_jax.inference.model import Model
+from agls_jax.inference.model import Model, features_of
 from agls_jax.inference.prediction import Prediction
 from agls_jax.posthoc.suggestions import closest_calls, suggest_labels
 from agls_jax.runs.folder import RunFolder
@@ -49,7 +49,7 @@ def to_learn(
     if not len(rows):
         raise InputError(f"there is nothing to label: the input has only {passed}")
     rows = rows[closest_calls(answers.probabilities[rows], count)]
-    rows = rows[suggest_labels(model.features(pile.take(rows)), count)]
+    rows = rows[suggest_labels(features_of(model, pile.take(rows)), count)]
     notes = [f"Passed over {passed}."] if passed else []
     if foreign.any():
         notes.append(

@@ -17,8 +17,8 @@ PRESET_ARGUMENTS = {
     "fast": ("cifar10",),
     "own_data": ("scratch", "pretrained"),
     "refinement": ("cifar100", "stl10"),
-    **dict.fromkeys(("ggde", "smoothing", "selective"), ("cifar100", "svhn")),
-    **dict.fromkeys(("small_ggde", "small_smoothing"), ("cifar10",)),
+    **dict.fromkeys(("ggde", "smoothing", "selective", "train_size"), ("cifar100", "svhn")),
+    **dict.fromkeys(("small_ggde", "small_smoothing", "small_train_size"), ("cifar10",)),
     **dict.fromkeys(("small_refinement", "small_selective"), ("svhn",)),
 }
 
