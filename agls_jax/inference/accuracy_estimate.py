@@ -7,14 +7,22 @@ import numpy as np
 from agls_jax import posthoc
 from agls_jax.auditing.intervals import Interval, wilson
 from agls_jax.metrics.agreement import pair_matches
-from agls_jax.posthoc.estimators import FEWEST_TO_ESTIMATE, labels_refute, why_no_estimate
+from agls_jax.posthoc.estimators import (
+    FEWEST_TO_ESTIMATE,
+    TOLERATED_BIAS,
+    labels_refute,
+    why_no_estimate,
+)
 from agls_jax.runs.model_files import Reference
 from agls_jax.wording import count
 
-CORRELATED = (
+_CORRELATED = (
     "These members did not start from independent weights. They may share mistakes, and then "
     "agreement overstates their accuracy: trust it only as far as it matched on labelled images."
 )
+# The least size at which the train_size study found hard agreement within TOLERATED_BIAS of a
+# member's accuracy on both SVHN and CIFAR-10. docs/results.md has the figures quoted below.
+_ENOUGH_TRAIN_EXAMPLES = 1600
 _Z = 1.96
 
 
@@ -70,8 +78,32 @@ def estimate_accuracy(
     if labels is not None and (known := labels >= 0).any():
         member = _unless_refuted(member, (member_predicted == labels)[:, known], examples)
         ensemble = _unless_refuted(ensemble, (predicted == labels)[known], examples)
-    warnings = [None if reference.independent else CORRELATED, shift]
+    warnings = [bias_warning(reference), shift]
     return AccuracyEstimate(member, ensemble, list(filter(None, warnings)))
+
+
+def bias_warning(reference: Reference) -> str | None:
+    """Why these members' agreement is likely to overstate their accuracy, if it is."""
+    if not reference.independent:
+        return _CORRELATED
+    shared, accuracy, size = (
+        reference.shared_examples,
+        reference.member_accuracy,
+        reference.examples,
+    )
+    if not shared or shared >= _ENOUGH_TRAIN_EXAMPLES:
+        return None
+    if accuracy is not None and reference.hard_agreement is not None:
+        least, _ = wilson(round(accuracy * size), size)
+        if reference.hard_agreement - least <= TOLERATED_BIAS:
+            return None
+    return (
+        f"These members learnt from the same {count(shared, 'example')}. With under "
+        f"{_ENOUGH_TRAIN_EXAMPLES:,} they share many mistakes, so their agreement alone is likely "
+        "to overstate their accuracy, and a temperature from it to leave them over-confident. On "
+        "SVHN and CIFAR-10, members erred about 1.2 times as often as they disagreed with 800 "
+        "labels, and twice as often with 50. 'agls suggest --purpose=check' measures the accuracy."
+    )
 
 
 def _unless_refuted(estimate: Figure | str, correct: np.ndarray, examples: int) -> Figure | str:

@@ -16,7 +16,7 @@ FEWEST_TO_ESTIMATE = 30
 _CHANCE_OF_EQUALS = 1e-3  # Members are copies once their equal predictions are less likely.
 _DOMINANT_CLASS = 0.95
 _LEAST_KAPPA = 0.2
-_TOLERATED_BIAS = 0.05
+TOLERATED_BIAS = 0.05
 _REFUTING_Z = 2.58  # Two-sided 1%.
 
 
@@ -152,4 +152,4 @@ def labels_refute(estimate: float, examples: int, accuracy: float, labelled: int
     sizes = np.array([examples, labelled])
     shares = (np.array([estimate, accuracy]) * sizes + 1) / (sizes + 2)  # Agresti and Caffo.
     error = np.sqrt((shares * (1 - shares) / (sizes + 2)).sum())
-    return bool(abs(estimate - accuracy) > max(_TOLERATED_BIAS, _REFUTING_Z * error))
+    return bool(abs(estimate - accuracy) > max(TOLERATED_BIAS, _REFUTING_Z * error))

@@ -35,6 +35,7 @@ class Reference:
       digests_complete: whether the model's `train_digests` are all that it learnt from.
       agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
       chosen: whether the figures are of examples that `agls suggest` picked.
+      shared_examples: how many train examples the members have in common, if that is known.
     """
 
     independent: bool
@@ -49,6 +50,7 @@ class Reference:
     digests_complete: bool = True
     agreement_flaw: str | None = None
     chosen: bool = False
+    shared_examples: int | None = None
 
 
 @dataclasses.dataclass(frozen=True)

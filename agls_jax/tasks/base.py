@@ -35,6 +35,7 @@ class Run:
       earlier: the ensemble of `agls.start_from`.
       independent: whether each member began with weights of its own.
       agreement_flaw: as a clause, why the members' agreement says nothing of their accuracy.
+      shared_examples: how many train examples the members have in common, if that is known.
       keeps_model: whether its model and summary stand, and only lesser files are being rebuilt.
     """
 
@@ -50,6 +51,7 @@ class Run:
     train_fingerprint: str
     overlap: Overlap
     agreement_flaw: str | None = None
+    shared_examples: int | None = None
     keeps_model: bool = False
 
     def outputs(self, variables: Variables, *names: str) -> dict[str, Outputs]:
@@ -114,6 +116,11 @@ class Task:
     def folds(self) -> int:
         """How many the train set is dealt into; 0 if no member leaves one out."""
         return sum(member.fold is not None for member in self.members)
+
+    @property
+    def shares_no_examples(self) -> bool:
+        """Whether each member has train examples of its own."""
+        return self.members[0].shares > 1 or self.folds == 2
 
     @property
     def chooses_weight_decay(self) -> bool:

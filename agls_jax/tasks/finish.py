@@ -9,7 +9,7 @@ from agls_jax.auditing.intervals import wilson
 from agls_jax.datasets.dataset import Split
 from agls_jax.datasets.splits import Splits
 from agls_jax.datasets.survey import IMBALANCED
-from agls_jax.inference.accuracy_estimate import CORRELATED, why_none_for_unlabeled
+from agls_jax.inference.accuracy_estimate import bias_warning, why_none_for_unlabeled
 from agls_jax.inference.prediction import interpret, learnt_confidence, score
 from agls_jax.metrics.summary import Metrics
 from agls_jax.networks import exported
@@ -167,7 +167,7 @@ def _estimate(run: Run, unlabeled: Scored | None, reference: Reference) -> Summa
         return {"estimated_member_accuracy": None, "no_estimate": run.agreement_flaw}
     reason: str | None = "all of it is in the train set too"
     if unlabeled and not (reason := why_none_for_unlabeled(unlabeled.member_predicted, reference)):
-        run.log.warn(None if run.independent else CORRELATED)
+        run.log.warn(bias_warning(reference))
         return {"estimated_member_accuracy": unlabeled.agreement.mean()}
     run.log.warn(f"Agreement on the unlabelled set gives no estimate of accuracy: {reason}.")
     return {"estimated_member_accuracy": None, "no_estimate": reason}
@@ -196,6 +196,7 @@ def _reference(run: Run, held_out: HeldOut, risk: float) -> Reference:
         run.train_fingerprint,
         digests_complete=run.overlap.complete,
         agreement_flaw=run.agreement_flaw,
+        shared_examples=run.shared_examples,
     )
     for name in ("test", "calibration", CROSS_VALIDATED, "unlabeled"):
         if name in held_out:

@@ -141,6 +141,7 @@ def _assemble(
         train_fingerprint=setup.fingerprint["train"],
         overlap=setup.overlap,
         agreement_flaw=setup.agreement_flaw,
+        shared_examples=setup.shared_examples,
         keeps_model=record.finished,
     )
 

@@ -63,6 +63,13 @@ class Setup:
     overlap: Overlap
     warnings: tuple[str, ...]
 
+    @property
+    def shared_examples(self) -> int | None:
+        """How many train examples the members have in common, if that is known."""
+        if self.task.shares_no_examples:
+            return 0
+        return len(self.overlap.learnt) if self.overlap.complete else None
+
 
 def prepare(
     task: Task, dataset: Dataset, module: Any = None, begun: RunRecord | None = None
@@ -173,7 +180,7 @@ def _placement(config: Config, classifier: Classifier) -> Placement:
 
 
 def _agreement_flaw(task: Task, classifier: Classifier, earlier: StoredModel | None) -> str | None:
-    if classifier.is_linear and task.members[0].shares == 1 and task.folds != 2:
+    if classifier.is_linear and not task.shares_no_examples:
         return "linear heads that share examples converge to one answer, right or wrong"
     return earlier.reference.agreement_flaw if earlier else None
 

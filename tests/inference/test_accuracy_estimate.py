@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -67,3 +69,21 @@ def test_the_test_labels_refute_a_runs_estimate(on_test, unlike):
     reason = why_none_for_unlabeled(votes(1000, 0.979), reference(360, on_test, 0.668))
     assert "97.9%" in reason and "66.8%" in reason and ("not alike" in reason) == unlike
     assert why_none_for_unlabeled(votes(1000, 0.82), reference()) is None
+
+
+@pytest.mark.parametrize(
+    ("shared", "measured", "warned"),
+    [
+        (200, {"member": None, "ensemble": None}, True),
+        (1599, {"examples": 40}, True),  # So few labels can neither refute it nor bear it out.
+        (1599, {"examples": 2000}, False),
+        (1600, {"examples": 40}, False),
+        (0, {"examples": 40}, False),
+        (None, {"examples": 40}, False),
+    ],
+)
+def test_a_small_shared_train_set_is_warned_of_unless_labels_clear_it(shared, measured, warned):
+    classes, known = votes(1000, 0.8), replace(reference(**measured), shared_examples=shared)
+    found = estimate_accuracy(classes, classes[0], None, known)
+    assert found.member.value == 0.8
+    assert [f"same {shared:,} examples" in text for text in found.warnings] == [True] * warned

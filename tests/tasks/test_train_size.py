@@ -84,3 +84,16 @@ def test_pairs_that_diverge_leave_an_empty_row(source, tmp_path):
 def test_a_size_beyond_the_train_set_is_refused(source, tmp_path):
     with pytest.raises(InputError, match="has 41, and the train set only 40 images"):
         tiny.run(source, tmp_path, STUDY | {"study.train_sizes": (20, 41)})
+
+
+@pytest.mark.usefixtures("no_reports")
+@pytest.mark.parametrize(("diversity", "warned"), [("init_order", True), ("all_diff", False)])
+def test_a_run_and_predict_warn_of_members_that_share_few_labels(
+    diversity, warned, source, tmp_path, capsys
+):
+    changes = {"task": "train", "ensemble.diversity": diversity, "train.epochs": 10}
+    summary = tiny.run(source, tmp_path / "run", changes)
+    assert summary["estimated_member_accuracy"]
+    assert any("the same 40 examples" in text for text in summary["warnings"]) == warned
+    assert main(["predict", str(tmp_path / "run"), str(source), f"--out={tmp_path}/out.csv"]) == 0
+    assert ("the same 40 examples" in " ".join(capsys.readouterr().out.split())) == warned
