@@ -114,3 +114,11 @@ def look_up(names: Iterable[str], class_names: Sequence[str]) -> np.ndarray:
     """The index of each name, or `UNLABELLED`."""
     index = {name: i for i, name in enumerate(class_names)}
     return np.array([index.get(name, UNLABELLED) for name in names], np.int32)
+
+
+def look_up_in_any_case(names: Iterable[str], class_names: Sequence[str]) -> np.ndarray:
+    """As `look_up`, for labels from elsewhere. Case counts only if it tells two classes apart."""
+    folded = [name.casefold() for name in class_names]
+    if len(set(folded)) < len(folded):
+        return look_up(names, class_names)
+    return look_up((name.casefold() for name in names), folded)

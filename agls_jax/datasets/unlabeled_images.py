@@ -160,7 +160,7 @@ def _folder_labels(found: list[image_files.ImageFile], class_names: Sequence[str
     levels = []
     for depth in range(max(1, *(len(file.folders) for file in found))):
         names = (labels.clean_name("".join(file.folders[depth : depth + 1])) for file in found)
-        levels.append(labels.look_up(names, class_names))
+        levels.append(labels.look_up_in_any_case(names, class_names))
     return max(levels, key=lambda indices: np.count_nonzero(indices != UNLABELLED))
 
 
@@ -168,12 +168,14 @@ def _match(
     given: np.ndarray, own_names: np.ndarray | None, class_names: Sequence[str]
 ) -> np.ndarray:
     """Maps names, or numbers that may index the input's `own_names`, to the model's indices."""
-    by_name = labels.look_up(given.astype(str), class_names)
+    by_name = labels.look_up_in_any_case(given.astype(str), class_names)
     if given.dtype.kind == "U":
         return by_name
     present = given >= 0
     if own_names is not None and given.max() < own_names.size:
-        renumbered = labels.look_up(map(labels.clean_name, own_names.ravel()), class_names)
+        renumbered = labels.look_up_in_any_case(
+            map(labels.clean_name, own_names.ravel()), class_names
+        )
         if (renumbered != UNLABELLED).any():
             return np.where(present, renumbered[np.maximum(given, 0)], UNLABELLED)
         if not all(name.isdigit() for name in class_names):

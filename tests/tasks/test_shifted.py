@@ -7,7 +7,10 @@ from PIL import Image
 
 import agls_jax
 from agls_jax import InputError, Stopped
+from agls_jax.config import DataConfig
+from agls_jax.datasets import sources
 from agls_jax.main import main
+from agls_jax.progress import silent
 from agls_jax.report import terminal_summary
 from agls_jax.runs.folder import RunFolder
 from tests import tiny
@@ -124,6 +127,17 @@ def test_classes_are_matched_by_name_and_what_cannot_count_is_left_out(source, t
     assert found["reverse"]["nll"] == found["mixed"]["nll"] == summary["baseline"]["nll"]
     assert any("without 5 that have none" in note for note in summary["notes"])
     assert any("70 of the 115 images of the shifted set mixed" in w for w in summary["warnings"])
+
+
+@pytest.mark.parametrize(("classes", "found"), [(("cat", "dog"), [0, 1]), (("cat", "Cat"), [1])])
+def test_letter_case_counts_only_if_it_tells_classes_apart(classes, found, tmp_path):
+    images, _ = tiny.examples(10)
+    np.savez(
+        tmp_path / "own.npz", train_images=images, train_labels=[0, 1] * 5, class_names=classes
+    )
+    other = write(tmp_path / "other.npz", images[:2], ["Cat", "DOG"])
+    dataset = sources.load(DataConfig(source=f"{tmp_path}/own.npz", shifted=(str(other),)), silent)
+    assert dataset.shifted["other"].labels.tolist() == found
 
 
 @pytest.mark.usefixtures("no_reports")
