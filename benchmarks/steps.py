@@ -3,13 +3,15 @@
     python -m benchmarks.steps DATA.npz --labels 500 --pile 3500 --thesis svhn --out DIR
 
 Each seed divides the first train examples into labels and pile anew. Finished runs are kept in
-`--out`, so the same command carries on. Flags that are not listed here go to `agls`.
+`--out`, so the same command carries on. Flags that are not listed here go to `agls`. The seeds
+share the caches, so only the first one's time includes embedding the images.
 """
 
 import argparse
 import json
 import math
 import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -100,6 +102,17 @@ def _result(step: str, args: argparse.Namespace, seed: int) -> dict[str, Any]:
     return json.loads(kept.read_text())
 
 
+def _claim(args: argparse.Namespace) -> None:
+    """Refuses a folder whose runs were made with other arguments."""
+    given = {k: str(v) for k, v in vars(args).items() if k not in ("out", "seeds", "steps")}
+    if not (kept := args.out / "arguments.json").exists():
+        write_json(kept, given)
+    elif json.loads(kept.read_text()) != given:
+        sys.exit(
+            f"{args.out} holds runs with other arguments, as {kept} says: choose another --out"
+        )
+
+
 def _spread(values: Any, digits: int) -> str:
     spread = f" ± {np.std(values, ddof=1):.{digits}f}" if len(values) > 1 else ""
     return f"{np.mean(values):.{digits}f}{spread}"
@@ -107,6 +120,7 @@ def _spread(values: Any, digits: int) -> str:
 
 def main(argv: list[str] | None = None) -> None:
     args = _parse(argv)
+    _claim(args)
     print(table_head(*_COLUMNS))
     for step in args.steps:
         results = [_result(step, args, seed) for seed in args.seeds]

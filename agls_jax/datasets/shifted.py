@@ -1,4 +1,4 @@
-"""Reads `data.shifted`: further labelled test sets, which are scored and reach no choice."""
+"""Reads `data.shifted`: further labelled test sets, whose labels never reach a model."""
 
 import dataclasses
 from pathlib import Path

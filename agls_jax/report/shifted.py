@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from agls_jax.auditing.intervals import wilson
 from agls_jax.auditing.verdict import Finding, Result, finding
 from agls_jax.metrics.calibration import reliability
 from agls_jax.posthoc.estimators import labels_refute
@@ -10,6 +11,7 @@ from agls_jax.report.cells import table_of
 from agls_jax.report.page import Section, Table
 from agls_jax.report.saved_run import SavedRun
 from agls_jax.runs.folder import SHIFTED
+from agls_jax.wording import count
 
 _METRICS = ("accuracy", "member_accuracy", "hard_agreement", "ece", "auroc")
 _CLEAR_RISE = 0.03  # In ECE.
@@ -31,13 +33,14 @@ def findings(summary: Result) -> Iterator[Finding]:
         details, failed = [], False
         if test:
             details.append(f"The test set gives {test['accuracy']:.3f} and {test['ece']:.3f}.")
-            failed = saved["ece"] > test["ece"] + _CLEAR_RISE
+            failed = saved["ece"] > test["ece"] + max(_CLEAR_RISE, figures["ece_noise_limit"])
         risk = figures["abstention"]["test_risk"]
         if rule["threshold"] is not None and (risk or 0) > rule["risk"]:
-            failed = True
+            answered = round(figures["abstention"]["test_coverage"] * figures["examples"])
+            failed |= wilson(round(risk * answered), answered)[0] > rule["risk"]
             details.append(
-                f"Of the answers above the threshold, {risk:.1%} are wrong, where it was fitted "
-                f"for {100 * rule['risk']:g}%."
+                f"Of the {count(answered, 'answer')} above the threshold, {risk:.1%} are wrong, "
+                f"where it was fitted for {100 * rule['risk']:g}%."
             )
         agreement, member, size = (
             saved["hard_agreement"],
@@ -107,5 +110,5 @@ def section(run: SavedRun) -> Section:
         panels.Frame("Round", "Accuracy", whole=True),
         {"the test set": _by_round(run, None)} | {name: _by_round(run, name) for name in names},
     )
-    text = "These were only scored: no model, round, temperature or threshold was chosen on them."
+    text = "Their labels were only scored: no model, round, temperature or threshold used them."
     return Section("Shifted sets", [text], plots, tables(run.summary))

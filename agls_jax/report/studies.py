@@ -23,6 +23,7 @@ _BY_ROUND = {
     "accuracy": "Test accuracy",
     "hard_agreement": "Hard agreement",
 }
+_AS_THE_TEST_SET = "This set takes the test set's place here, in every figure and every choice."
 _ON_ANY_TEST_SET = ("epsilon_by_round", "hard_agreement_by_round")
 
 
@@ -185,7 +186,8 @@ def _of_shifted(section: Section, name: str) -> Section:
         for plot in section.plots
         if plot.name not in _ON_ANY_TEST_SET
     ]
-    return replace(section, title=f"Shifted set {name}: {section.title}", text=(), plots=plots)
+    text = [_AS_THE_TEST_SET] * bool(section.tables)
+    return replace(section, title=f"Shifted set {name}: {section.title}", text=text, plots=plots)
 
 
 def study_page(run: SavedRun) -> Page:

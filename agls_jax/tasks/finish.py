@@ -11,6 +11,7 @@ from agls_jax.datasets.splits import Splits
 from agls_jax.datasets.survey import IMBALANCED
 from agls_jax.inference.accuracy_estimate import bias_warning, why_none_for_unlabeled
 from agls_jax.inference.prediction import interpret, learnt_confidence, score
+from agls_jax.metrics.calibration import ece_noise_floor
 from agls_jax.metrics.summary import Metrics
 from agls_jax.networks import exported
 from agls_jax.networks.network import Outputs, Variables, count_members
@@ -90,6 +91,8 @@ def finish(
             summary["without_train_images"] = _headlines(test.take(unseen), temperature.value)
     if "unlabeled" in outputs:
         summary |= _estimate(run, held_out.get("unlabeled"), reference)
+    if summary.get("estimated_member_accuracy") is not None or temperature.method == "agreement":
+        run.log.warn(bias_warning(reference))
     sets = shifted.predict(run, variables)
     summary |= shifted.figures(sets, lambda each: _on_shifted(each, model))
 
@@ -131,10 +134,12 @@ def _calibrated(test: Scored, figures: Metrics, temperature: float) -> Summary:
 def _on_shifted(scored: Scored, model: StoredModel) -> Summary:
     """The metrics before any temperature, and what the saved model makes of the set."""
     figures = score(*scored)
+    confidence = interpret(scored.outputs, model.temperature, None).confidence
     return figures | {
         "examples": scored.examples,
         "accuracy_interval": wilson(scored.correct.sum(), scored.examples),
         "calibrated": _calibrated(scored, figures, model.temperature),
+        "ece_noise_limit": ece_noise_floor(confidence).high,
         "abstention": _abstention_on(scored, model),
     }
 
@@ -167,7 +172,6 @@ def _estimate(run: Run, unlabeled: Scored | None, reference: Reference) -> Summa
         return {"estimated_member_accuracy": None, "no_estimate": run.agreement_flaw}
     reason: str | None = "all of it is in the train set too"
     if unlabeled and not (reason := why_none_for_unlabeled(unlabeled.member_predicted, reference)):
-        run.log.warn(bias_warning(reference))
         return {"estimated_member_accuracy": unlabeled.agreement.mean()}
     run.log.warn(f"Agreement on the unlabelled set gives no estimate of accuracy: {reason}.")
     return {"estimated_member_accuracy": None, "no_estimate": reason}

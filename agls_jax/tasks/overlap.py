@@ -96,19 +96,36 @@ def find(
 
 
 def shifted_without_learnt(data: Splits, learnt: np.ndarray) -> tuple[Splits, list[str]]:
-    """Leaves the images with these digests out of each shifted set, with a warning."""
-    sets, warnings = {}, []
+    """Leaves out of each shifted set the examples whose labels the run uses, with a warning.
+
+    Those are the `learnt` digests and the calibration set. Copies in the unlabelled set stay.
+    """
+    sets, warnings, nouns = {}, [], f"{data.train.noun}s"
+    used = {"train": learnt}
+    if data.calibration is not None and data.shifted:
+        used["calibration"] = data.calibration.digests()
     for name, split in data.shifted.items():
-        unseen, nouns = ~np.isin(split.digests(), learnt), f"{split.noun}s"
-        if not unseen.any():
-            raise InputError(f"data.shifted: all the {nouns} of {name} are train {nouns} too")
-        if not unseen.all():
+        for part, digests in used.items():
+            if (copies := np.isin(split.digests(), digests)).all():
+                raise InputError(f"data.shifted: all the {nouns} of {name} are {part} {nouns} too")
+            if copies.any():
+                share = _of_shifted(copies, nouns, name)
+                warnings.append(
+                    f"{share} are also {part} {nouns}, so they are left out of its figures."
+                )
+            split = split.take(~copies)
+        sets[name] = split
+        if data.unlabeled and (copies := np.isin(split.digests(), data.unlabeled.digests())).any():
             warnings.append(
-                f"{(~unseen).sum():,} of the {len(split):,} {nouns} of the shifted set {name} are "
-                f"also train {nouns}, so they are left out of its figures."
+                f"{_of_shifted(copies, nouns, name)} are also in the unlabelled set, by which the "
+                "run may train or choose. Their labels are only scored, but the figures are "
+                f"transductive: new {nouns} may fare worse."
             )
-        sets[name] = split.take(unseen)
     return dataclasses.replace(data, shifted=sets), warnings
+
+
+def _of_shifted(copies: np.ndarray, nouns: str, name: str) -> str:
+    return f"{copies.sum():,} of the {len(copies):,} {nouns} of the shifted set {name}"
 
 
 def _read_alike(first: InputSpec, second: InputSpec) -> bool:

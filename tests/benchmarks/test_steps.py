@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from agls_jax.datasets.dataset import Split
 from agls_jax.training.train_set import TrainSet
@@ -29,9 +30,11 @@ def test_steps_share_a_seeds_labels_and_run_once(source, tmp_path, monkeypatch, 
         return {"calibrated": figures}, 0, type("Usage", (), {"ru_utime": 50, "ru_stime": 10})
 
     monkeypatch.setattr(few_labels, "run_agls", run_agls)
-    argv = [str(source), "--labels=10", "--pile=30", "--thesis=svhn", f"--out={tmp_path}"]
+    argv = [str(source), "--labels=10", "--pile=30", "--thesis=svhn", f"--out={tmp_path}/a"]
     for _ in range(2):
         steps.main([*argv, "--seeds", "0", "1", "--steps", "agls", "fast"])
     assert len(labels) == 6 and len(set(labels)) == len({images for _, images in labels}) == 2
     # AGLS's time includes its baseline's.
     assert "| the thesis's AGLS | 2 | 55.0 ± 7.1 | 0.100 | 2.0 | 2.0 |" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="other arguments"):
+        steps.main([*argv, "--labels=20"])

@@ -12,6 +12,7 @@ from agls_jax.datasets import sources
 from agls_jax.main import main
 from agls_jax.progress import silent
 from agls_jax.report import terminal_summary
+from agls_jax.report.shifted import findings
 from agls_jax.runs.folder import RunFolder
 from tests import tiny
 from tests.networks import tiny_backbone
@@ -127,6 +128,40 @@ def test_classes_are_matched_by_name_and_what_cannot_count_is_left_out(source, t
     assert found["reverse"]["nll"] == found["mixed"]["nll"] == summary["baseline"]["nll"]
     assert any("without 5 that have none" in note for note in summary["notes"])
     assert any("70 of the 115 images of the shifted set mixed" in w for w in summary["warnings"])
+
+
+@pytest.mark.usefixtures("no_reports")
+def test_calibration_images_are_left_out_and_those_of_the_pile_are_named(tmp_path):
+    images, labels = tiny.examples(50, seed=5)
+    held_out = {"val_images": images[:20], "val_labels": labels[:20]}
+    source = tiny.write_data(tmp_path / "data.npz", unlabeled_images=images[40:], **held_out)
+    changes = {
+        "data.unlabeled_size": None,
+        "data.shifted": write(tmp_path / "x.npz", images, labels),
+    }
+    summary = tiny.run(source, tmp_path / "run", TRAIN | changes)
+    assert summary["shifted"]["x"]["examples"] == 30
+    said = " ".join(summary["warnings"])
+    assert "20 of the 50 images of the shifted set x are also calibration images" in said
+    assert "10 of the 30 images of the shifted set x are also in the unlabelled set" in said
+
+
+@pytest.mark.parametrize(
+    ("examples", "ece", "noise", "risk", "tone"),
+    [
+        (50, 0.10, 0.13, 0.12, "plain"),
+        (5000, 0.10, 0.01, 0.05, "bad"),
+        (5000, 0.02, 0.01, 0.12, "bad"),
+    ],
+)
+def test_a_set_fails_only_beyond_sampling_error(examples, ece, noise, risk, tone):
+    test = {"accuracy": 0.9, "ece": 0.02, "hard_agreement": None, "member_accuracy": 0.9}
+    figures = {"calibrated": test | {"ece": ece}, "accuracy_interval": (0.8, 1)}
+    figures |= {"examples": examples, "ece_noise_limit": noise}
+    figures["abstention"] = {"test_coverage": 1, "test_risk": risk}
+    summary = {"calibrated": test, "abstention": {"threshold": 0.5, "risk": 0.1}}
+    (found,) = findings(summary | {"shifted": {"x": figures}})
+    assert found["tone"] == tone
 
 
 @pytest.mark.parametrize(("classes", "found"), [(("cat", "dog"), [0, 1]), (("cat", "Cat"), [1])])
