@@ -2,7 +2,7 @@
 
     agls --config=small_refinement:cifar10|svhn
 
-About 12 CPU minutes. Augmentation is off, so that the networks fit their data as full-size ones do.
+About 10 CPU minutes. Augmentation is off, so that the networks fit their data as full-size ones do.
 """
 
 import ml_collections
