@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from agls_jax.api import fit, load, run
     from agls_jax.audit_api import audit
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 __all__ = ["InputError", "Stopped", "audit", "fit", "load", "metrics", "posthoc", "run"]
 
 

@@ -22,9 +22,9 @@ def test_the_pages_example_learns_and_its_model_opens_without_the_file(tmp_path,
     for words in filter(None, (shlex.split(line, comments=True) for line in script.splitlines())):
         assert main(words[1:]) == 0
 
-    summary = json.loads(Path("runs/idea/summary.json").read_text())
+    summary = json.loads(Path("runs/all_five/summary.json").read_text())
     assert summary["selected"]["accuracy"] > 0.85
-    probs = special.softmax(np.load("runs/idea/predictions/unlabeled.npz")["logits"], axis=-1)
+    probs = special.softmax(np.load("runs/all_five/predictions/unlabeled.npz")["logits"], axis=-1)
     kept = summary["rounds"][summary["selected"]["round"]]
     assert kept["next_epsilon"] == pytest.approx(1 - probs.mean(0).max(-1).mean(), abs=1e-5)
     with Path("runs/losses/table.csv").open() as file:
@@ -33,9 +33,9 @@ def test_the_pages_example_learns_and_its_model_opens_without_the_file(tmp_path,
     assert len({row["brier"] for row in rows}) == 3
 
     np.save("blank.npy", np.zeros((3, 8, 8), np.uint8))
-    predict = ["predict", "runs/idea", "blank.npy"]
+    predict = ["predict", "runs/all_five", "blank.npy"]
     assert main([*predict, "--out=source.npz", "--module=idea.py:Net"]) == 0
     Path("idea.py").write_text("raise AssertionError('imported')")
     assert main([*predict, "--out=stored.npz"]) == 0
-    assert main(["report", "runs/idea"]) == main(["report", "runs/losses"]) == 0
+    assert main(["report", "runs/all_five"]) == main(["report", "runs/losses"]) == 0
     np.testing.assert_allclose(*(np.load(f"{x}.npz")["logits"] for x in ("source", "stored")), 1e-5)

@@ -75,6 +75,8 @@ def flatten(config: Any, prefix: str = "") -> dict[str, Any]:
 
 
 def _nearest_key(key: str, known: list[str]) -> str:
+    if f"{key}s" in known:
+        return f"did you mean '{key}s'?"
     same_name = [name for name in known if name.rpartition(".")[2] == key.rpartition(".")[2]]
     return f"did you mean '{same_name[0]}'?" if same_name else suggest(key, known)
 

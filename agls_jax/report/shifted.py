@@ -34,14 +34,16 @@ def findings(summary: Result) -> Iterator[Finding]:
         if test:
             details.append(f"The test set gives {test['accuracy']:.3f} and {test['ece']:.3f}.")
             failed = saved["ece"] > test["ece"] + max(_CLEAR_RISE, figures["ece_noise_limit"])
+            accuracies = saved["accuracy"], figures["examples"], test["accuracy"]
+            fell = labels_refute(*accuracies, summary["data"]["test"]["examples"])
+            failed |= fell and saved["accuracy"] < test["accuracy"]
         risk = figures["abstention"]["test_risk"]
-        if rule["threshold"] is not None and (risk or 0) > rule["risk"]:
+        if (risk or 0) > rule["risk"]:
             answered = round(figures["abstention"]["test_coverage"] * figures["examples"])
-            failed |= wilson(round(risk * answered), answered)[0] > rule["risk"]
-            details.append(
-                f"Of the {count(answered, 'answer')} above the threshold, {risk:.1%} are wrong, "
-                f"where it was fitted for {100 * rule['risk']:g}%."
-            )
+            details.append(f"Of its {count(answered, 'answer')}, {risk:.1%} are wrong.")
+            if rule["threshold"] is not None:
+                failed |= wilson(round(risk * answered), answered)[0] > rule["risk"]
+                details.append(f"The threshold was fitted for {100 * rule['risk']:g}%.")
         agreement, member, size = (
             saved["hard_agreement"],
             saved["member_accuracy"],

@@ -4,7 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 from agls_jax.auditing.verdict import Result, finding
-from agls_jax.report import glossary, run_findings, study_plots
+from agls_jax.report import glossary, run_findings, study_findings, study_plots
 from agls_jax.report.cells import table_of_records
 from agls_jax.report.page import Page, Plot, Section
 from agls_jax.report.runs import setup_section
@@ -193,7 +193,7 @@ def _of_shifted(section: Section, name: str) -> Section:
 def study_page(run: SavedRun) -> Page:
     """For a study that has finished."""
     summary = run.summary
-    findings = run_findings.warnings(summary)
+    findings = [*study_findings.answers(summary), *run_findings.warnings(summary)]
     shard, shards = summary["shard"]
     if shards > 1:
         headline = f"This is shard {shard} of {shards}, and not the whole study."

@@ -15,6 +15,7 @@ from agls_jax.report.drawing import (
     name_rows,
     whole_ticks,
 )
+from agls_jax.report.study_findings import LOST, rule_name
 
 Records = Sequence[Mapping[str, Any]]
 
@@ -87,11 +88,11 @@ def ece_against_auroc(trials: Records, figure: Any) -> None:
 def accuracy_lost(rows: Records, figure: Any) -> None:
     """From the summary's `choice`, whose last row is the mean of the others."""
     axes, (*sources, mean) = figure.subplots(), rows
-    rules = [key for key in mean if key.startswith(("by_", "at_")) and mean[key] is not None]
+    rules = [key for key in mean if key.startswith(LOST) and mean[key] is not None]
     axes.barh(range(len(rules)), [100 * mean[rule] for rule in rules], height=0.6, alpha=0.7)
     for row in sources:
         axes.plot([100 * row[rule] for rule in rules], range(len(rules)), "o", color="black")
-    name_rows(axes, [rule.replace("_", " ") for rule in rules])
+    name_rows(axes, list(map(rule_name, rules)))
     axes.set(xlabel="Points of accuracy under the best setting", xlim=(0, None))
 
 

@@ -1,7 +1,7 @@
 """The values of `task`. Each is a subclass of `Task`, in a file of its own."""
 
 from agls_jax.config import Config
-from agls_jax.errors import choose
+from agls_jax.errors import InputError, choose
 from agls_jax.tasks.agls import Agls
 from agls_jax.tasks.base import Task
 from agls_jax.tasks.self_train import SelfTrain
@@ -23,4 +23,6 @@ TASKS: dict[str, type[Task]] = {
 
 
 def lookup(config: Config) -> type[Task]:
+    if config.task == "selective":
+        raise InputError("selective is a preset of task=train: give --config=selective")
     return choose("task", config.task, TASKS)

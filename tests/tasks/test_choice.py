@@ -24,16 +24,16 @@ def test_members_that_name_one_class_are_never_chosen():
     row, mean = choice.summarise({"diff_init": pairs})["choice"]
     assert row == pytest.approx(
         {"diversity": "diff_init", "settings": 3, "collapsed": 1, "best_accuracy": 0.9}
-        | {"by_hard_agreement": 0, "by_soft_agreement": 0, "by_100_labels": 0}
-        | {"at_random": (0.65 + 0.4) / 3}
+        | {"lost_by_hard_agreement": 0, "lost_by_soft_agreement": 0, "lost_by_100_labels": 0}
+        | {"lost_at_random": (0.65 + 0.4) / 3}
     )
-    assert mean["at_random"] == row["at_random"]
+    assert mean["lost_at_random"] == row["lost_at_random"]
 
 
 def test_agreement_is_misled_by_shared_errors_and_labels_are_not():
     pairs = [pair(wrong_at(10, 1), wrong_at(10, 2)), pair(wrong_at(2, 1), wrong_at(2, 1))]
     row = choice.summarise({"diff_order": pairs})["choice"][0]
-    assert (row["by_hard_agreement"], row["by_100_labels"]) == pytest.approx((0.4, 0))
+    assert (row["lost_by_hard_agreement"], row["lost_by_100_labels"]) == pytest.approx((0.4, 0))
 
 
 def test_a_choice_is_judged_on_the_other_half_and_ties_are_averaged():
@@ -43,6 +43,8 @@ def test_a_choice_is_judged_on_the_other_half_and_ties_are_averaged():
 
     pairs = [{"halves": [half(0.9), half(0.7)]}, {"halves": [half(0.7), half(0.9)]}]
     row = choice.summarise({"diff_data": pairs})["choice"][0]
-    assert (row["by_hard_agreement"], row["by_soft_agreement"]) == pytest.approx((0.2, 0.1))
-    assert row["by_100_labels"] is None
+    assert (row["lost_by_hard_agreement"], row["lost_by_soft_agreement"]) == pytest.approx(
+        (0.2, 0.1)
+    )
+    assert row["lost_by_100_labels"] is None
     assert choice.summarise({"diff_data": [{}, *pairs]}) == {}

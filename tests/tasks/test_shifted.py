@@ -147,19 +147,25 @@ def test_calibration_images_are_left_out_and_those_of_the_pile_are_named(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("examples", "ece", "noise", "risk", "tone"),
+    ("examples", "accuracy", "ece", "noise", "risk", "tone"),
     [
-        (50, 0.10, 0.13, 0.12, "plain"),
-        (5000, 0.10, 0.01, 0.05, "bad"),
-        (5000, 0.02, 0.01, 0.12, "bad"),
+        (50, 0.82, 0.10, 0.13, 0.12, "plain"),
+        (50, 0.60, 0.10, 0.13, 0.12, "bad"),
+        (5000, 0.99, 0.02, 0.01, 0.01, "plain"),
+        (5000, 0.90, 0.10, 0.01, 0.05, "bad"),
+        (5000, 0.90, 0.02, 0.01, 0.12, "bad"),
     ],
 )
-def test_a_set_fails_only_beyond_sampling_error(examples, ece, noise, risk, tone):
+def test_a_set_fails_only_beyond_sampling_error(examples, accuracy, ece, noise, risk, tone):
     test = {"accuracy": 0.9, "ece": 0.02, "hard_agreement": None, "member_accuracy": 0.9}
-    figures = {"calibrated": test | {"ece": ece}, "accuracy_interval": (0.8, 1)}
+    figures = {
+        "calibrated": test | {"ece": ece, "accuracy": accuracy},
+        "accuracy_interval": (0.8, 1),
+    }
     figures |= {"examples": examples, "ece_noise_limit": noise}
     figures["abstention"] = {"test_coverage": 1, "test_risk": risk}
     summary = {"calibrated": test, "abstention": {"threshold": 0.5, "risk": 0.1}}
+    summary["data"] = {"test": {"examples": 1000}}
     (found,) = findings(summary | {"shifted": {"x": figures}})
     assert found["tone"] == tone
 

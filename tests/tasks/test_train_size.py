@@ -6,6 +6,7 @@ import pytest
 from agls_jax import InputError, Stopped
 from agls_jax.datasets.dataset import Split
 from agls_jax.main import main
+from agls_jax.report import study_findings
 from agls_jax.runs.folder import RunFolder
 from agls_jax.tasks.studies import train_size
 from agls_jax.training.planner import Planner
@@ -74,6 +75,26 @@ def test_a_tiny_set_trains_on_until_its_batch_statistics_have_settled(source, tm
     changes |= {"train.epochs": 100, "train.batch_size": 4, "train.learning_rate": 0.01}
     summary = tiny.run(source, tmp_path, STUDY | changes)
     assert [(r["epochs"], r["train_accuracy"]) for r in summary["records"]] == [(400 // 5, 1)]
+
+
+@pytest.mark.parametrize(
+    ("gaps", "reach", "worst"),
+    [
+        (
+            (0.01, 0.3, 0.04, -0.02),
+            "from 200 train",
+            "At 100 it is furthest off: 30.0 points too high",
+        ),
+        ((0, 0, 0, -0.1), "even at the largest", "At 400 it is furthest off: 10.0 points too low"),
+    ],
+)
+def test_the_page_says_from_which_size_agreement_holds(gaps, reach, worst):
+    table = [
+        {"train_size": 50 << n, "seeds": 1, "hard_error": 0.5, "hard_disagreement": 0.5 - gap}
+        for n, gap in enumerate(gaps)
+    ]
+    (found,) = study_findings.answers({"task": "train_size", "table": table})
+    assert reach in found["headline"] and worst in found["detail"]
 
 
 def test_pairs_that_diverge_leave_an_empty_row(source, tmp_path):

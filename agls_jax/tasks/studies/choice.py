@@ -70,7 +70,7 @@ def _choose(choosing: Sequence[StudyRow], judging: Sequence[StudyRow]) -> StudyR
     for kind in equality.KINDS:
         # Members that name one class agree perfectly, so they come last.
         merit = [-1 if each["collapsed"] else each[f"{kind}_agreement"] for each in choosing]
-        row[f"by_{kind}_agreement"] = lost(merit)
+        row[f"lost_by_{kind}_agreement"] = lost(merit)
     draws = np.array([each["correct_by_draw"] for each in choosing]).T
-    row[f"by_{LABELS}_labels"] = np.mean(list(map(lost, draws))) if len(draws) else None
-    return row | {"at_random": lost(np.zeros(len(accuracy)))}
+    row[f"lost_by_{LABELS}_labels"] = np.mean(list(map(lost, draws))) if len(draws) else None
+    return row | {"lost_at_random": lost(np.zeros(len(accuracy)))}
