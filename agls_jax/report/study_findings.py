@@ -41,7 +41,5 @@ def _train_size(table: list[Result]) -> Iterator[Finding]:
         f"member's accuracy, {reach}."
     )
     size, gap = max(gaps, key=lambda each: abs(each[1]))
-    detail = (
-        f"At {size:,} it is furthest off: {points(abs(gap))} too {'high' if gap > 0 else 'low'}."
-    )
+    detail = f"At {size:,} it is {points(abs(gap))} too {'high' if gap > 0 else 'low'}."
     yield finding("train_size", "plain", headline, detail)

@@ -50,6 +50,8 @@ def test_overrides_take_their_keys_type(key, text, expected):
     [
         ("train.epocs", 3, "did you mean 'train.epochs'"),
         ("batch_size", 3, "did you mean 'train.batch_size'"),
+        ("study.train_size", 50, "did you mean 'study.train_sizes'"),
+        ("task", "selective", "--config=selective"),
         ("model.name", "resnet", "did you mean 'resnet18'"),
         ("train.epochs", "2.5", "whole number"),
         ("train.epochs", 0, "at least 1"),

@@ -83,9 +83,9 @@ def test_a_tiny_set_trains_on_until_its_batch_statistics_have_settled(source, tm
         (
             (0.01, 0.3, 0.04, -0.02),
             "from 200 train",
-            "At 100 it is furthest off: 30.0 points too high",
+            "At 100 it is 30.0 points too high",
         ),
-        ((0, 0, 0, -0.1), "even at the largest", "At 400 it is furthest off: 10.0 points too low"),
+        ((0, 0, 0, -0.1), "even at the largest", "At 400 it is 10.0 points too low"),
     ],
 )
 def test_the_page_says_from_which_size_agreement_holds(gaps, reach, worst):
