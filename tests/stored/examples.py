@@ -91,6 +91,7 @@ FINISHED = {
         HEADS | {"self_train.rounds": 0, "train.weight_decay": 0.01}, built_in=True
     ),
     "finished": Example({}),
+    "shifted": Example({"task": "train"} | SHIFTED),
     "checksums": Example({"ensemble.diversity": "folds", "agls.rounds": 1}),
     "exported": Example({"task": "train"}),
     "convnet": Example(

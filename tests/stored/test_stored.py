@@ -19,6 +19,7 @@ from tests import tiny
 from tests.stored.examples import CALIBRATORS, FINISHED, REBUILT, STOPPED
 
 FORMATS = sorted(Path(__file__).parent.glob("format*"))
+FEW_LABELS = "they share many mistakes"
 LATER_WARNINGS = "gives an epsilon of|gives no estimate of accuracy|Pre-training was cut short"
 
 
@@ -115,6 +116,8 @@ def assert_ends_as_it_did_unbroken(stored, name, workdir, resumed):
     expected = json.loads((stored / f"{name}.unbroken.json").read_text())
     if not expected["summary"]["warnings"]:  # The first examples predate these.
         summary["warnings"] = [w for w in summary["warnings"] if not re.search(LATER_WARNINGS, w)]
+    if not any(FEW_LABELS in w for w in expected["summary"]["warnings"]):  # Most predate this one.
+        summary["warnings"] = [w for w in summary["warnings"] if FEW_LABELS not in w]
     rule = expected["summary"].get("abstention")
     if rule and rule["threshold"] is None and "cutoff" not in rule:  # It went by disagreement.
         del rule["test_coverage"], rule["test_risk"]
