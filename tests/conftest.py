@@ -64,6 +64,11 @@ def pytest_configure(config):
         dispatch._UNGROUPED_PLATFORMS += (backend,)
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes may hold the time, as gzip's and zip's do, and all workers must name a test alike."""
+    return argname if isinstance(val, bytes) else None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("four_cpus"):
         import jax
