@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from jax import lax
 
+from agls_jax.networks.conv import stock
 from agls_jax.networks.lowerings import LOWERINGS, default_lowering
+from agls_jax.runtime.dispatch import count_flops
 from tests.networks.helpers import assert_close, normal
 
 
@@ -82,6 +84,43 @@ def test_only_the_grouped_lowering_groups_the_members(lowering, grouped):
     gradients = jax.grad(lambda x, kernel: conv(x, kernel, 1, lowering).var(), (0, 1))
     lowered = jax.jit(jax.vmap(gradients)).lower(normal(3, 4, 4, 2, 5), normal(3, 3, 3, 5, 6))
     assert ("group_count = 3" in lowered.as_text()) == grouped
+
+
+@pytest.mark.parametrize(("platform", "batch_groups"), [("cuda", 1), ("tpu", 0)])
+def test_on_a_gpu_the_kernels_gradient_has_the_form_that_xla_gives_to_cudnn(platform, batch_groups):
+    gradients = jax.grad(lambda x, kernel: conv(x, kernel, 1, "grouped").var(), (0, 1))
+    traced = jax.jit(jax.vmap(gradients)).trace(normal(3, 4, 4, 2, 5), normal(3, 3, 3, 5, 6))
+    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    assert text.count("stablehlo.convolution") == 3
+    assert text.count("batch_group_count = 3") == batch_groups
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "axes"), [(3, 1, (0, 0)), (7, 2, (None, 0)), (1, 2, (0, None))]
+)
+def test_a_gpus_gradients_equal_lax_convs(size, stride, axes, monkeypatch):
+    taken = []
+
+    def as_on_a_gpu(*args, cuda, default):
+        taken.append(cuda)
+        return cuda(*args)
+
+    monkeypatch.setattr(lax, "platform_dependent", as_on_a_gpu)
+    stacks = normal(2, 4, 9, 6, 3), normal(2, size, size, 3, 5)
+    operands = [each if axis == 0 else each[0] for each, axis in zip(stacks, axes, strict=True)]
+    ours, theirs = (
+        jax.jit(jax.vmap(functools.partial(value_and_gradients, function), axes))(*operands)
+        for function in (lambda *a: stock.conv(*a, stride), lambda *a: reference(*a, stride))
+    )
+    assert taken
+    assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("lowering", ["grouped", "per_member"])
+def test_an_accelerators_convolutions_count_towards_the_size_of_a_dispatch(lowering):
+    operands = normal(2, 4, 6, 7), normal(3, 3, 7, 5)
+    flops = count_flops(lambda *a: conv(*a, 1, lowering), *operands)
+    assert flops == 2 * (2 * 4 * 6 * 5) * (3 * 3 * 7)
 
 
 @pytest.mark.parametrize("lowering", LOWERINGS)
